@@ -1,0 +1,21 @@
+find_package(Threads REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
+pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+
+# Only NVIDIA's headers are used. scripts/setup gathers those of its PyPI packages in one folder.
+find_path(LOCKSTEP_NVIDIA_INCLUDE nccl.h
+  HINTS ENV LOCKSTEP_NVIDIA_INCLUDE ${PROJECT_SOURCE_DIR}/build/nvidia-include
+  PATHS $ENV{CUDA_HOME}/include /usr/local/cuda/include
+  DOC "A folder with nccl.h and the CUDA headers")
+if(NOT EXISTS ${LOCKSTEP_NVIDIA_INCLUDE}/nccl.h OR NOT EXISTS ${LOCKSTEP_NVIDIA_INCLUDE}/cuda.h)
+  message(FATAL_ERROR "nccl.h and cuda.h were not found. Run scripts/setup, or set "
+    "LOCKSTEP_NVIDIA_INCLUDE to a folder that holds both.")
+endif()
+add_library(nvidia_headers INTERFACE)
+target_include_directories(nvidia_headers SYSTEM INTERFACE ${LOCKSTEP_NVIDIA_INCLUDE})

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+
+namespace lockstep {
+
+// Raise this only when an older reader would misread a stream or a file. Added fields need not.
+inline constexpr uint32_t kFormatVersion = 1;
+
+inline constexpr size_t kMaxBatchBytes = size_t{8} << 20;
+inline constexpr size_t kMaxBlockBytes = size_t{32} << 20;
+inline constexpr size_t kDefaultTraceBytesPerRank = 64'000'000;
+
+// Input that cannot be used. The message names the cause and, where there is one, the fix.
+class InputError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+constexpr uint64_t ZigZag(uint64_t change) { return (change << 1) ^ (0 - (change >> 63)); }
+constexpr uint64_t UnZigZag(uint64_t word) { return (word >> 1) ^ (0 - (word & 1)); }
+
+}  // namespace lockstep

@@ -1,0 +1,82 @@
+#include "proto/trace_writer.h"
+
+#include <cerrno>
+#include <cstring>
+#include <random>
+#include <system_error>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+constexpr uint64_t kPartsPerLimit = 8;
+
+uint64_t RandomId() {
+  std::random_device random;
+  return uint64_t{random()} << 32 | random();
+}
+
+}  // namespace
+
+TraceWriter::TraceWriter(std::filesystem::path directory, std::string stem, TraceOrigin origin)
+    : directory_(std::move(directory)),
+      stem_(std::move(stem)),
+      header_{kFileMagic, kFormatVersion, origin, RandomId(), 0} {
+  file_.rdbuf()->pubsetbuf(nullptr, 0);
+}
+
+void TraceWriter::Write(const pb::Block& block, bool may_start_part) {
+  if (!file_.is_open() || (may_start_part && parts_.back().bytes >= byte_limit_ / kPartsPerLimit)) {
+    StartPart();
+  }
+  AppendBlock(block);
+}
+
+void TraceWriter::StartPart() {
+  file_.close();
+  std::filesystem::create_directories(directory_);
+  std::filesystem::path path;
+  // An earlier run's file is never overwritten.
+  do {
+    path = directory_ / (stem_ + "." + std::to_string(header_.part++) + ".lockstep");
+  } while (std::filesystem::exists(path));
+  file_.open(path, std::ios::binary);
+  if (!file_.is_open()) throw std::system_error(errno, std::generic_category(), path);
+  parts_.push_back({path});
+  try {
+    Append(&header_, sizeof header_);
+    if (preamble_) AppendBlock(*preamble_);
+  } catch (const std::system_error&) {
+    file_.close();
+    std::filesystem::remove(path);
+    total_bytes_ -= parts_.back().bytes;
+    parts_.pop_back();
+    throw;
+  }
+}
+
+void TraceWriter::AppendBlock(const pb::Block& block) {
+  buffer_.resize(sizeof(BlockHeader));
+  block.AppendToString(&buffer_);
+  const std::string_view payload = std::string_view(buffer_).substr(sizeof(BlockHeader));
+  const BlockHeader header{kBlockMarker, static_cast<uint32_t>(payload.size()), Checksum(payload)};
+  std::memcpy(buffer_.data(), &header, sizeof header);
+  Append(buffer_.data(), buffer_.size());
+}
+
+void TraceWriter::Append(const void* data, size_t bytes) {
+  while (parts_.size() > 1 && total_bytes_ + bytes > byte_limit_) {
+    std::error_code already_gone;
+    std::filesystem::remove(parts_.front().path, already_gone);
+    total_bytes_ -= parts_.front().bytes;
+    parts_.pop_front();
+  }
+  file_.clear();
+  if (!file_.write(static_cast<const char*>(data), static_cast<std::streamsize>(bytes))) {
+    throw std::system_error(errno, std::generic_category(), parts_.back().path);
+  }
+  parts_.back().bytes += bytes;
+  total_bytes_ += bytes;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+
+#include "proto/format.h"
+#include "proto/lockstep.pb.h"
+#include "proto/trace_layout.h"
+
+namespace lockstep {
+
+// Appends blocks to DIR/STEM.PART.lockstep, and deletes the oldest parts to stay within a limit.
+// Each block reaches the kernel before Write returns, so a kill loses none.
+class TraceWriter {
+ public:
+  TraceWriter(std::filesystem::path directory, std::string stem, TraceOrigin origin);
+
+  void set_byte_limit(uint64_t bytes) { byte_limit_ = bytes; }
+  // Repeats `block` at the start of each part, ahead of what is written to it.
+  void set_preamble(pb::Block block) { preamble_ = std::move(block); }
+
+  // A new part may begin with this block only if `may_start_part`: a sender passes whether its
+  // batch starts a chapter. Throws std::system_error, naming the file, if it cannot be written; a
+  // later call may succeed.
+  void Write(const pb::Block& block, bool may_start_part);
+
+ private:
+  struct Part {
+    std::filesystem::path path;
+    uint64_t bytes = 0;
+  };
+
+  void StartPart();
+  void Append(const void* data, size_t bytes);
+  void AppendBlock(const pb::Block& block);
+
+  const std::filesystem::path directory_;
+  const std::string stem_;
+  FileHeader header_;
+  uint64_t byte_limit_ = kDefaultTraceBytesPerRank;
+  uint64_t total_bytes_ = 0;
+  std::optional<pb::Block> preamble_;
+  std::deque<Part> parts_;
+  std::ofstream file_;
+  std::string buffer_;
+};
+
+}  // namespace lockstep
