@@ -28,6 +28,7 @@ using Tensors = std::array<char*, 2>;  // Output, input.
 template <class From, class To>
 void convert(const Tensors& data, size_t count) {
   auto* output = reinterpret_cast<To*>(data[0]);
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here.
   for (size_t i = 0; i < count; ++i) output[i] = To(load<From>(data[1] + i * sizeof(From)));
 }
 
