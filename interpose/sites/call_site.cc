@@ -1,0 +1,207 @@
+#include "interpose/sites/call_site.h"
+
+#include <atomic>
+#include <cerrno>
+#include <memory>
+#include <new>
+
+#include "interpose/sites/code_lifetime.h"
+#include "interpose/sites/hash.h"
+#include "interpose/sites/native_stack.h"
+#include "interpose/sites/own_frames.h"
+#include "interpose/sites/site_table.h"
+#include "interpose/sites/stack_description.h"
+
+namespace lockstep {
+namespace {
+
+std::atomic<SiteSink*> current_sink = nullptr;
+// Never freed: the job's threads may capture while the process exits.
+std::atomic<SiteTable*> current_table = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local bool inside = false;
+
+SiteTable* Table() {
+  SiteTable* table = current_table.load(std::memory_order_acquire);
+  if (table != nullptr || current_sink == nullptr) return table;
+  auto fresh = std::make_unique<SiteTable>(*current_sink);
+  return current_table.compare_exchange_strong(table, fresh.get()) ? fresh.release() : table;
+}
+
+// Runs `work` on the table, unless this thread is in there already.
+template <typename Work>
+void WithTable(Work work) {
+  if (inside) return;
+  inside = true;
+  const int saved_errno = errno;
+  try {
+    if (SiteTable* table = Table()) work(*table);
+  } catch (const std::bad_alloc&) {  // The call goes without a site.
+  }
+  errno = saved_errno;
+  inside = false;
+}
+
+uint64_t HashOf(const StackDescription& description) {
+  uint64_t hash = description.frames.size();
+  for (const PythonFrame& frame : description.frames) {
+    hash =
+        Mix(MixBytes(MixBytes(hash, frame.file), frame.function), frame.line, frame.loops.size());
+    for (const uint32_t line : frame.loops) hash = Mix(hash, line);
+  }
+  for (const LabelName& name : description.label_names) {
+    hash = Mix(MixBytes(hash, name.name), name.frame);
+  }
+  return hash;
+}
+
+uint64_t HashOf(Characters text) {
+  return MixBytes(text.width,
+                  {reinterpret_cast<const char*>(text.address), size_t{text.count} * text.width});
+}
+
+// One capture on a thread that has Python frames.
+class PythonCapture {
+ public:
+  PythonCapture(SiteTable& table, const Python& python) : table_(table), python_(python) {}
+
+  CapturedSite Run(uintptr_t top_frame) {
+    RawStack stack;
+    uint64_t hash = 0;
+    WalkFrames(reader(), top_frame, [&](const RawFrame& frame) {
+      stack.Add(frame);
+      hash = Mix(hash, frame.code, frame.position);
+      return true;
+    });
+    frames_ = stack.Finish();
+    if (!UseKnownStack(hash)) LearnStack(hash);
+    if (has_new_text_) DefineNewTexts();
+    return result_;
+  }
+
+ private:
+  ObjectReader reader() const { return {python_, Memory::Direct()}; }
+
+  uint64_t Fingerprint() const {
+    const ObjectReader objects = reader();
+    uint64_t hash = 0;
+    for (const RawFrame& frame : frames_) {
+      const CodeObject code(objects, frame.code);
+      if (code.IsValid()) hash = Mix(hash, code.Fingerprint());
+    }
+    return hash;
+  }
+
+  bool UseKnownStack(uint64_t hash) {
+    const SiteTable::Reader known(table_);
+    const KnownStack* stack = known.Stack(hash);
+    if (stack == nullptr) return false;
+    const std::atomic_ref<uint64_t> checked_epoch(stack->checked_epoch);
+    if (const uint64_t epoch = CodeEpoch(python_); checked_epoch != epoch) {
+      if (Fingerprint() != stack->fingerprint) return false;
+      checked_epoch = epoch;
+    }
+    FillResult(known, *stack);
+    return true;
+  }
+
+  [[gnu::noinline]] void LearnStack(uint64_t hash) {
+    WatchCodeLifetimes(python_);
+    StackDescription description = DescribeStack(reader(), frames_);
+    if (description.frames.empty()) return;
+    const uint64_t site_hash = HashOf(description);
+    KnownStack stack{SiteTable::Reader(table_).Site(site_hash), description.has_user_frame,
+                     Fingerprint(), CodeEpoch(python_), std::move(description.label_sources)};
+    if (stack.site == kNoSite) {
+      stack.site = table_.AddSite(site_hash, {std::move(description.frames),
+                                              std::move(description.label_names), NativeStack()});
+    }
+    table_.AddStack(hash, stack);
+    FillResult(SiteTable::Reader(table_), stack);
+  }
+
+  void FillResult(const SiteTable::Reader& known, const KnownStack& stack) {
+    ChooseLabels(reader(), frames_, stack.label_sources, chosen_);
+    result_.site = stack.site;
+    result_.has_user_frame = stack.has_user_frame;
+    result_.label_count = chosen_.count;
+    for (size_t i = 0; i < chosen_.count; ++i) {
+      const ChosenLabel& label = chosen_.labels[i];
+      result_.label_names[i] = label.source;
+      result_.label_values[i] = label.number;
+      if (label.text.width == 0) continue;
+      result_.text_mask |= 1U << i;
+      result_.label_values[i] = known.Text(HashOf(label.text));
+      has_new_text_ |= result_.label_values[i] == 0;
+    }
+  }
+
+  [[gnu::noinline]] void DefineNewTexts() {
+    for (size_t i = 0; i < chosen_.count; ++i) {
+      const Characters text = chosen_.labels[i].text;
+      if (text.width == 0 || result_.label_values[i] != 0) continue;
+      const uint64_t hash = HashOf(text);
+      // An earlier label of this call may have had the same text.
+      const uint32_t id = SiteTable::Reader(table_).Text(hash);
+      result_.label_values[i] =
+          id != 0 ? id : table_.AddText(hash, reader().Encode(text, kMaxLabelBytes));
+    }
+  }
+
+  SiteTable& table_;
+  const Python& python_;
+  std::span<const RawFrame> frames_;
+  ChosenLabels chosen_;
+  CapturedSite result_;
+  bool has_new_text_ = false;
+};
+
+CapturedSite CapturePython(SiteTable& table) {
+  const Python* python = FindPython().python;
+  if (python == nullptr) return {};
+  const OwnFrames frames(*python);
+  return frames.top() == 0 ? CapturedSite{} : PythonCapture(table, *python).Run(frames.top());
+}
+
+uint32_t CaptureNative(SiteTable& table) {
+  NativeBuffer buffer;
+  const std::span<const uint64_t> addresses = FastNativeStack(buffer);
+  uint64_t hash = 0;
+  for (const uint64_t address : addresses) hash = Mix(hash, address);
+  if (const uint32_t site = SiteTable::Reader(table).Site(hash); site != kNoSite) return site;
+  return table.AddSite(hash, {.native = {addresses.begin(), addresses.end()}});
+}
+
+}  // namespace
+
+void StartSites(SiteSink* sink) {
+  ReadLabelSetting();
+  current_sink = sink;
+}
+
+CapturedSite CaptureSite() {
+  CapturedSite result;
+  WithTable([&result](SiteTable& table) {
+    result = CapturePython(table);
+    if (result.site == kNoSite) result.site = CaptureNative(table);
+  });
+  return result;
+}
+
+CapturedSite CapturePythonSite() {
+  CapturedSite result;
+  WithTable([&result](SiteTable& table) { result = CapturePython(table); });
+  return result;
+}
+
+void ForgetSites() {
+  WithTable([](SiteTable& table) { table.Clear(); });
+}
+
+void ResetSitesAfterFork() {
+  current_table = nullptr;  // Abandoned, since a thread that no longer exists may hold its lock.
+  OwnFrames::ResetAfterFork();
+}
+
+std::string PythonLimitation() { return FindPython().limitation; }
+
+}  // namespace lockstep

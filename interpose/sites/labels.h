@@ -1,0 +1,85 @@
+// Reads the variables that may be labels, and chooses among them. Inline, for the hot path.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "interpose/sites/code_object.h"
+#include "interpose/sites/frame_walk.h"
+
+namespace lockstep {
+
+// Counters such as step and epoch lie in outer frames, so this many displace nearer strings.
+inline constexpr size_t kReservedCounters = 4;
+
+struct LabelSource {
+  Variable variable;
+  uint8_t raw_frame = 0;  // Index into the walked frames.
+  bool is_loop_target = false;
+  mutable uint16_t dict_position = 0;  // Where the name was last found. Shared between threads.
+};
+
+struct ChosenLabel {
+  uint8_t source;
+  Characters text;  // With a width of 0 for a number.
+  int64_t number;
+};
+
+struct ChosenLabels {
+  size_t count = 0;
+  std::array<ChosenLabel, kMaxLabels> labels;
+};
+
+// The value of a module-level or global variable. Only with direct memory.
+Object ValueInDict(const Python& python, const RawFrame& frame, const LabelSource& source);
+
+inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable variable) {
+  const Object value = reader.Reference(frame + reader.layout().frame_slots + 8 * variable.index);
+  return variable.place == Variable::Place::kCell ? reader.CellContent(value) : value;
+}
+
+// `sources` are innermost first, and so is the result.
+[[gnu::always_inline]] inline void ChooseLabels(const ObjectReader& reader,
+                                                std::span<const RawFrame> frames,
+                                                std::span<const LabelSource> sources,
+                                                ChosenLabels& chosen) {
+  auto& labels = chosen.labels;
+  size_t count = 0;
+  size_t counters = 0;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const LabelSource& source = sources[i];
+    const bool full = count == kMaxLabels;
+    if (full && counters >= kReservedCounters) break;
+    if (full && !source.is_loop_target) continue;
+
+    const RawFrame& frame = frames[source.raw_frame];
+    Object value = 0;
+    if (source.variable.place <= Variable::Place::kCell) {
+      value = ValueInFrame(reader, frame.frame, source.variable);
+    } else if (!reader.memory().guarded()) {
+      value = ValueInDict(reader.python(), frame, source);
+    }
+
+    if (reader.TypeOf(value) == reader.python().text_type) {
+      const Characters text = reader.CharactersOf(value, kMaxLabelBytes);
+      if (!full && text.width != 0) labels[count++] = {static_cast<uint8_t>(i), text, 0};
+    } else if (source.is_loop_target) {
+      const std::optional<int64_t> number = reader.Int(value);
+      if (!number) continue;
+      if (full) {
+        size_t outermost_text = --count;
+        while (labels[outermost_text].text.width == 0) --outermost_text;
+        std::copy(labels.begin() + outermost_text + 1, labels.end(),
+                  labels.begin() + outermost_text);
+      }
+      labels[count++] = {static_cast<uint8_t>(i), {}, *number};
+      ++counters;
+    }
+  }
+  chosen.count = count;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+// Written by scripts/generate-python-layouts. Do not edit.
+#pragma once
+
+#include "interpose/sites/python_layout.h"
+
+namespace lockstep {
+
+inline constexpr PythonLayout kCPython311 = {
+    .minor = 11,
+    .thread_next = 8,
+    .thread_handle = 152,
+    .thread_frame = 56,
+    .cframe_frame = 8,
+    .frame_object_frame = 24,
+    .frame_previous = 48,
+    .frame_code = 32,
+    .frame_position = 56,
+    .frame_globals = 8,
+    .frame_names = 24,
+    .frame_slots = 72,
+    .code_size = 184,
+    .code_file = 112,
+    .code_name = 120,
+    .code_first_line = 72,
+    .code_arguments = 56,
+    .code_keyword_arguments = 64,
+    .code_bytecode = 184,
+    .code_line_table = 136,
+    .code_first_traceable = 168,
+    .code_names = 32,
+    .code_slot_names = 96,
+    .code_slot_kinds = 104,
+    .tuple_items = 24,
+    .ascii_characters = 48,
+    .wide_characters = 72,
+    .ops = OpTable({
+        {1, Op::kPopTop},
+        {9, Op::kNop},
+        {34, Op::kExtendedArg},
+        {90, Op::kStoreName},
+        {92, Op::kUnpackSequence},
+        {93, Op::kForIter},
+        {94, Op::kUnpackEx},
+        {97, Op::kStoreGlobal},
+        {125, Op::kStoreFast},
+        {138, Op::kStoreDeref},
+        {144, Op::kExtendedArg},
+        {161, Op::kStoreFast},
+        {167, Op::kStoreFast},
+        {177, Op::kUnpackSequence},
+        {178, Op::kUnpackSequence},
+        {179, Op::kUnpackSequence},
+        {180, Op::kUnpackSequence},
+    }),
+    .cache_units = {0, 0, 0, 1, 1, 1, 1, 1, 1,  0,  0,  0,  0, 1, 1,  0,  1,  4, 4, 4, 4, 4, 4, 4,
+                    4, 4, 2, 2, 2, 2, 0, 0, 0,  0,  0,  0,  0, 0, 0,  4,  4,  4, 4, 4, 0, 0, 0, 5,
+                    5, 0, 0, 0, 0, 0, 0, 5, 10, 10, 10, 10, 1, 0, 10, 10, 1,  1, 1, 1, 0, 0, 0, 0,
+                    1, 1, 0, 0, 1, 1, 1, 1, 1,  1,  0,  0,  0, 0, 0,  0,  0,  0, 0, 0, 1, 0, 0, 4,
+                    0, 0, 0, 0, 0, 0, 0, 0, 0,  0,  4,  2,  0, 0, 0,  0,  0,  1, 0, 0, 5, 0, 0, 0,
+                    0, 1, 1, 0, 0, 0, 0, 1, 0,  0,  0,  0,  0, 0, 0,  0,  0,  0, 0, 0, 0, 1, 0, 1,
+                    0, 0, 0, 0, 0, 0, 0, 0, 0,  4,  4,  0,  0, 0, 4,  4,  10, 0, 0, 0, 0, 0, 1, 0,
+                    1, 1, 1, 4, 0, 0, 0, 0, 0,  1,  1,  1,  1, 0, 0,  0,  0,  0, 0, 0, 0, 0, 0, 0,
+                    0, 0, 0, 0, 0, 0, 0, 0, 0,  0,  0,  0,  0, 0, 0,  0,  0,  0, 0, 0, 0, 0, 0, 0,
+                    0, 0, 0, 0, 0, 0, 0, 0, 0,  0,  0,  0,  0, 0, 0,  0,  0,  0, 0, 0, 0, 0, 0, 0,
+                    0, 0, 0, 0, 0, 0, 0, 0, 0,  0,  0,  0,  0, 0, 0,  0},
+};
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+#include "interpose/sites/memory.h"
+
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+namespace lockstep {
+
+size_t CopyGuarded(uintptr_t from, void* to, size_t bytes) {
+  const iovec local{to, bytes};
+  const iovec remote{reinterpret_cast<void*>(from), bytes};
+  // By thread id, since the process id stops working here if the main thread exits first.
+  const long copied = syscall(SYS_process_vm_readv, gettid(), &local, 1UL, &remote, 1UL, 0UL);
+  return copied < 0 ? 0 : copied;
+}
+
+std::string Memory::Bytes(uintptr_t address, size_t size) const {
+  if (size == 0) return {};
+  if (!guarded_) return {reinterpret_cast<const char*>(address), size};
+  std::string bytes(size, '\0');
+  if (CopyGuarded(address, bytes.data(), size) != size) bytes.clear();
+  return bytes;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace lockstep {
+
+// Makes a code object's file name absolute. Names such as "<string>" are kept.
+std::string AbsoluteSourcePath(std::string file);
+
+// Whether the file is outside both the torch package and the standard library of Python 3.`minor`.
+bool IsUserFile(std::string_view absolute_file, int minor);
+
+}  // namespace lockstep
