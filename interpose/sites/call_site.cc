@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <cerrno>
+#include <exception>
 #include <memory>
-#include <new>
 
 #include "interpose/sites/code_lifetime.h"
 #include "interpose/sites/hash.h"
@@ -35,7 +35,7 @@ void WithTable(Work work) {
   const int saved_errno = errno;
   try {
     if (SiteTable* table = Table()) work(*table);
-  } catch (const std::bad_alloc&) {  // The call goes without a site.
+  } catch (const std::exception&) {  // Out of memory. The call goes without a site.
   }
   errno = saved_errno;
   inside = false;

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstring>
 #include <new>
 #include <string_view>
 
@@ -45,7 +44,8 @@ class Watcher {
     if (items && items->size() == 4) Report({(*items)[1], (*items)[2], (*items)[3]}, std::nullopt);
   }
 
-  void OnOtherEvent() const {
+  // To format a traceback is to import a module, read tb_frame and open source files.
+  void OnFormatting() const {
     Raised handled;
     api_.handled_exception(&handled.type, &handled.value, &handled.traceback);
     if (IsTraceback(handled.traceback)) {
@@ -118,12 +118,10 @@ class Watcher {
 
 int OnAuditEvent(const char* event, Object arguments, void* watcher_address) {
   const auto& watcher = *static_cast<const Watcher*>(watcher_address);
+  const std::string_view name = event;
   try {
-    if (std::strcmp(event, "sys.excepthook") == 0) {
-      watcher.OnExceptHook(arguments);
-    } else if (std::strncmp(event, "cpython.", 8) != 0) {  // Those come amid start-up and teardown.
-      watcher.OnOtherEvent();
-    }
+    if (name == "sys.excepthook") watcher.OnExceptHook(arguments);
+    if (name == "open" || name == "import" || name == "object.__getattr__") watcher.OnFormatting();
   } catch (const std::bad_alloc&) {  // The exception goes unreported.
   }
   return 0;

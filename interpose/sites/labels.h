@@ -19,6 +19,7 @@ struct LabelSource {
   Variable variable;
   uint8_t raw_frame = 0;  // Index into the walked frames.
   bool is_loop_target = false;
+  bool is_plain_argument = false;      // In a slot, and no loop's target.
   mutable uint16_t dict_position = 0;  // Where the name was last found. Shared between threads.
 };
 
@@ -41,6 +42,21 @@ inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable
   return variable.place == Variable::Place::kCell ? reader.CellContent(value) : value;
 }
 
+// Most sources are arguments that hold no string, so they are passed over in a loop of their own.
+[[gnu::always_inline]] inline size_t SkipOtherArguments(const ObjectReader& reader,
+                                                        std::span<const RawFrame> frames,
+                                                        std::span<const LabelSource> sources,
+                                                        size_t i) {
+  const uintptr_t slots = reader.layout().frame_slots;
+  const Object text_type = reader.python().text_type;
+  for (; i < sources.size() && sources[i].is_plain_argument; ++i) {
+    const uintptr_t frame = frames[sources[i].raw_frame].frame;
+    const Object value = reader.Reference(frame + slots + 8 * size_t{sources[i].variable.index});
+    if (reader.TypeOf(value) == text_type) break;
+  }
+  return i;
+}
+
 // `sources` are innermost first, and so is the result.
 [[gnu::always_inline]] inline void ChooseLabels(const ObjectReader& reader,
                                                 std::span<const RawFrame> frames,
@@ -49,7 +65,7 @@ inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable
   auto& labels = chosen.labels;
   size_t count = 0;
   size_t counters = 0;
-  for (size_t i = 0; i < sources.size(); ++i) {
+  for (size_t i = 0; (i = SkipOtherArguments(reader, frames, sources, i)) < sources.size(); ++i) {
     const LabelSource& source = sources[i];
     const bool full = count == kMaxLabels;
     if (full && counters >= kReservedCounters) break;
