@@ -1,9 +1,11 @@
 // The kernel tells only a blocked thread's sp and pc. libdw's own unwinder gives up at the first
-// frame that needs rbp, which is any unoptimised function; this one can recover it.
+// frame that needs rbp, which is any unoptimised function, and on some systems all of libc; this
+// one can recover it.
 #include "interpose/sites/slice_unwinder.h"
 
 #include <dwarf.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -18,6 +20,49 @@ namespace {
 constexpr int kFramePointer = 6;
 constexpr int kStackPointer = 7;
 constexpr int kReturnAddress = 16;
+
+constexpr char kDirectCall = '\xe8';
+
+// How far below the frame's base a register is saved. 0 if it is not, nothing for an unusual rule.
+std::optional<uint64_t> SavedDepth(Dwarf_Frame* rules, int number) {
+  Dwarf_Op storage[3];
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_register(rules, number, storage, &ops, &count) != 0) return {};
+  if (count == 0) return 0;
+  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) {
+    return {};
+  }
+  return -ops[1].number;
+}
+
+// What the last prologue in `code` subtracts from rsp after it has set rbp.
+std::optional<uint64_t> ReservedBytes(std::string_view code) {
+  constexpr std::string_view kSetFramePointer = "\x48\x89\xe5";
+  constexpr std::string_view kSubtractByte = "\x48\x83\xec";
+  constexpr std::string_view kSubtractWord = "\x48\x81\xec";
+  constexpr size_t kMaxPrologueBytes = 64;
+  const size_t start = code.rfind(kSetFramePointer);
+  if (start == std::string_view::npos) return {};
+  for (code = code.substr(start, kMaxPrologueBytes); !code.empty(); code.remove_prefix(1)) {
+    if (!code.starts_with(kSubtractByte) && !code.starts_with(kSubtractWord)) continue;
+    uint32_t bytes = 0;
+    code.copy(reinterpret_cast<char*>(&bytes), code.starts_with(kSubtractByte) ? 1 : 4, 3);
+    return bytes;
+  }
+  return 0;
+}
+
+// `code` is eight bytes, or empty.
+bool EndsWithCall(std::string_view code) {
+  if (code.empty()) return false;
+  const auto is_indirect_call = [code](size_t length) {
+    return code[8 - length] == '\xff' && (code[9 - length] & 0x38) == 0x10;
+  };
+  constexpr size_t kLengths[] = {2, 3, 4, 6, 7};
+  return code[3] == kDirectCall ||
+         std::any_of(std::begin(kLengths), std::end(kLengths), is_indirect_call);
+}
 
 class Unwinder {
  public:
@@ -63,26 +108,38 @@ class Unwinder {
     }
     if (ops->number == kStackPointer) return sp_ + ops->number2;
     if (ops->number != kFramePointer) return {};
-    return frame_pointer_ ? *frame_pointer_ + ops->number2 : SearchForFrameBase(place);
+    if (frame_pointer_) return *frame_pointer_ + ops->number2;
+    const std::optional<uint64_t> base = BaseFromPrologue(rules, place);
+    return base ? base : SearchForFrameBase(place);
   }
 
   // The caller's value of a register. With no rule for it, it is `unchanged`.
   std::optional<uint64_t> Saved(Dwarf_Frame* rules, int number, uint64_t base,
                                 std::optional<uint64_t> unchanged) const {
-    Dwarf_Op storage[3];
-    Dwarf_Op* ops = nullptr;
-    size_t count = 0;
-    if (dwarf_frame_register(rules, number, storage, &ops, &count) != 0) return {};
-    if (count == 0) return unchanged;
-    if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) {
-      return {};
-    }
-    return Word(base + ops[1].number);
+    const std::optional<uint64_t> depth = SavedDepth(rules, number);
+    if (!depth) return {};
+    return *depth == 0 ? unchanged : Word(base - *depth);
   }
 
-  // Looks up the stack for the return address of a direct call to the current function.
+  // A frame of fixed size is its saved registers and what its prologue reserves.
+  std::optional<uint64_t> BaseFromPrologue(Dwarf_Frame* rules, const ModuleMap::Place& place) {
+    constexpr uint64_t kMaxDistance = 4096;
+    const uint64_t distance = std::min(place.address, kMaxDistance);
+    const std::optional<uint64_t> reserved =
+        ReservedBytes(place.module->BytesAt(place.address - distance, distance));
+    if (!reserved) return {};
+    uint64_t pushed = 0;
+    for (int number = 0; number <= kReturnAddress; ++number) {
+      pushed = std::max(pushed, SavedDepth(rules, number).value_or(0));
+    }
+    const uint64_t base = sp_ + *reserved + pushed;
+    const std::optional<ModuleMap::Place> caller = modules_.Locate(Word(base - 8).value_or(0));
+    if (!caller || !EndsWithCall(caller->module->BytesAt(caller->address - 8, 8))) return {};
+    return base;
+  }
+
+  // For any other frame, looks up the stack for the return address of a direct call to it.
   std::optional<uint64_t> SearchForFrameBase(const ModuleMap::Place& place) {
-    constexpr char kDirectCall = '\xe8';
     const auto function = place.module->FunctionAt(place.address, /*exported_only=*/false);
     if (!function) return {};
     for (uint64_t slot = sp_; const std::optional<uint64_t> word = Word(slot); slot += 8) {

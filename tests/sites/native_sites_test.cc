@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <csignal>
 #include <fstream>
+#include <functional>
 #include <future>
 #include <map>
 #include <sstream>
@@ -66,10 +67,17 @@ constexpr int kInlinedLine = __LINE__ + 1;
 [[gnu::always_inline]] inline uint32_t Inlined() { return CaptureSite().site; }
 [[gnu::noinline]] uint32_t Reduce() { return Inlined(); }
 
-// With a frame pointer and a stack frame of no fixed size, which sp and pc alone cannot unwind.
+// These two have frame pointers, so unwinding them needs more than the kernel's sp and pc.
 constexpr int kReadLine = __LINE__ + 2;
 [[gnu::noinline]] ssize_t ReadByte(int pipe, size_t room) {
   return read(pipe, alloca(room), 1) + 1;
+}
+
+constexpr int kFixedReadLine = __LINE__ + 4;
+[[gnu::noinline]] ssize_t ReadInFixedFrame(int pipe) {
+  char buffer[200];
+  [[maybe_unused]] void* volatile frame = __builtin_frame_address(0);
+  return read(pipe, buffer, 1) + 1;
 }
 
 class NativeSites : public testing::Test {
@@ -77,6 +85,34 @@ class NativeSites : public testing::Test {
   NativeSites() {
     StartSites(&sink);
     symbolizer_.SetModules(MapsOf(getpid()));
+  }
+
+  // Runs `block` on a thread, and samples it as it reads a pipe.
+  static StackSlice SliceOf(const std::function<void(int pipe)>& block) {
+    int ends[2];
+    EXPECT_EQ(pipe(ends), 0);
+    std::promise<pid_t> started;
+    std::thread reader([&] {
+      started.set_value(gettid());
+      block(ends[0]);
+    });
+    const std::vector<pid_t> wanted{started.get_future().get(), INT32_MAX};
+    std::vector<ThreadSample> samples;
+    do {
+      samples = SampleThreads(wanted);
+    } while (samples.back().activity != "read" || samples.back().slice.bytes.empty());
+    close(ends[1]);
+    reader.join();
+    close(ends[0]);
+    EXPECT_EQ(samples.size(), 2);
+    EXPECT_TRUE(samples[0].main);
+    return samples.back().slice;
+  }
+
+  std::vector<std::string> TwoInnermost(const StackSlice& slice) {
+    auto frames = OwnFrames(symbolizer_.Symbolize(symbolizer_.Unwind(slice), Detail::kLines));
+    frames.resize(2);
+    return frames;
   }
 
   Symbolizer symbolizer_;
@@ -143,7 +179,7 @@ TEST_F(NativeSites, SymbolsOutliveTheProcess) {
   const std::vector<uint64_t> addresses = sink.sites.at(Reduce()).native;
   const pid_t child = fork();
   ASSERT_GE(child, 0);
-  while (child == 0) pause();
+  if (child == 0) _exit(pause());
   Symbolizer symbolizer;
   symbolizer.SetModules(MapsOf(child));
   kill(child, SIGKILL);
@@ -152,31 +188,23 @@ TEST_F(NativeSites, SymbolsOutliveTheProcess) {
   EXPECT_EQ(OwnFrames(symbolizer.Symbolize(addresses, Detail::kLines)).size(), 3);
 }
 
-TEST_F(NativeSites, ABlockedThreadIsUnwoundFromItsSlice) {
-  int ends[2];
-  ASSERT_EQ(pipe(ends), 0);
-  std::promise<pid_t> started;
-  const int line = __LINE__ + 3;
-  std::thread reader([&] {
-    started.set_value(gettid());
-    EXPECT_EQ(ReadByte(ends[0], 100 + ends[1]), 1);
-  });
-  const std::vector<pid_t> wanted{started.get_future().get(), INT32_MAX};
-  std::vector<ThreadSample> samples;
-  do {
-    samples = SampleThreads(wanted);
-  } while (samples.back().activity != "read" || samples.back().slice.bytes.empty());
-  close(ends[1]);
-  reader.join();
-  close(ends[0]);
+TEST_F(NativeSites, AFrameOfVaryingSizeIsUnwound) {
+  const StackSlice slice = SliceOf([](int pipe) { ReadByte(pipe, 100 + pipe); });
+  const std::string caller = At("operator", __LINE__ - 1);
+  EXPECT_EQ(TwoInnermost(slice), (std::vector{At("ReadByte", kReadLine), caller}));
+}
 
-  ASSERT_EQ(samples.size(), 2);
-  EXPECT_TRUE(samples[0].main);
-  StackSlice& slice = samples[1].slice;
+TEST_F(NativeSites, AFrameCalledThroughAPointerIsUnwound) {
+  static const volatile auto kRead = &ReadInFixedFrame;
+  const StackSlice slice = SliceOf([](int pipe) { kRead(pipe); });
+  const std::string caller = At("operator", __LINE__ - 1);
+  EXPECT_EQ(TwoInnermost(slice), (std::vector{At("ReadInFixedFrame", kFixedReadLine), caller}));
+}
+
+TEST_F(NativeSites, AShorterSliceOnlyLosesOuterFrames) {
+  StackSlice slice = SliceOf(ReadInFixedFrame);
   const std::vector<uint64_t> addresses = symbolizer_.Unwind(slice);
-  EXPECT_EQ(OwnFrames(symbolizer_.Symbolize(addresses, Detail::kLines)),
-            (std::vector{At("ReadByte", kReadLine), At("operator", line)}));
-
+  EXPECT_GT(addresses.size(), 3);
   while (!slice.bytes.empty()) {
     slice.bytes.resize(slice.bytes.size() / 2);
     const std::vector<uint64_t> fewer = symbolizer_.Unwind(slice);

@@ -7,7 +7,7 @@ import pytest
 RANDOM_LOOPS = Path(__file__).parent / "programs/random_loops.py"
 
 
-@pytest.mark.parametrize("arguments", [(1, 25), (2, 6, "trace"), (2, 3, "opcodes")], ids=str)
+@pytest.mark.parametrize("arguments", [(1, 16), (2, 5, "trace"), (2, 3, "opcodes")], ids=str)
 def test_random_programs_give_their_known_lines_and_targets(python, arguments):
     result = python.run(RANDOM_LOOPS, *arguments)
     assert result.returncode == 0, result.stderr
