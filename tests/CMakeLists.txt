@@ -8,4 +8,5 @@ target_link_libraries(dump_trace PRIVATE lockstep_proto)
 
 add_subdirectory(shim)
 add_subdirectory(sites)
+add_subdirectory(support)
 add_subdirectory(unit)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "collector/model/group.h"
+
+namespace lockstep {
+
+// How a suspect's calls came to differ from a reference's.
+struct Story {
+  enum class Type {
+    kSkipped,    // The suspect left out `calls`.
+    kExtra,      // It added `calls`.
+    kSwapped,    // It made `calls`, given in the reference's order, in another.
+    kDifferent,  // It made another call in place of the reference's, or nothing more can be said.
+  };
+
+  Type type = Type::kDifferent;
+  uint64_t start = 0;  // Where the drift began.
+  std::vector<Call> calls;
+  std::optional<Leap> leap;  // The suspect's dropped iteration, if that is where it began.
+};
+
+// Explains why the tracks differ at `position`. The reference has a call there. So has the suspect,
+// unless it has ended just short of it.
+Story Align(const Track& reference, const Track& suspect, uint64_t position);
+
+// Whether the track's call at `position` is other than its own history predicts.
+std::optional<bool> BreaksHabitAt(const Track& track, uint64_t position, bool by_arguments);
+
+}  // namespace lockstep

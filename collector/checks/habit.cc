@@ -1,0 +1,34 @@
+#include "collector/checks/habit.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace lockstep {
+
+// The Z algorithm, run from the end: common[d] is the length of the suffix that recurs d back.
+std::optional<size_t> FindPeriod(std::span<const uint64_t> tokens) {
+  const size_t size = tokens.size();
+  const auto back = [&](size_t distance) { return tokens[size - 1 - distance]; };
+  std::vector<size_t> common(size);
+  size_t best = 0;
+  for (size_t distance = 1, left = 0, right = 0; distance < size; ++distance) {
+    size_t length = distance < right ? std::min(right - distance, common[distance - left]) : 0;
+    while (distance + length < size && back(length) == back(distance + length)) ++length;
+    common[distance] = length;
+    if (distance + length > right) {
+      left = distance;
+      right = distance + length;
+    }
+    if (length > common[best]) best = distance;
+  }
+  return best == 0 ? std::nullopt : std::optional(best);
+}
+
+std::optional<bool> BreaksHabit(std::span<const uint64_t> tokens) {
+  if (tokens.empty()) return std::nullopt;
+  const std::optional<size_t> period = FindPeriod(tokens.first(tokens.size() - 1));
+  if (!period) return std::nullopt;
+  return tokens.back() != tokens[tokens.size() - 1 - *period];
+}
+
+}  // namespace lockstep

@@ -1,0 +1,94 @@
+#include "collector/checks/program_order.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "collector/model/units.h"
+
+namespace lockstep {
+namespace {
+
+std::vector<const Frame*> OutermostFirst(const Call& call) {
+  const Site& site = *call.spec->site;
+  std::vector<const Frame*> frames;
+  frames.reserve(site.own.size());
+  for (auto index = site.own.rbegin(); index != site.own.rend(); ++index) {
+    frames.push_back(site.frames[*index].get());
+  }
+  return frames;
+}
+
+// Each loop around the call, named by the path that leads to it, outermost first.
+std::vector<uint64_t> LoopsAround(const Call& call) {
+  std::vector<uint64_t> loops;
+  uint64_t path = 0;
+  for (const Frame* frame : OutermostFirst(call)) {
+    path = Mix(path, frame->function);
+    for (const uint32_t line : frame->loops) loops.push_back(Mix(path, line));
+    path = Mix(path, frame->line);
+  }
+  return loops;
+}
+
+size_t LoopsKept(const Step& step) {
+  const std::vector<uint64_t> before = LoopsAround(*step.before);
+  return std::ranges::mismatch(before, LoopsAround(*step.call)).in1 - before.begin();
+}
+
+std::optional<int32_t> CounterFrom(const Call& call, uint64_t source) {
+  for (size_t i = 0; i < call.spec->counters.size(); ++i) {
+    if (call.spec->labels[call.spec->counters[i]].source == source) return call.counters[i];
+  }
+  return std::nullopt;
+}
+
+std::optional<bool> HasChanged(const Step& step, uint64_t source) {
+  const std::optional<int32_t> before = CounterFrom(*step.before, source);
+  const std::optional<int32_t> now = CounterFrom(*step.call, source);
+  return before && now ? std::optional(*before != *now) : std::nullopt;
+}
+
+}  // namespace
+
+Lead LeadInLoops(const Step& first, const Step& second) {
+  if (first.before == nullptr || second.before == nullptr) return Lead::kUnknown;
+  const size_t first_kept = LoopsKept(first);
+  const size_t second_kept = LoopsKept(second);
+  if (first.before->spec->site->place == second.before->spec->site->place &&
+      first_kept != second_kept) {
+    return first_kept < second_kept ? Lead::kFirst : Lead::kSecond;
+  }
+  const CallSpec& spec = *first.call->spec;
+  for (auto index = spec.counters.rbegin(); index != spec.counters.rend(); ++index) {
+    const std::optional<bool> first_changed = HasChanged(first, spec.labels[*index].source);
+    const std::optional<bool> second_changed = HasChanged(second, spec.labels[*index].source);
+    if (first_changed && second_changed && first_changed != second_changed) {
+      return *first_changed ? Lead::kFirst : Lead::kSecond;
+    }
+  }
+  return Lead::kUnknown;
+}
+
+Lead LeadInLines(const Step& first, const Step& second) {
+  const std::vector<const Frame*> firsts = OutermostFirst(*first.call);
+  const std::vector<const Frame*> seconds = OutermostFirst(*second.call);
+  std::vector<const Frame*> befores;
+  if (first.before != nullptr) befores = OutermostFirst(*first.before);
+  for (size_t depth = 0; depth < std::min(firsts.size(), seconds.size()); ++depth) {
+    const Frame& a = *firsts[depth];
+    const Frame& b = *seconds[depth];
+    if (a.function != b.function) break;
+    if (depth >= befores.size() || befores[depth]->function != a.function) befores.clear();
+    const uint32_t start = befores.empty() ? 0 : befores[depth]->line;
+    if (a.line != b.line) {
+      // A line at or above the previous call's was reached by going round a loop.
+      const auto distance = [&](uint32_t line) { return std::pair(line <= start, line); };
+      return distance(a.line) > distance(b.line) ? Lead::kFirst : Lead::kSecond;
+    }
+    if (a.line != start) befores.clear();
+  }
+  return Lead::kUnknown;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,189 @@
+#include "collector/engine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "collector/checks/divergence.h"
+#include "collector/checks/endings.h"
+#include "collector/checks/hazards.h"
+#include "collector/checks/keys.h"
+#include "collector/checks/membership.h"
+#include "collector/checks/waits.h"
+#include "collector/ledger.h"
+#include "collector/phrases.h"
+#include "collector/sources/stream_reader.h"
+
+namespace lockstep {
+namespace {
+
+// Longer than any check waits for further records.
+constexpr Micros kLongestTimer = 6 * kSecond;
+
+struct AttemptChecks {
+  DivergenceCheck divergence;
+  WaitCheck waits;
+  KeyCheck keys;
+
+  void Run(Round& round) {
+    Settle(round.attempt, round.now());
+    CheckMembership(round);
+    divergence.Run(round);
+    waits.MarkVictims(round);
+    CheckEndings(round);
+    waits.Run(round);
+    keys.Run(round);
+    CheckHazards(round);
+  }
+};
+
+bool IsNamedBy(const CodeLine& code, std::string_view pattern) {
+  const std::string place = fmt::format("/{}:{}", code.file, code.line);
+  return place.ends_with(fmt::format("/{}", pattern));
+}
+
+bool IsIgnored(const Finding& finding, const Settings& settings) {
+  if (finding.severity == Severity::kError) return false;
+  return std::ranges::any_of(settings.ignored_sites, [&](const std::string& pattern) {
+    const auto is_named = [&](const CodeLine& code) { return IsNamedBy(code, pattern); };
+    return std::ranges::any_of(finding.sites, [&](const CitedSite& site) {
+      return is_named(site.code) || std::ranges::any_of(site.callers, is_named);
+    });
+  });
+}
+
+Verdict VerdictOf(const Report& report) {
+  const Severity worst = report.findings.empty() ? Severity::kNote : report.findings[0].severity;
+  if (worst == Severity::kError) return Verdict::kFault;
+  if (worst == Severity::kWarning) return Verdict::kSuspect;
+  return report.collectives == 0 && report.findings.empty() ? Verdict::kUnknown : Verdict::kOk;
+}
+
+}  // namespace
+
+struct Engine::State {
+  std::vector<Finding> Check(bool is_last) {
+    if (concluded) return {};
+    concluded = is_last;
+    checks.resize(model.attempts.size());
+    for (Attempt& attempt : model.attempts) {
+      if (!is_last && checked_at > attempt.active_at + kLongestTimer) continue;
+      Round round{model, attempt, settings, is_last};
+      checks[attempt.serial].Run(round);
+      std::erase_if(round.claims, [&](auto& claim) { return IsIgnored(claim.second, settings); });
+      ledger.Update(attempt.serial, attempt.number, std::move(round.claims), model.now);
+    }
+    checked_at = model.now;
+    return ledger.TakeChanges();
+  }
+
+  Model model;
+  Settings settings;
+  std::unordered_map<uint64_t, StreamReader> readers;
+  std::deque<AttemptChecks> checks;
+  Ledger ledger;
+  pb::Batch batch;
+  uint64_t malformed_batches = 0;
+  Micros checked_at = 0;
+  Micros news_at = 0;
+  bool concluded = false;
+};
+
+Engine::Engine(Settings settings) : state_(std::make_unique<State>()) {
+  Configure(std::move(settings));
+}
+
+Engine::~Engine() = default;
+
+void Engine::Configure(Settings settings) { state_->settings = std::move(settings); }
+
+void Engine::SetTime(Micros now) { state_->model.now = std::max(state_->model.now, now); }
+
+Engine::Receipt Engine::Ingest(std::string_view bytes) {
+  pb::Batch& batch = state_->batch;
+  if (!batch.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    ++state_->malformed_batches;
+    return {};
+  }
+  const uint64_t id = batch.process_id();
+  if (!batch.has_process() && !state_->readers.contains(id))
+    return {Receipt::Outcome::kOutOfTurn, id};
+  StreamReader& reader = state_->readers.try_emplace(id, state_->model, id).first->second;
+  const StreamDecoder::Result result = reader.Read(batch);
+  if (result == StreamDecoder::Result::kMalformed) ++state_->malformed_batches;
+  if (batch.records_size() > 0) state_->news_at = state_->model.now;
+  static_assert(static_cast<int>(Receipt::Outcome::kMalformed) ==
+                static_cast<int>(StreamDecoder::Result::kMalformed));
+  return {static_cast<Receipt::Outcome>(result), id, reader.next_number(),
+          reader.process() != nullptr && reader.process()->end};
+}
+
+void Engine::Interrupt(uint32_t signal) {
+  state_->model.interruption = {signal, state_->model.now};
+  for (Attempt& attempt : state_->model.attempts) attempt.active_at = state_->model.now;
+}
+
+std::vector<Finding> Engine::Check() { return state_->Check(false); }
+
+std::vector<Finding> Engine::Conclude() { return state_->Check(true); }
+
+void Engine::Freeze() { state_->concluded = true; }
+
+uint32_t Engine::ranks() const {
+  size_t most = 0;
+  for (const Attempt& attempt : state_->model.attempts) {
+    most = std::max(most, attempt.joined_ranks.size());
+  }
+  return most;
+}
+
+bool Engine::HasTimersRunning() const {
+  return !state_->concluded && state_->model.now <= state_->news_at + kLongestTimer;
+}
+
+Report Engine::MakeReport() const {
+  const Model& model = state_->model;
+  Report report{.ranks = ranks(),
+                .collectives = model.calls,
+                .processes = static_cast<uint32_t>(model.processes.size()),
+                .findings = state_->ledger.Findings(),
+                .limitations = {model.limitations.begin(), model.limitations.end()}};
+  Ranks with_gaps;
+  for (const Process& process : model.processes) {
+    if (process.gaps > 0 && process.rank) with_gaps.push_back(*process.rank);
+  }
+  if (!with_gaps.empty()) {
+    report.limitations.push_back(
+        fmt::format("some records of {} were lost; the calls in them were not checked",
+                    NameRanks(Sorted(std::move(with_gaps)))));
+  }
+  if (state_->malformed_batches > 0) {
+    report.limitations.push_back(Count(state_->malformed_batches, "malformed message") +
+                                 " refused");
+  }
+  report.verdict = VerdictOf(report);
+  return report;
+}
+
+std::vector<uint64_t> Engine::LiveProcesses() const {
+  std::vector<uint64_t> ids;
+  for (const Process& process : state_->model.processes) {
+    if (!process.end) ids.push_back(process.id);
+  }
+  return ids;
+}
+
+std::vector<uint64_t> Engine::LiveCulprits(const Finding& finding) const {
+  std::vector<uint64_t> ids;
+  for (const Process& process : state_->model.processes) {
+    if (!process.end && process.rank && process.attempt->number == finding.attempt &&
+        std::ranges::binary_search(finding.culprits, *process.rank)) {
+      ids.push_back(process.id);
+    }
+  }
+  return ids;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "collector/finding.h"
+#include "collector/settings.h"
+
+namespace lockstep {
+
+// Turns records into findings. It is a pure function of what it is given and in which order: it
+// reads no clock, so a live run and a replay of its trace agree.
+class Engine {
+ public:
+  struct Receipt {
+    enum class Outcome { kRead, kRepeated, kOutOfTurn, kMalformed };
+    Outcome outcome = Outcome::kMalformed;
+    uint64_t process_id = 0;
+    uint64_t next_number = 0;  // The batch expected from that process now.
+    bool has_ended = false;
+  };
+
+  explicit Engine(Settings settings = {});
+  ~Engine();
+
+  void Configure(Settings settings);
+  // Unix time on the collector's clock, for all that follows. It never goes back.
+  void SetTime(Micros now);
+  // Throws InputError for a batch of a newer format.
+  Receipt Ingest(std::string_view batch);
+  void Interrupt(uint32_t signal);
+  // Runs the checks, and returns the findings that are new, revised or withdrawn.
+  std::vector<Finding> Check();
+  // The last check, which waits for no further records.
+  std::vector<Finding> Conclude();
+  // Keeps the findings as they are, whatever follows: lockstep itself is about to end the job.
+  void Freeze();
+
+  Report MakeReport() const;
+  uint32_t ranks() const;
+  // Whether a check might find something new even though no records arrive.
+  bool HasTimersRunning() const;
+  // Ids of the processes that have not ended: all, or those that a finding blames.
+  std::vector<uint64_t> LiveProcesses() const;
+  std::vector<uint64_t> LiveCulprits(const Finding& finding) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "collector/model/attempt.h"
+
+namespace lockstep {
+
+// All that is known of the jobs that report to one collector.
+struct Model {
+  // Declared first, so that they outlive every handle.
+  InternPool<Frame> frames;
+  InternPool<Site> sites;
+  InternPool<CallSpec> specs;
+
+  Micros now = 0;  // The collector's clock.
+  std::deque<Process> processes;
+  std::map<std::pair<std::string, uint32_t>, Process*> by_host_and_pid;  // The newest.
+  std::deque<Attempt> attempts;
+  uint64_t calls = 0;
+  std::set<std::string> limitations;
+
+  struct Interruption {
+    uint32_t signal = 0;
+    Micros at = 0;
+  };
+  std::optional<Interruption> interruption;  // Received by `lockstep run`.
+};
+
+}  // namespace lockstep

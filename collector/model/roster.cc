@@ -1,0 +1,254 @@
+#include "collector/model/roster.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+Attempt::Launcher LauncherOf(const Process& process) {
+  return {process.host, process.ancestors.empty() ? 0 : process.ancestors.front()};
+}
+
+// A child of a rank inherits its variables, but not its rank.
+bool InheritedItsRank(const Process& process) {
+  for (const Process* ancestor = process.parent; ancestor != nullptr; ancestor = ancestor->parent) {
+    const Process::Identity& theirs = ancestor->identity;
+    if (ancestor->joined() ||
+        (theirs.rank == process.identity.rank && theirs.source == process.identity.source &&
+         theirs.world_size == process.identity.world_size)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool IsSameJob(const Attempt& attempt, const Process& process) {
+  if (attempt.job == process.identity.job) return true;
+  // mp.spawn's workers often learn the job's address only after they have started.
+  return (attempt.job.empty() || process.identity.job.empty()) &&
+         attempt.restart_counts.contains(LauncherOf(process));
+}
+
+bool EndedBefore(const Process& earlier, const Process& later) {
+  return earlier.end && earlier.host == later.host &&
+         earlier.started_unix_us + earlier.end->ended_us <= later.started_unix_us;
+}
+
+// Launchers count restarts per node, and not all of them, so the count alone cannot tell.
+bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Rank> rank,
+               uint32_t world_size) {
+  const auto siblings = attempt.restart_counts.find(LauncherOf(process));
+  if (siblings != attempt.restart_counts.end() &&
+      siblings->second != process.identity.restart_count) {
+    return true;
+  }
+  if (const auto claimants = rank ? attempt.by_rank.find(*rank) : attempt.by_rank.end();
+      claimants != attempt.by_rank.end()) {
+    for (const Process* other : claimants->second) {
+      const bool same_role = other->joined() || other->identity.source == process.identity.source;
+      const bool replaced =
+          other->host == process.host ? EndedBefore(*other, process) : !!other->end;
+      if (other != &process && same_role && replaced) return true;
+    }
+  }
+  if (attempt.joined == 0 || attempt.ended < attempt.joined) return false;
+  if (world_size != 0 && attempt.world_size != 0 && world_size != attempt.world_size) return true;
+  // A rank that is merely late starts after the others' end too, but they did not form without it.
+  const bool vacant = rank && *rank < attempt.world_size && !attempt.joined_ranks.contains(*rank);
+  return !vacant && std::ranges::any_of(attempt.processes, [&](const Process* other) {
+    return other->joined() && EndedBefore(*other, process);
+  });
+}
+
+Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> rank,
+                    uint32_t world_size) {
+  uint32_t number = 0;
+  for (Attempt& attempt : model.attempts) {
+    if (!IsSameJob(attempt, process)) continue;
+    if (!IsOverFor(attempt, process, rank, world_size)) return attempt;
+    number = attempt.number + 1;
+  }
+  Attempt& attempt = model.attempts.emplace_back();
+  attempt.serial = model.attempts.size() - 1;
+  attempt.number = number;
+  return attempt;
+}
+
+void Rename(Process& process, std::optional<Rank> rank) {
+  if (process.rank == rank) return;
+  if (process.rank) std::erase(process.attempt->by_rank[*process.rank], &process);
+  process.rank = rank;
+  if (rank) process.attempt->by_rank[*rank].push_back(&process);
+}
+
+void Enrol(Process& process, Attempt& attempt) {
+  if (process.attempt != &attempt) {
+    if (process.attempt != nullptr) {
+      Rename(process, std::nullopt);
+      std::erase(process.attempt->processes, &process);
+      std::erase(process.attempt->gone, &process);
+    }
+    process.attempt = &attempt;
+    attempt.processes.push_back(&process);
+    if (process.IsGone()) attempt.gone.push_back(&process);
+  }
+  attempt.restart_counts[LauncherOf(process)] = process.identity.restart_count;
+  if (attempt.job.empty()) attempt.job = process.identity.job;
+  if (process.parent != nullptr && !InheritedItsRank(process)) {
+    process.parent->has_ranked_child = true;
+  }
+}
+
+Attempt* AttemptWithCommunicator(Model& model, const GroupAnnouncement& announcement) {
+  if (announcement.backend != Backend::kNccl || announcement.ambiguous) return nullptr;
+  for (Attempt& attempt : model.attempts) {
+    const auto found = attempt.groups_by_key.find(announcement.key);
+    if (found == attempt.groups_by_key.end()) continue;
+    const std::vector<Seat>& seats = found->second.front()->seats;
+    if (announcement.rank < seats.size() && seats[announcement.rank].process == nullptr) {
+      return &attempt;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<Rank> DeclaredRank(const GroupAnnouncement& announcement) {
+  if (announcement.whole_world) return announcement.rank;
+  if (!announcement.members.empty()) return announcement.members[announcement.rank];
+  return std::nullopt;
+}
+
+// Without PyTorch's word: the launcher's, or else the rank in the first communicator.
+Rank GlobalRank(const Process& process, const Group& group, const GroupAnnouncement& announcement) {
+  if (const std::optional<Rank> declared = DeclaredRank(announcement)) return *declared;
+  if (announcement.parent != nullptr) return announcement.parent->global;
+  const auto sibling = std::ranges::find(process.seats, &group, &Seat::group);
+  if (sibling != process.seats.end()) {
+    // One process holds several ranks, so its launcher's number names none of them.
+    if ((*sibling)->group == process.seats.front()->group) (*sibling)->global = (*sibling)->rank;
+    return announcement.rank;
+  }
+  if (process.joined()) return *process.rank;
+  const std::optional<Rank> label = process.identity.rank;
+  const bool label_is_free = label && !process.attempt->joined_ranks.contains(*label);
+  return label_is_free ? *label : announcement.rank;
+}
+
+Group& GroupFor(Attempt& attempt, GroupAnnouncement& announcement, Micros now) {
+  if (const auto alias = attempt.key_aliases.find(announcement.key.first);
+      alias != attempt.key_aliases.end()) {
+    announcement.key.first = alias->second;
+  }
+  std::vector<Group*>& variants = attempt.groups_by_key[announcement.key];
+  for (Group* variant : variants) {
+    const bool same_members =
+        announcement.backend == Backend::kNccl || variant->declared_members == announcement.members;
+    if (variant->seats.size() == announcement.size && same_members) return *variant;
+  }
+  Group& group = attempt.groups.emplace_back();
+  group.serial = attempt.groups.size() - 1;
+  group.backend = announcement.backend;
+  group.name = announcement.name;
+  group.whole_world = announcement.whole_world;
+  group.declared_members = announcement.members;
+  group.began_at = now;
+  group.seats.resize(announcement.size);
+  for (Rank rank = 0; rank < announcement.size; ++rank) {
+    group.seats[rank].group = &group;
+    group.seats[rank].rank = rank;
+    group.seats[rank].global = announcement.members.empty() ? rank : announcement.members[rank];
+  }
+  variants.push_back(&group);
+  if (variants.size() > 1) attempt.contested.insert(announcement.key);
+  return group;
+}
+
+// Members 0..n-1 are written in two ways, which must not look like a disagreement.
+void Normalise(GroupAnnouncement& announcement) {
+  if (announcement.members.size() != announcement.size) announcement.members.clear();
+  Rank next = 0;
+  if (!announcement.members.empty() &&
+      std::ranges::all_of(announcement.members, [&](Rank rank) { return rank == next++; })) {
+    announcement.whole_world = true;
+  }
+  if (announcement.whole_world) announcement.members.clear();
+}
+
+}  // namespace
+
+void AddProcess(Model& model, Process& process) {
+  for (const uint32_t pid : process.ancestors) {
+    const auto found = model.by_host_and_pid.find({process.host, pid});
+    if (found != model.by_host_and_pid.end() && !found->second->end) {
+      process.parent = found->second;
+      break;
+    }
+  }
+  model.by_host_and_pid[{process.host, process.pid}] = &process;
+}
+
+void Identify(Model& model, Process& process, Process::Identity identity) {
+  if (process.joined()) return;
+  process.identity = std::move(identity);
+  const std::optional<Rank> rank = process.identity.rank;
+  if (!rank || InheritedItsRank(process)) return;
+  const bool stays = process.attempt != nullptr && process.attempt->job == process.identity.job;
+  Enrol(process, stays ? *process.attempt : AttemptFor(model, process, rank, 0));
+  Rename(process, rank);
+}
+
+bool KnowsGlobalRank(const Attempt& attempt, const Seat& seat) {
+  const Group& group = *seat.group;
+  return seat.process != nullptr || group.whole_world || !group.declared_members.empty() ||
+         (attempt.world_size == 0 && group.seats.size() >= attempt.groups.front().seats.size());
+}
+
+Process* HolderOf(const Attempt& attempt, const Seat& seat) {
+  if (seat.process != nullptr) return seat.process;
+  const auto claimants = attempt.by_rank.find(seat.global);
+  if (!KnowsGlobalRank(attempt, seat) || claimants == attempt.by_rank.end()) return nullptr;
+  const auto merit = [](const Process* process) {
+    return std::tuple(process->joined(), !process->IsLauncher(), !process->IsGone());
+  };
+  const auto best = std::ranges::max_element(claimants->second, {}, merit);
+  return best == claimants->second.end() || (*best)->IsLauncher() ? nullptr : *best;
+}
+
+Seat* TakeSeat(Model& model, Process& process, GroupAnnouncement announcement) {
+  if (announcement.rank >= announcement.size || announcement.size > kMaxGroupSize) return nullptr;
+  const bool is_world = announcement.whole_world;
+  Normalise(announcement);
+  if (!process.joined()) {
+    const std::optional<Rank> declared = DeclaredRank(announcement);
+    Attempt* attempt = AttemptWithCommunicator(model, announcement);
+    Enrol(process, attempt != nullptr
+                       ? *attempt
+                       : AttemptFor(model, process, declared ? declared : process.identity.rank,
+                                    is_world ? announcement.size : 0));
+  }
+  Attempt& attempt = *process.attempt;
+  Group& group = GroupFor(attempt, announcement, model.now);
+  group.ambiguous |= announcement.ambiguous;
+  group.timeout = std::max(group.timeout, announcement.timeout);
+
+  Seat& seat = group.seats[announcement.rank];
+  if (seat.process != nullptr) {
+    group.duplicates.push_back({announcement.rank, &process});
+    group.unchecked = true;
+    attempt.contested.insert(announcement.key);
+    return nullptr;
+  }
+  seat.global = GlobalRank(process, group, announcement);
+  seat.process = &process;
+  seat.gaps_before = process.gaps;
+  ++group.seated;
+  if (!process.joined()) attempt.CountJoinedProcess();
+  if (!process.joined() || is_world) Rename(process, seat.global);
+  if (is_world) attempt.world_size = announcement.size;
+  attempt.joined_ranks.insert(seat.global);
+  process.seats.push_back(&seat);
+  return &seat;
+}
+
+}  // namespace lockstep

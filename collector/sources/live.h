@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/engine.h"
+
+namespace lockstep {
+
+struct LiveOptions {
+  std::string address;
+  std::optional<std::filesystem::path> trace_dir;
+  uint64_t trace_bytes_per_rank = 0;
+  Settings settings;
+};
+
+// Feeds an engine from senders over ZeroMQ, and stores exactly what it was fed.
+class LiveCollector {
+ public:
+  // Throws InputError if it cannot listen. `complain` is told, once, if the trace cannot be
+  // written.
+  LiveCollector(const LiveOptions& options, std::function<void(const std::string&)> complain);
+  ~LiveCollector();
+
+  std::string address() const;
+  const Engine& engine() const;
+  // The time of the last check.
+  Micros now() const;
+
+  // Takes records until the next check is due or `wake_descriptor` is readable, and returns the
+  // findings that changed.
+  std::vector<Finding> Poll(int wake_descriptor);
+  std::vector<Finding> Conclude();
+
+  // Each takes effect with the next Poll.
+  void NoteInterruption(uint32_t signal);
+  void NoteAbort();
+
+  void RequestStacks(const std::vector<uint64_t>& processes);
+  void EndProcesses();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep

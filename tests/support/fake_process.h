@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "proto/stream_encoder.h"
+#include "tests/support/program.h"
+
+namespace lockstep::testing {
+
+// Writes the stream that a shim and its sender would.
+class FakeProcess {
+ public:
+  struct Options {
+    Rank rank = 0;
+    uint32_t world_size = 1;
+    bool nccl = false;
+    bool observes_completion = true;
+    uint32_t pid = 0;  // By default one made from the rank and the restart count.
+    uint32_t parent_pid = 1;
+    uint32_t restart_count = 0;
+    std::string host = "node0";
+    Micros started_unix_us = 0;
+    Micros timeout = 0;
+  };
+
+  explicit FakeProcess(Options options);
+
+  // Announces the group, which is named after its id, and begins to join it.
+  void Join(uint32_t id, const Ranks& members, uint32_t line = 5);
+  void EndJoin(uint32_t id);
+  // Returns the call's sequence number, or 0 within a gap.
+  uint64_t Enter(const Op& op);
+  void Finish(uint64_t sequence);
+  void Block(uint64_t sequence);
+  void Fail(uint64_t sequence);
+  void BeginGap();
+  void EndGap();
+  void SampleStack(uint32_t line);
+  void Stop();
+  void Raise(const std::string& type, const std::string& message, uint32_t line);
+  void Exit(uint32_t code);
+  void Die(uint32_t signal);
+  void Signal(const FakeProcess& target, uint32_t signal);
+  void Add(pb::Record record);
+
+  bool has_records() const { return encoder_.has_records(); }
+  bool in_gap() const { return lost_calls_.has_value(); }
+  EncodedBatch Take() { return encoder_.Take(now_us); }
+
+  Micros now_us = 0;
+
+ private:
+  using ChannelKey = std::tuple<uint32_t, int, Rank>;
+
+  StreamEncoder::KindId KindOf(const Op& op, const pb::Channel& channel);
+
+  const Options options_;
+  StreamEncoder encoder_;
+  std::map<uint32_t, Ranks> groups_;
+  std::map<ChannelKey, uint64_t> positions_;
+  std::map<std::pair<uint32_t, std::vector<uint32_t>>, StreamEncoder::SiteId> sites_;
+  std::map<uint64_t, StreamEncoder::KindId> kinds_;
+  std::optional<uint64_t> lost_calls_;
+};
+
+}  // namespace lockstep::testing

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "tests/support/program.h"
+
+namespace lockstep::testing {
+
+struct RandomJob {
+  JobPlan plan;
+  bool nccl = false;
+  std::string description;
+  Rank culprit = 0;  // If it has a fault.
+};
+
+// A data, tensor and pipeline parallel job of 2 to 64 ranks, with the oddities of correct ones:
+// rank-specific lines and keys, sizes that change, slow ranks and lost records. `with_fault` adds
+// one fault to one rank, after some steps have shown what is usual.
+RandomJob MakeRandomJob(uint64_t seed, bool with_fault);
+
+}  // namespace lockstep::testing

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "collector/finding.h"
+#include "collector/settings.h"
+#include "tests/support/program.h"
+
+namespace lockstep::testing {
+
+struct SimulationOptions {
+  // On NCCL the hosts run ahead of their one stream; on Gloo each call blocks.
+  bool nccl = false;
+  bool observes_completion = true;
+  uint64_t seed = 1;  // Decides each rank's pace, its clock and the delay of its messages.
+  Micros duration = 8 * kSecond;  // At most: the run ends when all ranks have.
+  Micros timeout = 600 * kSecond;
+  Settings settings;
+  std::optional<Micros> settle_after_error;  // Ends the run so long after its first error.
+  // A call at this line finishes on no rank, or on all but `stuck_rank`.
+  uint32_t stuck_line = 0;
+  std::optional<Rank> stuck_rank;
+  std::optional<Micros> interrupt_at;
+  std::optional<std::filesystem::path> collector_trace;
+  std::optional<std::filesystem::path> sender_traces;
+};
+
+struct SimulationResult {
+  Report report;
+  std::vector<Finding> changes;  // All that was said on the way.
+};
+
+// Runs the programs in virtual time, and passes their encoded records to a real engine.
+SimulationResult Simulate(const JobPlan& plan, const SimulationOptions& options = {});
+
+}  // namespace lockstep::testing

@@ -1,0 +1,69 @@
+// LOCKSTEP_TEST_PROGRAMS sets how many programs each test makes, and LOCKSTEP_TEST_SEED the first
+// seed.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "collector/sources/replay.h"
+#include "tests/support/random_job.h"
+#include "tests/support/scratch_dir.h"
+#include "tests/support/simulation.h"
+#include "viewer/text_report.h"
+
+namespace lockstep::testing {
+namespace {
+
+uint64_t FromEnvironment(const char* name, uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::strtoull(text, nullptr, 10);
+}
+
+const uint64_t kFirstSeed = FromEnvironment("LOCKSTEP_TEST_SEED", 0);
+const uint64_t kEndSeed = kFirstSeed + FromEnvironment("LOCKSTEP_TEST_PROGRAMS", 500);
+
+// Also checks that the collector's trace gives the very same findings.
+SimulationResult RunAndReplay(const RandomJob& job, uint64_t seed) {
+  const ScratchDir trace;
+  SimulationResult live = Simulate(job.plan, {.nccl = job.nccl,
+                                              .seed = seed,
+                                              .duration = 60 * kSecond,
+                                              .settings = {.stall_after = 3 * kSecond},
+                                              .settle_after_error = 3 * kSecond,
+                                              .collector_trace = trace.path()});
+  const Report replayed = Replay({trace.path()});
+  EXPECT_TRUE(replayed.findings == live.report.findings)
+      << "seed " << seed << "\n"
+      << TextReport(live.report) << TextReport(replayed);
+  return live;
+}
+
+TEST(RandomJobs, ACorrectOneNeverGetsAnErrorOrAWarning) {
+  for (uint64_t seed = kFirstSeed; seed < kEndSeed; ++seed) {
+    const RandomJob job = MakeRandomJob(seed, false);
+    const SimulationResult result = RunAndReplay(job, seed);
+    EXPECT_EQ(result.report.verdict, Verdict::kOk) << "seed " << seed;
+    for (const Finding& said : result.changes) {
+      EXPECT_EQ(said.severity, Severity::kNote)
+          << "seed " << seed << ": " << job.description << "\n"
+          << said.summary;
+    }
+  }
+}
+
+TEST(RandomJobs, OneFaultIsBlamedOnItsRankAlone) {
+  for (uint64_t seed = kFirstSeed; seed < kEndSeed; ++seed) {
+    const RandomJob job = MakeRandomJob(seed, true);
+    const Report report = RunAndReplay(job, seed).report;
+    const bool is_right =
+        report.verdict == Verdict::kFault &&
+        std::ranges::all_of(report.findings, [&](const Finding& finding) {
+          return finding.severity != Severity::kError || finding.culprits == Ranks{job.culprit};
+        });
+    EXPECT_TRUE(is_right) << "seed " << seed << ": " << job.description << "\n"
+                          << TextReport(report);
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::testing

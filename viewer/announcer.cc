@@ -1,0 +1,60 @@
+#include "viewer/announcer.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "viewer/json_report.h"
+#include "viewer/text_report.h"
+
+namespace lockstep {
+
+void Say(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+Announcer::Announcer(const std::optional<std::filesystem::path>& trace_dir) {
+  if (trace_dir) log_.open(*trace_dir / "findings.jsonl", std::ios::app);
+}
+
+void Announcer::Announce(const std::vector<Finding>& changes) {
+  const bool brings_error = std::ranges::any_of(changes, [](const Finding& finding) {
+    return finding.severity == Severity::kError && !finding.withdrawn;
+  });
+  for (const Finding& finding : changes) {
+    log_.clear();
+    log_ << JsonLine(finding) << std::flush;
+    Print(finding, brings_error);
+  }
+}
+
+void Announcer::AddStacks(const Report& report) {
+  for (const Finding& finding : report.findings) {
+    const auto printed = printed_.find(finding.id);
+    if (finding.severity == Severity::kError && printed != printed_.end() &&
+        printed->second.whereabouts != finding.whereabouts) {
+      Say(Headline(finding, " (revised)") + "\n" + Body(finding));
+    }
+  }
+}
+
+void Announcer::Print(const Finding& finding, bool brings_error) {
+  const auto [entry, is_new] = printed_.try_emplace(finding.id, finding);
+  const Finding before = std::exchange(entry->second, finding);
+  if (finding.withdrawn) {
+    const bool is_replaced = brings_error && finding.severity != Severity::kError;
+    if (!is_replaced && finding.severity != Severity::kNote)
+      Say(Headline(finding, " (withdrawn)") + "\n");
+  } else if (is_new || finding.severity < before.severity) {
+    Say(Headline(finding) + "\n" + Body(finding));
+  } else if (finding.count > 1 && finding.severity != Severity::kError) {
+    return;  // Said once per site.
+  } else if (finding.closed_at && !before.closed_at) {
+    Say(Headline(finding, " (over)") + "\n");
+  } else if (finding.summary != before.summary) {
+    const bool same_story = finding.kind == before.kind && finding.advice == before.advice &&
+                            finding.whereabouts == before.whereabouts;
+    Say(Headline(finding, " (revised)") + "\n" + (same_story ? "" : Body(finding)));
+  } else {
+    entry->second.whereabouts = before.whereabouts;
+  }
+}
+
+}  // namespace lockstep

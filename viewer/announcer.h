@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "collector/finding.h"
+
+namespace lockstep {
+
+// One write to stderr, which the job shares.
+void Say(std::string_view text);
+
+// Appends every revision of a finding to findings.jsonl, and prints those that a person needs.
+class Announcer {
+ public:
+  explicit Announcer(const std::optional<std::filesystem::path>& trace_dir);
+
+  void Announce(const std::vector<Finding>& changes);
+  // Prints the errors again whose stacks arrived after they were printed.
+  void AddStacks(const Report& report);
+
+ private:
+  void Print(const Finding& finding, bool brings_error);
+
+  std::ofstream log_;
+  std::map<uint32_t, Finding> printed_;
+};
+
+}  // namespace lockstep

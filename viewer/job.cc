@@ -1,0 +1,88 @@
+#include "viewer/job.h"
+
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <system_error>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path ProcDir(pid_t pid) { return "/proc/" + std::to_string(pid); }
+
+std::vector<pid_t> ChildrenOf(pid_t parent) {
+  std::vector<pid_t> children;
+  std::error_code gone;
+  for (fs::directory_iterator task(ProcDir(parent) / "task", gone), end; !gone && task != end;
+       task.increment(gone)) {
+    std::ifstream listing(task->path() / "children");
+    for (pid_t child = 0; listing >> child;) children.push_back(child);
+  }
+  return children;
+}
+
+bool IsSender(pid_t pid) {
+  std::string name;
+  std::getline(std::ifstream(ProcDir(pid) / "comm"), name);
+  return name == "lockstep-sender";
+}
+
+}  // namespace
+
+Job::Job(std::vector<std::string> command, const sigset_t& signal_mask) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &signal_mask);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  const int error =
+      posix_spawnp(&pid_, arguments[0], nullptr, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0)
+    throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
+}
+
+void Job::Signal(int number) const {
+  if (!status_) kill(pid_, number);
+}
+
+void Job::Reap() {
+  int status = 0;
+  for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (child == pid_) status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+}
+
+bool Job::HasSenders() const { return std::ranges::any_of(ChildrenOf(getpid()), IsSender); }
+
+void Job::Kill() const {
+  // Stop all first, so that no launcher restarts a rank and no rank complains of a lost peer.
+  std::set<pid_t> stopped;
+  for (size_t known = SIZE_MAX; std::exchange(known, stopped.size()) != stopped.size();) {
+    for (std::vector<pid_t> queue = ChildrenOf(getpid()); !queue.empty();) {
+      const pid_t pid = queue.back();
+      queue.pop_back();
+      if (IsSender(pid)) continue;
+      if (stopped.insert(pid).second) kill(pid, SIGSTOP);
+      for (const pid_t child : ChildrenOf(pid)) queue.push_back(child);
+    }
+  }
+  Signal(SIGKILL);
+  for (const pid_t pid : stopped) kill(pid, SIGKILL);
+}
+
+}  // namespace lockstep

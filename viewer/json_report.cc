@@ -1,0 +1,106 @@
+#include "viewer/json_report.h"
+
+#include <nlohmann/json.hpp>
+
+namespace lockstep {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+double Seconds(Micros time) { return static_cast<double>(time) / kSecond; }
+
+template <typename T, typename Convert>
+Json Each(const std::vector<T>& items, Convert convert) {
+  Json array = Json::array();
+  for (const T& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json CodeJson(const CodeLine& code) {
+  return {{"file", code.file},
+          {"line", code.line},
+          {"function", code.function},
+          {"source", code.source}};
+}
+
+Json SiteJson(const CitedSite& site) {
+  Json json{{"ranks", site.ranks}};
+  json.update(CodeJson(site.code));
+  Json& labels = json["labels"] = Json::object();
+  for (const auto& [name, value] : site.labels) {
+    labels[name] = std::visit([](const auto& held) { return Json(held); }, value);
+  }
+  json["callers"] = Each(site.callers, CodeJson);
+  return json;
+}
+
+Json AlignedJson(const AlignedCalls& table) {
+  const auto cell_json = [](const AlignedCalls::Cell& cell) {
+    return cell.call.empty() ? Json() : Json{{"call", cell.call}, {"where", cell.where}};
+  };
+  const auto row_json = [&](const AlignedCalls::Row& row) {
+    return Json{{"call", row.call}, {"marked", row.marked}, {"cells", Each(row.cells, cell_json)}};
+  };
+  return {{"group", table.group}, {"columns", table.columns}, {"rows", Each(table.rows, row_json)}};
+}
+
+Json StepJson(const WaitStep& step) {
+  return {{"ranks", step.ranks},
+          {"call", step.call},
+          {"where", step.where},
+          {"group", step.group},
+          {"waits_for", step.waits_for}};
+}
+
+Json WhereaboutsJson(const Whereabouts& place) {
+  return {{"ranks", place.ranks},
+          {"host", place.host},
+          {"pid", place.pid},
+          {"state", place.state},
+          {"stack", Each(place.stack, CodeJson)},
+          {"last_calls", place.last_calls}};
+}
+
+Json FindingJson(const Finding& finding) {
+  return {{"id", finding.id},
+          {"revision", finding.revision},
+          {"kind", NameOf(finding.kind)},
+          {"severity", NameOf(finding.severity)},
+          {"attempt", finding.attempt},
+          {"culprits", finding.culprits},
+          {"waiting", finding.waiting},
+          {"summary", finding.summary},
+          {"details", finding.details},
+          {"advice", finding.advice},
+          {"count", finding.count},
+          {"sites", Each(finding.sites, SiteJson)},
+          {"aligned", finding.aligned ? AlignedJson(*finding.aligned) : Json()},
+          {"waits", Each(finding.waits, StepJson)},
+          {"whereabouts", Each(finding.whereabouts, WhereaboutsJson)},
+          {"began_at", Seconds(finding.began_at)},
+          {"detected_at", Seconds(finding.detected_at)},
+          {"closed_at", finding.closed_at ? Json(Seconds(*finding.closed_at)) : Json()},
+          {"withdrawn", finding.withdrawn}};
+}
+
+std::string Dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+std::string JsonReport(const Report& report) {
+  return Dump({{"schema", kSchema},
+               {"verdict", NameOf(report.verdict)},
+               {"ranks", report.ranks},
+               {"collectives", report.collectives},
+               {"findings", Each(report.findings, FindingJson)},
+               {"limitations", report.limitations}},
+              2);
+}
+
+std::string JsonLine(const Finding& finding) { return Dump(FindingJson(finding), -1); }
+
+}  // namespace lockstep

@@ -1,0 +1,186 @@
+#include <fmt/chrono.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <memory>
+
+#include "proto/format.h"
+#include "proto/transport.h"
+#include "viewer/commands.h"
+#include "viewer/job.h"
+#include "viewer/live_session.h"
+#include "viewer/signals.h"
+#include "viewer/text_report.h"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+using std::chrono::steady_clock;
+
+constexpr auto kLongestDrain = std::chrono::seconds(5);
+constexpr int kExitCannotExecute = 126;
+constexpr int kExitNotFound = 127;
+
+// Only this user can reach what is in it.
+class PrivateDir {
+ public:
+  PrivateDir() {
+    // Not under TMPDIR: batch systems make that longer than a socket's path may be.
+    std::string name = "/tmp/lockstep-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      throw std::system_error(errno, std::generic_category(), "cannot make a folder in /tmp");
+    }
+    path_ = name;
+  }
+  PrivateDir(const PrivateDir&) = delete;
+  ~PrivateDir() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+fs::path NewTraceDir() {
+  return fs::path("lockstep-traces") /
+         fmt::format("{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
+}
+
+void SetOrUnset(const char* name, const std::optional<std::string>& value) {
+  if (value) {
+    setenv(name, value->c_str(), 1);
+  } else {
+    unsetenv(name);
+  }
+}
+
+void Preload(const PrivateDir& scratch) {
+  fs::path shim =
+      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/liblockstep.so";
+  if (!fs::exists(shim)) {
+    throw InputError(shim.string() + " is missing; keep lockstep's bin and lib folders together");
+  }
+  // LD_PRELOAD splits at these and has no quoting.
+  if (shim.string().find_first_of(" :") != std::string::npos) {
+    fs::create_symlink(shim, scratch.path() / shim.filename());
+    shim = scratch.path() / shim.filename();
+  }
+  // Last, since allocators and sanitizers want to be first.
+  const char* others = std::getenv("LD_PRELOAD");
+  setenv("LD_PRELOAD",
+         fmt::format("{}{}{}", others ? others : "", others ? ":" : "", shim.string()).c_str(), 1);
+}
+
+std::string ShellWord(const std::string& word) {
+  if (word.find_first_of(" \t\n'\"\\$`&|;<>()*?[]{}!#~") == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char letter : word)
+    quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
+class Supervisor {
+ public:
+  Supervisor(const Signals& signals, Job& job, std::unique_ptr<LiveSession>& session)
+      : signals_(signals), job_(job), session_(session) {}
+
+  // True if it aborted the job.
+  bool RunToEnd() {
+    while (!job_.status()) Step();
+    const auto until = steady_clock::now() + kLongestDrain;
+    while (job_.HasSenders() && steady_clock::now() < until) Step();
+    return aborted_;
+  }
+
+ private:
+  void Step() {
+    if (session_) {
+      Collect();
+    } else {
+      pollfd signals{signals_.descriptor(), POLLIN, 0};
+      poll(&signals, 1, job_.status() ? 100 : -1);
+    }
+    while (const auto info = signals_.Take()) Handle(*info);
+  }
+
+  void Collect() {
+    try {
+      if (!session_->Step(signals_.descriptor())) return;
+      aborted_ = true;
+      job_.Kill();
+      session_->collector().EndProcesses();
+    } catch (const std::exception& error) {
+      Say(fmt::format("lockstep: the collector failed, and the job goes on unwatched: {}\n",
+                      Printable(error.what())));
+      session_.reset();
+    }
+  }
+
+  void Handle(const signalfd_siginfo& info) {
+    const int number = static_cast<int>(info.ssi_signo);
+    if (number == SIGCHLD) return job_.Reap();
+    if (session_ && number != SIGUSR1 && number != SIGUSR2)
+      session_->collector().NoteInterruption(number);
+    // The terminal signals the whole process group, and a second Ctrl-C would cut clean-up short.
+    if (info.ssi_code != SI_KERNEL || number == SIGHUP) job_.Signal(number);
+  }
+
+  const Signals& signals_;
+  Job& job_;
+  std::unique_ptr<LiveSession>& session_;
+  bool aborted_ = false;
+};
+
+}  // namespace
+
+int Run(RunOptions options) {
+  std::signal(SIGCHLD, SIG_DFL);
+  const Signals signals{SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+  const PrivateDir scratch;
+  Preload(scratch);
+  const bool embedded = options.collector.empty();
+  if (!embedded) {
+    zmq::context_t context;
+    const Uplink refuses_a_malformed_address(context, options.collector);
+  }
+
+  const fs::path shown_dir = options.trace_dir.value_or(NewTraceDir());
+  options.trace_dir = PrepareTraceDir(shown_dir);
+  const std::string address =
+      embedded ? "ipc://" + (scratch.path() / "collector").string() : options.collector;
+  setenv("LOCKSTEP_COLLECTOR", address.c_str(), 1);
+  SetOrUnset("LOCKSTEP_SPILL_DIR", embedded ? options.trace_dir : std::nullopt);
+  SetOrUnset("LOCKSTEP_TRACE_DIR", embedded ? std::nullopt : options.trace_dir);
+  setenv("LOCKSTEP_ON_FAULT", options.abort_on_fault ? "abort" : "report", 1);
+  auto session = embedded ? std::make_unique<LiveSession>(address, options) : nullptr;
+  if (options.trace_dir)
+    Say(fmt::format("lockstep: recording to {}\n", Printable(shown_dir.string())));
+
+  std::optional<Job> job;
+  try {
+    job.emplace(options.command, signals.original_mask());
+  } catch (const std::system_error& error) {
+    Say(fmt::format("lockstep: {}; the job's command goes after `--`\n", Printable(error.what())));
+    return error.code() == std::errc::no_such_file_or_directory ? kExitNotFound
+                                                                : kExitCannotExecute;
+  }
+  bool aborted = Supervisor(signals, *job, session).RunToEnd();
+  if (!session) return aborted ? kExitAborted : *job->status();
+
+  const Report report = session->Conclude();
+  if (!report.findings.empty() && options.trace_dir) {
+    Say(fmt::format("lockstep: to see this again: lockstep analyze {}\n",
+                    Printable(ShellWord(shown_dir.string()))));
+  }
+  // A job that died of its fault just before it could be aborted gets the same code.
+  aborted |= options.abort_on_fault && report.verdict == Verdict::kFault && job->status() != 0;
+  return aborted ? kExitAborted : *job->status();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,204 @@
+#include "viewer/text_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "collector/phrases.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kLineWidth = 100;
+constexpr size_t kMaxSourcesShown = 3;
+
+using Row = std::vector<std::string>;
+
+size_t Width(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string Pad(const std::string& text, size_t width) {
+  return text + std::string(width - std::min(width, Width(text)), ' ');
+}
+
+std::string Columns(std::vector<Row> rows, std::string_view indent) {
+  std::vector<size_t> widths;
+  for (Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = Printable(row[i]);
+      widths[i] = std::max(widths[i], Width(row[i]));
+    }
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i) line += Pad(row[i], widths[i] + 2);
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return text;
+}
+
+std::string Paragraph(std::string_view sentences) {
+  const std::string printable = Printable(sentences);
+  std::string text;
+  for (std::string_view rest = printable; !rest.empty();) {
+    size_t end = rest.size() <= kLineWidth - 2 ? rest.npos : rest.rfind(' ', kLineWidth - 2);
+    if (end == rest.npos && rest.size() > kLineWidth - 2) end = rest.find(' ');
+    text += fmt::format("  {}\n", rest.substr(0, end));
+    rest = end == rest.npos ? "" : rest.substr(end + 1);
+  }
+  return text;
+}
+
+std::string AlignedView(const AlignedCalls& table) {
+  std::vector<Row> rows{{"call"}};
+  for (const Ranks& ranks : table.columns) rows[0].push_back(NameRanks(ranks));
+  std::vector<size_t> call_widths(table.columns.size());
+  size_t number_width = 2;
+  const auto is_same = [](const AlignedCalls::Row& row, size_t column) {
+    return column > 0 && row.cells[column] == row.cells[0];
+  };
+  for (const AlignedCalls::Row& row : table.rows) {
+    number_width = std::max(number_width, std::to_string(row.call).size());
+    for (size_t i = 0; i < row.cells.size(); ++i) {
+      if (!is_same(row, i))
+        call_widths[i] = std::max(call_widths[i], Width(Printable(row.cells[i].call)));
+    }
+  }
+  for (size_t index = 0; index < table.rows.size(); ++index) {
+    const AlignedCalls::Row& row = table.rows[index];
+    if (index > 0 && row.call != table.rows[index - 1].call + 1) rows.push_back({" ..."});
+    Row& cells = rows.emplace_back(
+        Row{fmt::format("{} {:>{}}", row.marked ? '>' : ' ', row.call, number_width)});
+    for (size_t i = 0; i < row.cells.size(); ++i) {
+      const AlignedCalls::Cell& cell = row.cells[i];
+      if (cell.call.empty() || is_same(row, i)) {
+        cells.emplace_back(cell.call.empty() ? "-" : "same");
+      } else {
+        cells.push_back(Pad(Printable(cell.call), call_widths[i] + 2) + cell.where);
+      }
+    }
+  }
+  return Paragraph(table.group) + Columns(std::move(rows), "  ");
+}
+
+std::string WaitsView(const std::vector<WaitStep>& steps) {
+  std::vector<Row> rows{{"who", "waits in", "at", "for"}};
+  for (const WaitStep& step : steps) {
+    rows.push_back({NameRanks(step.ranks),
+                    step.group.empty() ? step.call : step.call + ", " + step.group, step.where,
+                    step.waits_for.empty() ? "-" : NameRanks(step.waits_for)});
+  }
+  return Columns(std::move(rows), "  ");
+}
+
+std::string NameCode(const CodeLine& code) {
+  const bool has_function = code.line != 0 && !code.function.empty();
+  return has_function ? fmt::format("{} in {}", Where(code), code.function) : Where(code);
+}
+
+std::string WhereaboutsView(const Whereabouts& place) {
+  std::string text = Paragraph(fmt::format("{} ({}pid {} on {}) {} {}{}", NameRanks(place.ranks),
+                                           Agree(place.ranks, "", "first: "), place.pid, place.host,
+                                           Agree(place.ranks, "is", "are"), place.state,
+                                           place.last_calls.empty() ? "" : "; last calls:"));
+  std::vector<Row> rows;
+  for (const CodeLine& code : place.stack) rows.push_back({NameCode(code), code.source});
+  for (const std::string& call : place.last_calls) rows.push_back({call});
+  return text + Columns(std::move(rows), "    ");
+}
+
+std::string SourcesView(const Finding& finding) {
+  std::vector<CodeLine> shown;
+  for (const Whereabouts& place : finding.whereabouts) {
+    shown.insert(shown.end(), place.stack.begin(), place.stack.end());
+  }
+  std::vector<Row> rows;
+  size_t sources = 0;
+  for (const CitedSite& site : finding.sites) {
+    if (std::ranges::count(shown, site.code) > 0 || sources++ >= kMaxSourcesShown) continue;
+    shown.push_back(site.code);
+    rows.push_back({NameCode(site.code), site.code.source});
+    if (&site != &finding.sites.front()) continue;
+    for (const CodeLine& caller : site.callers)
+      rows.push_back({"  from " + NameCode(caller), caller.source});
+  }
+  return Columns(std::move(rows), "  ");
+}
+
+std::string WhyNothingWasSeen(const Report& report) {
+  if (report.ranks > 0) return "The ranks formed a group and made no call on it.";
+  if (report.processes > 0) {
+    return "PyTorch or NCCL was loaded, but no process joined a group. The job may not be "
+           "distributed, may have ended before init_process_group, or may use a backend other than "
+           "NCCL and Gloo.";
+  }
+  return "No process loaded PyTorch or NCCL under lockstep. The ranks may start on another host or "
+         "in a container, something may clear LD_PRELOAD, or NCCL may be linked statically.";
+}
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    // U+0080 to U+009F are control characters too.
+    const bool is_c1 = byte == 0xc2 && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80;
+    if (is_c1) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[++i]));
+    } else if (byte < ' ' || byte == 0x7f) {
+      result += fmt::format("\\x{:02x}", byte);
+    } else {
+      result += text[i];
+    }
+  }
+  return result;
+}
+
+std::string Headline(const Finding& finding, std::string_view remark) {
+  return fmt::format("lockstep: {}{}: {}{}{}", NameOf(finding.severity), remark,
+                     Printable(finding.summary),
+                     finding.count > 1 ? fmt::format(" ({} times)", finding.count) : "",
+                     finding.attempt > 0 ? fmt::format(" (restart {})", finding.attempt) : "");
+}
+
+std::string Body(const Finding& finding) {
+  std::vector<std::string> parts;
+  if (finding.aligned) parts.push_back(AlignedView(*finding.aligned));
+  if (!finding.waits.empty()) parts.push_back(WaitsView(finding.waits));
+  for (const Whereabouts& place : finding.whereabouts) parts.push_back(WhereaboutsView(place));
+  std::string closing = SourcesView(finding);
+  for (const std::string& detail : finding.details) closing += Paragraph(detail);
+  closing += Paragraph(finding.advice);
+  if (!closing.empty()) parts.push_back(closing);
+  return parts.empty() ? "" : fmt::format("\n{}\n", fmt::join(parts, "\n"));
+}
+
+std::string Outcome(const Report& report) {
+  std::string text;
+  for (const std::string& limitation : report.limitations) {
+    text += fmt::format("lockstep: note: {}\n", Printable(limitation));
+  }
+  if (report.verdict == Verdict::kUnknown) {
+    return text + "lockstep: no collective was seen\n" + Paragraph(WhyNothingWasSeen(report));
+  }
+  const auto errors = std::ranges::count(report.findings, Severity::kError, &Finding::severity);
+  const auto warnings = std::ranges::count(report.findings, Severity::kWarning, &Finding::severity);
+  return text +
+         fmt::format(
+             "lockstep: {}{} in {} by {}\n", errors == 0 ? "no fault" : Count(errors, "error"),
+             warnings == 0 ? "" : (errors == 0 ? " but " : " and ") + Count(warnings, "warning"),
+             Count(report.collectives, "call"), Count(report.ranks, "rank"));
+}
+
+std::string TextReport(const Report& report) {
+  std::string text;
+  for (const Finding& finding : report.findings) text += Headline(finding) + "\n" + Body(finding);
+  return text + Outcome(report);
+}
+
+}  // namespace lockstep
