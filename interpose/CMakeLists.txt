@@ -1,1 +1,39 @@
 add_subdirectory(sites)
+
+add_library(lockstep_ring STATIC ring/event_cursor.cc ring/note_queue.cc ring/notes.cc)
+
+add_library(lockstep_shim SHARED
+  cuda/driver.cc cuda/markers.cc cuda/runtime_function.cc
+  nccl/communicator.cc nccl/creation.cc nccl/graphs.cc nccl/hooks.cc nccl/launch.cc
+  nccl/library.cc nccl/lifetime.cc nccl/registry.cc
+  runtime/arming.cc runtime/background.cc runtime/call.cc runtime/detach.cc runtime/dlsym.cc
+  runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
+  runtime/process_hooks.cc runtime/sender_launch.cc runtime/session.cc runtime/stack_watch.cc
+  runtime/system.cc runtime/thread.cc
+  torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
+  torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/seat.cc torch/stores.cc)
+target_link_libraries(lockstep_shim PRIVATE lockstep_ring lockstep_sites nvidia_headers)
+# A shared libstdc++ could displace the job's own. A static libgcc would abort when one of the
+# job's exceptions crosses a hook.
+target_link_options(lockstep_shim PRIVATE -static-libstdc++ -shared-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--gc-sections
+  LINKER:--as-needed LINKER:-z,nodelete LINKER:-z,defs)
+set_target_properties(lockstep_shim PROPERTIES
+  OUTPUT_NAME lockstep
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(lockstep_ring lockstep_shim PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON)
+# These run before a sanitizer is ready, or where it cannot follow.
+set_source_files_properties(runtime/detach.cc runtime/dlsym.cc PROPERTIES
+  COMPILE_OPTIONS -fno-sanitize=all)
+# A job may pass NCCL any number as a type or a reduction.
+set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)
+
+add_executable(lockstep-sender
+  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/main.cc
+  sender/open_calls.cc sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
+  sender/stacks.cc sender/trace_file.cc sender/translator.cc sender/warnings.cc)
+target_link_libraries(lockstep-sender PRIVATE lockstep_proto lockstep_ring lockstep_symbolizer)
+add_dependencies(lockstep_shim lockstep-sender)

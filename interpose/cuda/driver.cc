@@ -1,0 +1,93 @@
+#include "interpose/cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <optional>
+#include <string>
+
+#include "interpose/runtime/arming.h"
+#include "interpose/runtime/libraries.h"
+#include "interpose/runtime/local.h"
+#include "interpose/runtime/system.h"
+
+namespace lockstep {
+namespace {
+
+std::optional<Driver> Load() {
+  if (Environment("LOCKSTEP_COMPLETION") == "0") return std::nullopt;
+  void* library = dlopen("libcuda.so.1", RTLD_NOLOAD | RTLD_NOW);
+  if (library == nullptr) {
+    dlerror();
+    return std::nullopt;
+  }
+  Driver driver{};
+  const auto find = [library]<typename Function>(Function*& member, const char* name) {
+    member = reinterpret_cast<Function*>(FindIn(library, name));
+    return member != nullptr;
+  };
+#define LOCKSTEP_FIND(member, function) \
+  if (!find(driver.member, #function)) return std::nullopt;
+  LOCKSTEP_DRIVER_FUNCTIONS(LOCKSTEP_FIND)
+#undef LOCKSTEP_FIND
+  find(driver.stream_get_capture_info, "cuStreamGetCaptureInfo");
+  return driver;
+}
+
+struct DriverState {
+  const std::optional<Driver> driver = Load();
+  std::atomic<bool> complained = false;
+};
+
+void Complain(Session& session, const std::string& cause) {
+  if (ProcessLocal<DriverState>(session).complained.exchange(true)) return;
+  const std::string text = cause + ", so some NCCL calls will not be seen to finish";
+  session.PostLimitation(text + ".");
+  Warn(text);
+}
+
+}  // namespace
+
+const Driver* FindDriver(Session& session) {
+  const DriverState& state = ProcessLocal<DriverState>(session);
+  if (state.driver) [[likely]] {
+    return &*state.driver;
+  }
+  if (!state.complained) {
+    if (Environment("LOCKSTEP_COMPLETION") != "0") Complain(session, "CUDA's driver was not found");
+    ProcessLocal<DriverState>(session).complained = true;
+  }
+  return nullptr;
+}
+
+bool CheckCuda(Session& session, const char* function, CUresult result) {
+  if (result == CUDA_SUCCESS) [[likely]] {
+    return true;
+  }
+  if (result != CUDA_ERROR_DEINITIALIZED) {
+    Complain(session, std::string(function) + " failed with CUDA error " + std::to_string(result));
+  }
+  return false;
+}
+
+Completion CompletionOn(Session& session, CUstream stream) {
+  const Driver* driver = FindDriver(session);
+  if (driver == nullptr) return Completion::kUnobserved;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = driver->stream_is_capturing(stream, &status);
+  // The legacy stream while another is being captured: NCCL will refuse the call itself.
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return Completion::kUnobserved;
+  if (!CheckCuda(session, "cuStreamIsCapturing", result)) return Completion::kUnobserved;
+  return status == CU_STREAM_CAPTURE_STATUS_NONE ? Completion::kObserved : Completion::kCaptured;
+}
+
+uint64_t CaptureId(Session& session, CUstream stream) {
+  const Driver* driver = FindDriver(session);
+  if (driver == nullptr || driver->stream_get_capture_info == nullptr) return 0;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  const bool known = driver->stream_get_capture_info(stream, &status, &id) == CUDA_SUCCESS;
+  return known && status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? id : 0;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+// The few driver calls that completion needs. The driver is the same whichever runtime the job has.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+#include "interpose/ring/vocabulary.h"
+#include "interpose/runtime/session.h"
+
+namespace lockstep {
+
+// Never the _ptsz forms: stream 0 must mean the legacy stream, as it does to NCCL.
+#define LOCKSTEP_DRIVER_FUNCTIONS(X)          \
+  X(stream_is_capturing, cuStreamIsCapturing) \
+  X(stream_get_context, cuStreamGetCtx)       \
+  X(context_get_device, cuCtxGetDevice)       \
+  X(context_push, cuCtxPushCurrent_v2)        \
+  X(context_pop, cuCtxPopCurrent_v2)          \
+  X(event_create, cuEventCreate)              \
+  X(event_record, cuEventRecord)              \
+  X(event_query, cuEventQuery)                \
+  X(event_destroy, cuEventDestroy_v2)         \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode)
+
+struct Driver {
+#define LOCKSTEP_MEMBER(member, function) decltype(&(function)) member;
+  LOCKSTEP_DRIVER_FUNCTIONS(LOCKSTEP_MEMBER)
+#undef LOCKSTEP_MEMBER
+  // The first form, which cuda.h now hides but every driver exports. Null if this one does not.
+  CUresult (*stream_get_capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*);
+};
+
+// Null if completion is switched off, or if the job has loaded no driver.
+const Driver* FindDriver(Session& session);
+
+// Tells the user, once, unless the result is success. Returns whether it is.
+bool CheckCuda(Session& session, const char* function, CUresult result);
+
+// Streams 0, 1 and 2 belong to whichever context is current.
+inline bool IsDefaultStream(CUstream stream) { return reinterpret_cast<uintptr_t>(stream) <= 2; }
+
+// How a launch on this stream can be followed.
+Completion CompletionOn(Session& session, CUstream stream);
+
+// 0 unless the stream is being captured.
+uint64_t CaptureId(Session& session, CUstream stream);
+
+}  // namespace lockstep

@@ -1,0 +1,39 @@
+#include "interpose/cuda/runtime_function.h"
+
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "interpose/runtime/libraries.h"
+
+namespace lockstep {
+namespace {
+
+bool IsInRuntime(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 && std::strstr(info.dli_fname, "libcudart") != nullptr;
+}
+
+}  // namespace
+
+void* RuntimeFunction::For(const void* caller) {
+  for (Entry& entry : entries_) {
+    const void* holder = entry.caller;
+    if (holder == nullptr && entry.caller.compare_exchange_strong(holder, caller)) holder = caller;
+    if (holder != caller) continue;
+    if (entry.original == nullptr) entry.original = Resolve(caller);
+    return entry.original;
+  }
+  return Resolve(caller);
+}
+
+void* RuntimeFunction::Resolve(const void* caller) const {
+  void* next = FindIn(RTLD_NEXT, name_);
+  if (next != nullptr && !IsInRuntime(next)) return next;  // Another preload keeps its turn.
+  if (void* library = LibraryAt(caller)) {
+    if (void* own = FindIn(library, name_)) return own;
+  }
+  return FindOriginal(name_, "libcudart.so");
+}
+
+}  // namespace lockstep

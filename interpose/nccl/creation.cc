@@ -1,0 +1,165 @@
+#include "interpose/nccl/creation.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "interpose/nccl/framework.h"
+#include "interpose/nccl/launch.h"
+#include "interpose/nccl/registry.h"
+#include "interpose/runtime/key.h"
+#include "interpose/runtime/system.h"
+
+namespace lockstep {
+namespace {
+
+// Each way of making a child counts on its own, since different ranks take part.
+constexpr uint64_t kBySplit = ExtendKey(0, "split");
+constexpr uint64_t kByShrink = ExtendKey(0, "shrink");
+constexpr uint64_t kByGrowth = ExtendKey(0, "grow");
+
+uint64_t KeyOf(const ncclUniqueId& id) {
+  return ExtendKey(0, std::string_view(id.internal, sizeof id.internal));
+}
+
+GroupLabel FrameworkLabel(uint32_t size) {
+  FrameworkCall* framework = FrameworkCall::Innermost();
+  return framework != nullptr ? framework->LabelCommunicator(size) : GroupLabel{};
+}
+
+note::Group ChildSeat(const Communicator& parent, uint64_t way, uint64_t ordinal) {
+  const note::Group& seat = parent.group()->seat();
+  return {.key = ExtendKey(ExtendKey(seat.key, way), ordinal),
+          .parent = seat.id,
+          .ambiguous = seat.ambiguous};
+}
+
+// Binds the handle once NCCL has stored it, and ends the join once the communicator is usable.
+void Deliver(Session& session, ncclResult_t result, ncclComm_t* made,
+             std::shared_ptr<Communicator> communicator) {
+  WhenLaunched(session, result, [&session, made, communicator](ncclResult_t launched) {
+    Group* group = communicator->group();
+    if (!IsAccepted(launched)) {
+      if (group != nullptr) group->EndJoin(true);
+      return;
+    }
+    ncclComm_t handle = __atomic_load_n(made, __ATOMIC_ACQUIRE);
+    if (handle == nullptr) return ExpectCommunicator(session, made, communicator);
+    BindCommunicator(session, handle, communicator);
+    if (launched != ncclSuccess) return;
+    group = communicator->AnnounceIfUsable(handle);
+    if (group != nullptr) group->EndJoin(false);
+  });
+}
+
+std::shared_ptr<Communicator> AnnounceAndJoin(const NcclHook& hook, note::Group seat) {
+  auto communicator = std::make_shared<Communicator>(hook.session, hook.library, std::move(seat));
+  communicator->Announce().Join();
+  return communicator;
+}
+
+ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group seat) {
+  CollectExpected(hook.session);  // The job may be about to reuse a slot.
+  auto communicator = AnnounceAndJoin(hook, std::move(seat));
+  const ncclResult_t result = hook.Forward();
+  Deliver(hook.session, result, made, std::move(communicator));
+  return result;
+}
+
+}  // namespace
+
+ncclResult_t InitRank(const NcclHook& hook, ncclComm_t* made, int size, const ncclUniqueId* id,
+                      int rank) {
+  if (made == nullptr || id == nullptr || rank < 0 || rank >= size) return hook.Forward();
+  return Create(hook, made,
+                {.key = size == 1 ? PrivateKey(hook.session) : KeyOf(*id),
+                 .rank = static_cast<uint32_t>(rank),
+                 .size = static_cast<uint32_t>(size),
+                 .label = FrameworkLabel(size),
+                 .ambiguous = size > 1 && !Environment("NCCL_COMM_ID").empty()});
+}
+
+// All members are in this call, so nobody can be absent and there is no join.
+ncclResult_t InitAll(const NcclHook& hook, ncclComm_t* made, int size) {
+  const ncclResult_t result = hook.Forward();
+  if (made == nullptr || !IsAccepted(result)) return result;
+  note::Group seat{.key = PrivateKey(hook.session), .size = static_cast<uint32_t>(size)};
+  for (int rank = 0; rank < size; ++rank) {
+    seat.rank = rank;
+    auto communicator = std::make_shared<Communicator>(hook.session, hook.library, seat);
+    communicator->Announce();
+    Deliver(hook.session, result, &made[rank], std::move(communicator));
+  }
+  return result;
+}
+
+ncclResult_t Split(const NcclHook& hook, ncclComm_t comm, int color, ncclComm_t* made) {
+  CollectExpected(hook.session);
+  const auto parent = UseCommunicator(hook.session, comm);
+  if (!parent || made == nullptr) return hook.Forward();
+  GroupLabel label = FrameworkLabel(0);
+  const ncclResult_t result = Control(hook, comm, Operation::kSplit);
+  if (IsRejected(result)) return result;
+
+  note::Group seat = ChildSeat(*parent, kBySplit, parent->CountChild(kBySplit));
+  if (color == NCCL_SPLIT_NOCOLOR) return result;
+  seat.key = ExtendKey(seat.key, static_cast<uint32_t>(color));
+  seat.label = std::move(label);
+  Deliver(hook.session, result, made,
+          std::make_shared<Communicator>(hook.session, hook.library, std::move(seat)));
+  return result;
+}
+
+ncclResult_t Shrink(const NcclHook& hook, ncclComm_t comm, const int* excluded, int count,
+                    ncclComm_t* made, int flags) {
+  const auto parent = UseCommunicator(hook.session, comm);
+  if (!parent || made == nullptr || excluded == nullptr || count <= 0) return hook.Forward();
+  const note::Group& old = parent->group()->seat();
+  const std::set<uint32_t> gone(excluded, excluded + count);
+  if (gone.contains(old.rank) || *gone.rbegin() >= old.size) return hook.Forward();
+
+  uint64_t way = kByShrink;
+  for (const uint32_t rank : gone) way = ExtendKey(way, rank);
+  note::Group seat = ChildSeat(*parent, way, parent->CountChild(way));
+  seat.rank = old.rank - std::distance(gone.begin(), gone.lower_bound(old.rank));
+  seat.size = old.size - gone.size();
+  FrameworkLabel(seat.size);  // It has no name for the child yet, but must know that one is made.
+  seat.label.timeout_ms = old.label.timeout_ms;
+  for (uint32_t rank = 0; rank < old.size; ++rank) {
+    const std::optional<uint32_t> global = GlobalRank(old.label, rank);
+    if (global && !gone.contains(rank)) seat.label.members.push_back(*global);
+  }
+  // Its kernels will quit, and their markers fire without success.
+  if ((flags & NCCL_SHRINK_ABORT) != 0) parent->SettleLaunches(Outcome::kFailed);
+  return Create(hook, made, std::move(seat));
+}
+
+ncclResult_t IssueGrowthId(const NcclHook& hook, ncclComm_t comm, const ncclUniqueId* id) {
+  const ncclResult_t result = hook.Forward();
+  if (result != ncclSuccess || id == nullptr) return result;
+  if (const auto parent = UseCommunicator(hook.session, comm)) {
+    const uint64_t key = ChildSeat(*parent, kByGrowth, parent->ChildrenMade(kByGrowth)).key;
+    hook.session.Post(note::GroupAlias{KeyOf(*id), key});
+  }
+  return result;
+}
+
+ncclResult_t Grow(const NcclHook& hook, ncclComm_t comm, int size, const ncclUniqueId* id, int rank,
+                  ncclComm_t* made) {
+  if (made == nullptr || size <= 0) return hook.Forward();
+  note::Group seat;
+  if (const auto parent = UseCommunicator(hook.session, comm)) {
+    seat = ChildSeat(*parent, kByGrowth, parent->CountChild(kByGrowth));
+    seat.rank = parent->group()->seat().rank;
+  } else if (comm == nullptr && id != nullptr && rank >= 0 && rank < size) {
+    seat.key = KeyOf(*id);
+    seat.rank = rank;
+  } else {
+    return hook.Forward();
+  }
+  seat.size = size;
+  seat.ambiguous = true;
+  return Create(hook, made, std::move(seat));
+}
+
+}  // namespace lockstep

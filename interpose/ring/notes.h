@@ -1,0 +1,124 @@
+// What the note queue carries: the rare records that an overrun must not lose.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "interpose/ring/vocabulary.h"
+#include "interpose/sites/call_site.h"
+#include "interpose/sites/stack.h"
+#include "interpose/sites/stack_slice.h"
+
+namespace lockstep {
+
+// What PyTorch knows about a group.
+struct GroupLabel {
+  std::string name;
+  bool whole_world = false;
+  std::vector<uint32_t> members;
+  uint64_t timeout_ms = 0;
+};
+
+// Unless described here, each mirrors the schema's message of the same name.
+namespace note {
+
+struct Site {
+  uint32_t id = 0;
+  SiteDefinition definition;
+};
+
+struct Text {
+  uint32_t id = 0;
+  std::string text;
+};
+
+struct Generation {
+  uint32_t first_id = 0;
+};
+
+// Lines of /proc/PID/maps, which the sender could not read once the process has ended.
+struct Modules {
+  std::string maps;
+};
+
+struct Identity {
+  std::optional<uint32_t> rank;
+  uint32_t world_size = 0;
+  std::string source;
+  std::string job;
+  uint32_t restart_count = 0;
+  std::string torch_version;
+};
+
+struct Group {
+  uint32_t id = 0;
+  Backend backend = Backend::kNccl;
+  uint64_t key = 0;
+  uint32_t generation = 0;
+  uint32_t rank = 0;
+  uint32_t size = 0;
+  GroupLabel label;
+  std::optional<uint32_t> parent;
+  bool ambiguous = false;
+  CallStack stack;
+};
+
+struct GroupAlias {
+  uint64_t key = 0;
+  uint64_t same_as = 0;
+};
+
+struct Join {
+  uint32_t group = 0;
+  uint32_t thread = 0;
+  CallStack stack;
+  std::optional<uint32_t> peer;
+};
+
+struct JoinEnd {
+  uint32_t group = 0;
+  bool failed = false;
+};
+
+struct Close {
+  uint32_t group = 0;
+  bool aborted = false;
+  CallStack stack;
+};
+
+struct SampledThread {
+  uint32_t thread = 0;
+  bool main = false;
+  std::string activity;
+  CallStack stack;
+  StackSlice slice;
+};
+
+struct Stacks {
+  std::vector<SampledThread> threads;
+};
+
+struct Exception {
+  std::string type;
+  std::string message;
+  CallStack stack;
+};
+
+struct Limitation {
+  std::string text;
+};
+
+}  // namespace note
+
+using Note = std::variant<note::Site, note::Text, note::Generation, note::Modules, note::Identity,
+                          note::Group, note::GroupAlias, note::Join, note::JoinEnd, note::Close,
+                          note::Stacks, note::Exception, note::Limitation>;
+
+// The shim and the sender come from one build, so the bytes carry no field names or versions.
+std::string EncodeNote(const Note& note);
+std::optional<Note> DecodeNote(std::string_view bytes);
+
+}  // namespace lockstep

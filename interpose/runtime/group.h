@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <tuple>
+
+#include "interpose/ring/notes.h"
+#include "interpose/runtime/session.h"
+
+namespace lockstep {
+
+bool HasGroups(Session& session);
+
+// A key for a group that no other process shares.
+uint64_t PrivateKey(Session& session);
+
+// The global rank of a seat, where the label tells.
+std::optional<uint32_t> GlobalRank(const GroupLabel& label, uint32_t rank);
+
+// This process's seat in a group. Positions are counted here, so that they survive an overrun.
+class Group {
+ public:
+  // Announces it, with `id` and `generation` filled in.
+  Group(Session& session, note::Group seat);
+
+  Session& session() const { return session_; }
+  const note::Group& seat() const { return seat_; }
+  uint32_t id() const { return seat_.id; }
+  bool closed() const { return state_ != State::kOpen; }
+
+  void Join(std::optional<uint32_t> peer = std::nullopt);
+  // Does nothing unless a Join is open.
+  void EndJoin(bool failed) {
+    if (joining_.load(std::memory_order_relaxed) && joining_.exchange(false)) {
+      session_.Post(note::JoinEnd{id(), failed});
+    }
+  }
+  // Says so once, and once more if a closed group is then aborted.
+  void Close(bool aborted);
+
+  // The counter of the call's channel, or null if it takes no position.
+  std::atomic<uint64_t>* Counter(const CallFacts& facts);
+
+ private:
+  enum class State { kOpen, kClosed, kAborted };
+
+  Session& session_;
+  const note::Group seat_;
+  std::atomic<bool> joining_ = false;
+  std::atomic<State> state_ = State::kOpen;
+  std::atomic<uint64_t> collectives_ = 0;
+  std::atomic<uint64_t> controls_ = 0;
+  std::mutex mutex_;
+  std::map<std::tuple<ChannelType, int32_t, int32_t>, std::atomic<uint64_t>> pairs_;
+};
+
+}  // namespace lockstep

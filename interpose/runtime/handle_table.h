@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+namespace lockstep {
+
+// What the shim knows about the job's objects, by address. Addresses recur, so Bind overwrites.
+// The lock is held only for the lookup, never across a call into the job's libraries.
+template <typename T>
+class HandleTable {
+ public:
+  std::shared_ptr<T> Find(const void* handle) const {
+    const std::lock_guard lock(mutex_);
+    const auto entry = entries_.find(handle);
+    return entry != entries_.end() ? entry->second : nullptr;
+  }
+
+  void Bind(const void* handle, std::shared_ptr<T> value) {
+    const std::lock_guard lock(mutex_);
+    entries_[handle].swap(value);
+  }
+
+  std::shared_ptr<T> Unbind(const void* handle) {
+    const std::lock_guard lock(mutex_);
+    auto entry = entries_.extract(handle);
+    return entry ? std::move(entry.mapped()) : nullptr;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::unordered_map<const void*, std::shared_ptr<T>> entries_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,95 @@
+#include "interpose/runtime/session.h"
+
+#include <link.h>
+
+#include "interpose/runtime/arming.h"
+#include "interpose/runtime/system.h"
+
+namespace lockstep {
+namespace {
+
+// While the sender is not reading, what can be had again gives way to what cannot.
+constexpr size_t kSparedByStacks = NoteQueue::kBytes / 2;
+constexpr size_t kSparedByDefinitions = NoteQueue::kBytes / 4;
+constexpr size_t kMaxMapsBytes = size_t{16} << 20;
+
+uint64_t LibrariesEverLoaded() {
+  uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* result) {
+        *static_cast<uint64_t*>(result) = info->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
+std::string FileMappings() {
+  const std::string maps = ReadFile("/proc/self/maps", kMaxMapsBytes);
+  std::string kept;
+  for (size_t start = 0, end; (end = maps.find('\n', start)) != std::string::npos;
+       start = end + 1) {
+    const std::string_view line = std::string_view(maps).substr(start, end + 1 - start);
+    const bool is_shared = line.find("s ") == line.find(' ') + 4;
+    if (!is_shared && line.find_first_of("/[") != std::string_view::npos) kept += line;
+  }
+  return kept;
+}
+
+}  // namespace
+
+void Session::Post(const Note& note) {
+  const bool is_sample = std::holds_alternative<note::Stacks>(note);
+  if (is_sample || std::holds_alternative<note::Group>(note) ||
+      std::holds_alternative<note::Join>(note) || std::holds_alternative<note::Close>(note)) {
+    PostModulesIfChanged();
+  }
+  if (!Push(note, is_sample ? kSparedByStacks : 0) && !is_sample) {
+    SwitchOff("its sender has stopped reading");
+  }
+}
+
+void Session::PostLimitation(const std::string& text) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!limitations_.insert(text).second) return;
+  }
+  Post(note::Limitation{text});
+}
+
+void Session::RecoverDefinitions() {
+  if (shared_.notes.free_bytes() > kSparedByStacks && definitions_refused_.exchange(false)) {
+    ForgetSites();
+  }
+}
+
+void Session::DefineSite(uint32_t id, const SiteDefinition& site) {
+  PostModulesIfChanged();
+  if (!Push(note::Site{id, site}, kSparedByDefinitions)) definitions_refused_ = true;
+}
+
+void Session::DefineText(uint32_t id, std::string_view text) {
+  if (!Push(note::Text{id, std::string(text)}, kSparedByDefinitions)) definitions_refused_ = true;
+}
+
+void Session::StartGeneration(uint32_t first_id) {
+  Push(note::Generation{first_id}, kSparedByDefinitions);
+}
+
+bool Session::Push(const Note& note, size_t bytes_to_spare) {
+  const std::string bytes = EncodeNote(note);
+  const std::lock_guard lock(mutex_);
+  return shared_.notes.free_bytes() >= bytes.size() + bytes_to_spare &&
+         shared_.notes.Push(events().head(), NowNs(), bytes);
+}
+
+void Session::PostModulesIfChanged() {
+  const uint64_t libraries = LibrariesEverLoaded();
+  if (libraries == libraries_posted_) return;
+  std::string maps = FileMappings();
+  if (!maps.empty() && Push(note::Modules{std::move(maps)}, kSparedByDefinitions)) {
+    libraries_posted_ = libraries;
+  }
+}
+
+}  // namespace lockstep

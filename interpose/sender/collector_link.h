@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <zmq.hpp>
+
+#include "interpose/sender/batch_log.h"
+#include "interpose/sender/warnings.h"
+#include "proto/transport.h"
+
+namespace lockstep {
+
+// Sends a log to the collector as fast as it will take it, and again from where it asks.
+class CollectorLink {
+ public:
+  struct Requests {
+    bool stacks = false;
+    bool end_process = false;
+  };
+
+  // Throws InputError for a malformed address.
+  CollectorLink(const std::string& address, uint64_t process_id, Warnings& warnings);
+
+  // Never blocks. Call it whenever fd() is readable, and after adding to the log.
+  Requests Exchange(const BatchLog& log);
+  int fd() { return uplink_.socket().get(zmq::sockopt::fd); }
+
+  bool connected();
+  bool end_received() const { return end_received_; }
+  // A restarted collector that gets the last batch again asks for the rest.
+  void RepeatLast(const BatchLog& log);
+  // Says so if the collector cannot have all of the log.
+  void WarnIfBehind(const BatchLog& log);
+
+ private:
+  void Rewind(uint64_t number, const BatchLog& log);
+  void Send(const BatchLog& log);
+
+  const std::string address_;
+  const uint64_t process_id_;
+  Warnings& warnings_;
+  zmq::context_t context_;
+  Uplink uplink_;
+  zmq::socket_t monitor_;
+  bool connected_ = false;
+  bool ever_sent_ = false;
+  bool end_received_ = false;
+  uint64_t next_ = 0;
+  uint64_t refused_since_ns_ = 0;
+  std::optional<uint64_t> rewound_to_;
+  uint64_t rewound_until_ = 0;
+  uint64_t rewind_served_ns_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,154 @@
+#include "interpose/sender/sender.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+#include <string>
+#include <utility>
+
+#include "proto/format.h"
+
+namespace lockstep {
+namespace {
+
+constexpr uint64_t kPollInterval = 50 * kMillisecond;
+constexpr uint64_t kHurriedPollInterval = 5 * kMillisecond;
+constexpr uint64_t kLookInterval = 250 * kMillisecond;
+constexpr uint64_t kEagerHeartbeats = kSecond;
+constexpr uint64_t kHeartbeatInterval = kSecond;
+constexpr uint64_t kBystanderHeartbeatInterval = 10 * kSecond;
+constexpr uint64_t kTimeToConnect = 300 * kMillisecond;
+constexpr uint64_t kRepeatEndInterval = 500 * kMillisecond;
+constexpr uint64_t kLongestFarewell = 4 * kSecond;
+
+std::string Setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+uint64_t RandomId() {
+  std::random_device random;
+  return uint64_t{random()} << 32 | random();
+}
+
+}  // namespace
+
+Sender::Sender(SharedMemory& shared)
+    : shared_(shared),
+      rank_(shared),
+      process_(rank_.Describe()),
+      process_id_(RandomId()),
+      warnings_(shared.pid),
+      translator_(process_id_, process_, shared.started_ns, log_),
+      reader_(shared, translator_, warnings_) {
+  if (const std::string directory = Setting("LOCKSTEP_TRACE_DIR"); !directory.empty()) {
+    trace_.emplace(directory, process_, warnings_);
+  }
+  if (const std::string address = Setting("LOCKSTEP_COLLECTOR"); !address.empty()) {
+    try {
+      link_.emplace(address, process_id_, warnings_);
+    } catch (const std::exception& error) {
+      warnings_.Say(Loss::kCollector, error.what());
+    }
+  }
+}
+
+void Sender::Run() {
+  for (;; Sleep(next_poll_ns_)) {
+    const uint64_t now = NowNs();
+    if (now >= next_look_ns_) {
+      rank_.Look();
+      next_look_ns_ = now + kLookInterval;
+    }
+    if (rank_.end() || shared_.switched_off) break;
+    if (now >= next_poll_ns_) Poll(now);
+  }
+  Finish();
+}
+
+void Sender::Poll(uint64_t now) {
+  const RingReader::Progress progress = reader_.Poll(
+      rank_.stopped() ? RingReader::RankState::kStopped : RingReader::RankState::kRunning);
+  next_poll_ns_ = now + (progress.filling_fast ? kHurriedPollInterval : kPollInterval);
+  if (rank_.stopped() != std::exchange(reported_stopped_, rank_.stopped())) {
+    pb::Record record;
+    record.mutable_run_state()->set_stopped(reported_stopped_);
+    translator_.Add(std::move(record), now);
+  }
+  if (translator_.has_records()) last_news_ns_ = now;
+  if (!translator_.has_records() && !HeartbeatIsDue(now)) return;
+  translator_.CutBatch(progress.complete_to_ns, progress.gpu_polled_ns);
+  last_batch_ns_ = now;
+  Deliver();
+}
+
+bool Sender::HeartbeatIsDue(uint64_t now) const {
+  if (translator_.has_unfinished() && now < last_news_ns_ + kEagerHeartbeats) return true;
+  return now >= last_batch_ns_ +
+                    (translator_.has_groups() ? kHeartbeatInterval : kBystanderHeartbeatInterval);
+}
+
+void Sender::Deliver() {
+  if (translator_.has_groups()) warnings_.SetIsRank();
+  if (trace_) trace_->CatchUp(log_);
+  if (!link_) return;
+  const CollectorLink::Requests requests = link_->Exchange(log_);
+  if (requests.stacks) {
+    shared_.stacks_wanted = true;
+    shared_.bell.Ring();
+  }
+  if (requests.end_process && Setting("LOCKSTEP_ON_FAULT") == "abort") rank_.Kill();
+}
+
+void Sender::Sleep(uint64_t until_ns) {
+  pollfd sources[] = {{link_ ? link_->fd() : -1, POLLIN, 0},
+                      {rank_.end() ? -1 : rank_.fd(), POLLIN, 0}};
+  const timespec timeout = ToTimespec(until_ns - std::min(until_ns, NowNs()));
+  if (ppoll(sources, std::size(sources), &timeout, nullptr) <= 0) return;
+  if (sources[0].revents != 0) Deliver();
+  if (sources[1].revents != 0) next_look_ns_ = 0;
+}
+
+void Sender::Finish() {
+  const uint64_t ended_ns = NowNs();
+  const RingReader::Progress progress = reader_.Poll(RingReader::RankState::kEnded);
+  if (!rank_.end()) {
+    // The job goes on unseen, and silence must not pass for absence.
+    translator_.OnGap(0, ended_ns);
+  } else {
+    pb::Record record;
+    *record.mutable_end() = *rank_.end();
+    translator_.Add(std::move(record), ended_ns);
+  }
+  translator_.CutBatch(progress.complete_to_ns, progress.gpu_polled_ns);
+  Deliver();
+  if (link_) AwaitAcknowledgement(ended_ns);
+
+  const std::string spill = Setting("LOCKSTEP_SPILL_DIR");
+  if (!spill.empty() && !(link_ && link_->end_received())) {
+    TraceFile(spill, process_, warnings_).CatchUp(log_);
+  }
+}
+
+void Sender::AwaitAcknowledgement(uint64_t ended_ns) {
+  uint64_t next_repeat_ns = NowNs() + kRepeatEndInterval;
+  // A short job can end before the first connection is made.
+  const uint64_t connect_by_ns = shared_.started_ns + kTimeToConnect;
+  while (!link_->end_received()) {
+    const uint64_t now = NowNs();
+    if (now >= ended_ns + kLongestFarewell || (!link_->connected() && now >= connect_by_ns)) break;
+    if (now >= next_repeat_ns) {
+      link_->WarnIfBehind(log_);
+      Warnings::ReleaseStderr();
+      link_->RepeatLast(log_);
+      next_repeat_ns = now + kRepeatEndInterval;
+    }
+    Sleep(now + kPollInterval);
+    Deliver();
+  }
+  link_->WarnIfBehind(log_);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "interpose/ring/shared_memory.h"
+#include "interpose/sender/batch_log.h"
+#include "interpose/sender/collector_link.h"
+#include "interpose/sender/rank_process.h"
+#include "interpose/sender/ring_reader.h"
+#include "interpose/sender/trace_file.h"
+#include "interpose/sender/translator.h"
+#include "interpose/sender/warnings.h"
+
+namespace lockstep {
+
+// Carries one process's records to the collector and to its trace, until that process has ended.
+class Sender {
+ public:
+  explicit Sender(SharedMemory& shared);
+
+  void Run();
+
+ private:
+  void Poll(uint64_t now);
+  bool HeartbeatIsDue(uint64_t now) const;
+  void Deliver();
+  // Returns early if the collector has something to say, or the rank ends.
+  void Sleep(uint64_t until_ns);
+  void Finish();
+  void AwaitAcknowledgement(uint64_t ended_ns);
+
+  SharedMemory& shared_;
+  RankProcess rank_;
+  const pb::Process process_;
+  const uint64_t process_id_;
+  Warnings warnings_;
+  BatchLog log_;
+  Translator translator_;
+  RingReader reader_;
+  std::optional<TraceFile> trace_;
+  std::optional<CollectorLink> link_;
+
+  bool reported_stopped_ = false;
+  uint64_t next_poll_ns_ = 0;
+  uint64_t next_look_ns_ = 0;
+  uint64_t last_news_ns_ = 0;
+  uint64_t last_batch_ns_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,113 @@
+#include "interpose/sender/stacks.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "interpose/sites/utf8.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxFunctionBytes = 200;
+
+bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool IsFrameworkFile(std::string_view file) {
+  return Contains(file, "-packages/torch/") ||
+         (Contains(file, "/lib/python3.") && !Contains(file, "-packages/"));
+}
+
+}  // namespace
+
+void Stacks::Define(const note::Generation& generation) {
+  const uint32_t oldest_kept = std::exchange(generation_start_, generation.first_id);
+  sites_.erase(sites_.begin(), sites_.lower_bound(oldest_kept));
+  texts_.erase(texts_.begin(), texts_.lower_bound(oldest_kept));
+}
+
+pb::Stack Stacks::Frames(std::span<const PythonFrame> python, std::span<const uint64_t> native) {
+  pb::Stack stack;
+  for (const PythonFrame& from : python) {
+    pb::Frame& frame = *stack.add_frames();
+    frame.set_file(ValidUtf8(from.file));
+    frame.set_line(from.line);
+    frame.set_function(ValidUtf8(from.function));
+    frame.mutable_loops()->Add(from.loops.begin(), from.loops.end());
+    if (!IsFrameworkFile(from.file)) frame.set_source(sources_.Line(from.file, from.line));
+  }
+  const auto detail =
+      python.empty() ? Symbolizer::Detail::kLines : Symbolizer::Detail::kExportedNames;
+  for (const NativeFrame& from : symbolizer_.Symbolize(native, detail)) {
+    pb::Frame& frame = *stack.add_frames();
+    frame.set_file(ValidUtf8(from.file));
+    frame.set_line(from.line);
+    frame.set_function(ValidUtf8(from.function, kMaxFunctionBytes));
+    frame.set_module(ValidUtf8(from.module));
+    if (from.line != 0) frame.set_source(sources_.Line(from.file, from.line));
+  }
+  return stack;
+}
+
+pb::Stack Stacks::Convert(const CallStack& stack) {
+  pb::Stack converted = Frames(stack.frames, stack.native);
+  for (const StackLabel& from : stack.labels) {
+    pb::Label& label = *converted.add_labels();
+    label.set_frame(from.frame);
+    label.set_name(ValidUtf8(from.name));
+    if (const auto* text = std::get_if<std::string>(&from.value)) {
+      label.set_text(ValidUtf8(*text));
+    } else {
+      label.set_number(std::get<int64_t>(from.value));
+    }
+  }
+  return converted;
+}
+
+pb::Stack Stacks::Convert(const note::SampledThread& thread) {
+  CallStack stack = thread.stack;
+  if (thread.slice.pc != 0) stack.native = symbolizer_.Unwind(thread.slice);
+  return Convert(stack);
+}
+
+pb::Stack Stacks::Convert(const CapturedSite& site) {
+  pb::Stack stack = FramesOf(site.site);
+  uint32_t integers = AddLabels(site, *stack.mutable_labels());
+  for (pb::Label& label : *stack.mutable_labels()) {
+    if (label.has_text()) continue;
+    label.set_number(site.label_values[std::countr_zero(integers)]);
+    integers &= integers - 1;
+  }
+  return stack;
+}
+
+pb::Stack Stacks::FramesOf(uint32_t site) {
+  const auto known = sites_.find(site);
+  return known != sites_.end() ? Frames(known->second.frames, known->second.native) : pb::Stack();
+}
+
+uint32_t Stacks::AddLabels(const CapturedSite& site,
+                           google::protobuf::RepeatedPtrField<pb::Label>& labels) const {
+  const auto known = sites_.find(site.site);
+  if (known == sites_.end()) return 0;
+  const std::vector<LabelName>& names = known->second.label_names;
+  uint32_t integers = 0;
+  for (size_t i = 0; i < std::min<size_t>(site.label_count, kMaxLabels); ++i) {
+    const bool is_text = (site.text_mask >> i & 1) != 0;
+    const auto text = texts_.find(static_cast<uint32_t>(site.label_values[i]));
+    if (site.label_names[i] >= names.size() || (is_text && text == texts_.end())) continue;
+    pb::Label& label = *labels.Add();
+    label.set_frame(names[site.label_names[i]].frame);
+    label.set_name(ValidUtf8(names[site.label_names[i]].name));
+    if (is_text) {
+      label.set_text(ValidUtf8(text->second));
+    } else {
+      integers |= 1U << i;
+    }
+  }
+  return integers;
+}
+
+}  // namespace lockstep

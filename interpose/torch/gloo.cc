@@ -1,0 +1,134 @@
+#include "interpose/torch/gloo.h"
+
+#include "interpose/runtime/arming.h"
+#include "interpose/runtime/handle_table.h"
+#include "interpose/torch/seat.h"
+
+namespace lockstep {
+namespace {
+
+using GlooGroups = HandleTable<Group>;
+
+uint64_t Address(const void* work) { return reinterpret_cast<uintptr_t>(work); }
+
+}  // namespace
+
+GlooCall::GlooCall(const void* backend, const Request& request) : request_(request) {
+  if (outermost_ != nullptr) {
+    ++outermost_->depth_;
+    return;
+  }
+  outermost_ = this;
+  Session* session = CurrentSession();
+  if (session == nullptr) return;
+  group_ = FindGlooGroup(*session, backend);
+  if (!group_) {
+    session->PostLimitation(
+        "The job uses a Gloo group whose members lockstep does not know, so its calls are not "
+        "recorded.");
+    return;
+  }
+  // Now, since the method may move from its arguments.
+  exchange_ = Describe(*session, request, group_->seat().size, call_);
+  if (request.is_transfer() || request.operation == Operation::kMonitoredBarrier) Enter(nullptr);
+}
+
+void GlooCall::Enter(const void* work) {
+  Session& session = group_->session();
+  call_.SetOrigin(CaptureOrigin(session));
+  const uint64_t number = ReserveCalls(session);
+  if (work == nullptr && !returned_) {
+    waiting_.emplace(session, ThreadSlot::kInCall | number, call_.facts().thread);
+  }
+  call_.Enter(*group_, number, work, exchange_);
+  entered_ = true;
+}
+
+void GlooCall::OnEnqueue(const void* work) {
+  GlooCall* call = outermost_;
+  if (call == nullptr || !call->group_) return;
+  if (!call->entered_ && call->depth_ == 0) return call->Enter(work);
+  if (!call->entered_) {
+    // More works may follow, so this scope stands as one until the method returns.
+    call->held_open_ = true;
+    call->Enter(call);
+  }
+  call->group_->session().events().Write(WorkAdded{call->call_.number(), Address(work)});
+}
+
+void GlooCall::Returned(const void* work) {
+  returned_ = true;
+  if (!group_) return;
+  if (request_.is_transfer()) {
+    group_->session().events().Write(WorkAdded{call_.number(), Address(work)});
+  } else if (request_.operation == Operation::kMonitoredBarrier) {
+    call_.Settle(group_->session(), Outcome::kFinished);
+  } else if (!entered_) {  // This build queues its work where no hook sees it.
+    call_.facts().completion = Completion::kUnobserved;
+    Enter(nullptr);
+  }
+}
+
+GlooCall::~GlooCall() {
+  if (outermost_ != this) {
+    --outermost_->depth_;
+    return;
+  }
+  outermost_ = nullptr;
+  if (entered_ && !returned_) {
+    call_.Settle(group_->session(), request_.is_transfer() ? Outcome::kRejected : Outcome::kFailed);
+  } else if (held_open_) {
+    SettleWork(this, Outcome::kFinished);
+  }
+}
+
+std::shared_ptr<Group> FindGlooGroup(Session& session, const void* backend) {
+  return ProcessLocal<GlooGroups>(session).Find(backend);
+}
+
+GlooConstruction::GlooConstruction(const void* backend, const Pointer* store, int rank, int size,
+                                   const Pointer* options)
+    : backend_(backend) {
+  Session* session = ArmRank();
+  if (session == nullptr || rank < 0 || size <= 0) return;
+  group_ = std::make_shared<Group>(
+      *session, SeatOfBackend(*session, Backend::kGloo, store, rank, size, options));
+  group_->Join();
+}
+
+void GlooConstruction::Connected() {
+  if (!group_) return;
+  group_->EndJoin(false);
+  ProcessLocal<GlooGroups>(group_->session()).Bind(backend_, group_);
+}
+
+GlooConstruction::~GlooConstruction() {
+  if (group_) group_->EndJoin(true);
+}
+
+void CloseGlooGroup(const void* backend) {
+  Session* session = CurrentSession();
+  if (session == nullptr) return;
+  if (const auto group = ProcessLocal<GlooGroups>(*session).Unbind(backend)) group->Close(false);
+}
+
+void SettleWork(const void* work, Outcome outcome) {
+  if (Session* session = CurrentSession()) {
+    session->events().Write(WorkSettled{Address(work), NowNs(), outcome});
+  }
+}
+
+WorkWait::WorkWait(const void* work) {
+  if (Session* session = CurrentSession()) {
+    waiting_.emplace(*session, ThreadSlot::kForWork | Address(work), ActingThread(*session));
+  }
+}
+
+WorkWait::WorkWait() {
+  Session* session = CurrentSession();
+  if (const uint64_t first = session != nullptr ? FirstCallOfBackward(*session) : 0) {
+    waiting_.emplace(*session, ThreadSlot::kForBackwardFrom | first, ActingThread(*session));
+  }
+}
+
+}  // namespace lockstep

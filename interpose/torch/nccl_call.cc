@@ -1,0 +1,204 @@
+#include "interpose/torch/nccl_call.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "interpose/runtime/local.h"
+#include "interpose/torch/layout.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxPostponed = 4096;
+
+// Whether PyTorch's calls reach the NCCL hooks. They do not if it links NCCL statically.
+enum class Linkage { kUnknown, kDynamic, kStatic };
+constinit std::atomic<Linkage> linkage = Linkage::kUnknown;
+
+void NoteNcclReached() {
+  if (linkage.load(std::memory_order_relaxed) == Linkage::kUnknown) linkage = Linkage::kDynamic;
+}
+
+struct Postponed {
+  Operation operation;
+  int32_t peer;
+  TensorFacts tensor;
+  Origin origin;
+};
+
+struct PostponedCalls {
+  std::vector<Postponed> list;
+};
+
+// NCCL sees a complex number as two reals.
+bool SetShapeIfFits(const TensorFacts& tensor, Call& call) {
+  Shape shape = tensor.shape;
+  const bool is_complex = Dtype::kComplex32 <= tensor.dtype && tensor.dtype <= Dtype::kComplex128;
+  if (is_complex && 2 * tensor.count == call.facts().count && shape.dimensions < kMaxDimensions) {
+    shape.sizes[shape.dimensions++] = 2;
+  } else if (tensor.count != call.facts().count) {
+    return false;
+  }
+  call.SetShape(shape);
+  return true;
+}
+
+}  // namespace
+
+NcclCall::NcclCall(const void* backend, const Request& request) : request_(request) {
+  if (outermost_ != nullptr) return;
+  outermost_ = this;
+  backend_ = NcclBackend::Find(backend);
+  if (!backend_) return;
+  if (request.is_transfer() && backend_->pairs_connect_alone && !backend_->coalescing) {
+    pair_peer_ = request.peer;
+  }
+  if (!backend_->IsConnected(pair_peer_)) {
+    joining_ = true;
+    backend_->group.Join(pair_peer_);
+  }
+  if (linkage == Linkage::kStatic) RecordHere();
+}
+
+void NcclCall::Returned() {
+  returned_ = true;
+  if (!backend_) return;
+  Session& session = backend_->group.session();
+  // A call that had to make a communicator cannot have done without NCCL.
+  Linkage unknown = Linkage::kUnknown;
+  if (joining_ && !backend_->coalescing &&
+      linkage.compare_exchange_strong(unknown, Linkage::kStatic)) {
+    session.PostLimitation(
+        "This PyTorch links NCCL statically, so its calls are recorded as PyTorch sees them, and "
+        "are not seen to finish.");
+    RecordHere();
+  }
+  EndJoin();
+  if (explained_ || recorded_here_ || !request_.is_transfer() || request_.tensors.empty()) return;
+  auto& postponed = ThreadLocal<PostponedCalls>(session).list;
+  if (postponed.size() == kMaxPostponed) return;
+  postponed.push_back(
+      {request_.operation, request_.peer, ReadTensor(request_.tensors[0]), CaptureOrigin(session)});
+}
+
+NcclCall::~NcclCall() {
+  if (outermost_ != this) return;
+  outermost_ = nullptr;
+  if (joining_) backend_->group.EndJoin(true);
+  if (recorded_here_ && !returned_) {
+    recorded_here_->Settle(backend_->group.session(), Outcome::kRejected);
+  }
+}
+
+void NcclCall::EndJoin() {
+  if (!std::exchange(joining_, false)) return;
+  backend_->SetConnected(pair_peer_);
+  backend_->group.EndJoin(false);
+}
+
+void NcclCall::RecordHere() {
+  if (request_.operation == Operation::kNone) return;
+  Group& group = backend_->group;
+  Call& call = recorded_here_.emplace();
+  const auto exchange = Describe(group.session(), request_, group.seat().size, call);
+  call.facts().tag = 0;  // NCCL has none.
+  call.facts().completion = Completion::kUnobserved;
+  if (call.facts().count == 0 && !request_.is_transfer()) {
+    call.facts().channel = ChannelType::kUnmatched;
+  }
+  call.SetOrigin(CaptureOrigin(group.session()));
+  call.Enter(group, ReserveCalls(group.session()), nullptr, exchange);
+}
+
+GroupLabel NcclCall::LabelCommunicator(uint32_t size) {
+  if (outermost_ != this) return outermost_->LabelCommunicator(size);
+  NoteNcclReached();
+  if (!backend_) return {};
+  const note::Group& seat = backend_->group.seat();
+  if (size == 0 || size == seat.size) return seat.label;
+
+  GroupLabel label{.name = seat.label.name, .timeout_ms = seat.label.timeout_ms};
+  if (!request_.is_transfer()) return label;
+  for (const uint32_t rank : std::set{seat.rank, static_cast<uint32_t>(request_.peer)}) {
+    if (const auto global = GlobalRank(seat.label, rank)) label.members.push_back(*global);
+  }
+  if (label.members.size() != size) label.members.clear();
+  return label;
+}
+
+bool NcclCall::Explain(Call& call) {
+  if (outermost_ != this) return outermost_->Explain(call);
+  NoteNcclReached();
+  explained_ = true;
+  EndJoin();
+  if (request_.operation != call.facts().operation) call.facts().shown_as = request_.operation;
+  AddShape(call);
+  if (!backend_) return false;
+  // One capture serves the many calls of a gather or an all_to_all.
+  if (!origin_) origin_ = CaptureOrigin(backend_->group.session());
+  call.SetOrigin(*origin_);
+  return true;
+}
+
+// Calls follow the order of the tensors, so the search starts after the last one that fitted.
+void NcclCall::AddShape(Call& call) {
+  const CallFacts& facts = call.facts();
+  if (request_.operation == Operation::kAllToAll && request_.input_splits == nullptr) {
+    const auto tensors =
+        facts.operation == Operation::kRecv ? request_.per_member : request_.tensors;
+    if (static_cast<size_t>(facts.peer) < tensors.size()) {
+      SetShapeIfFits(ReadTensor(tensors[facts.peer]), call);
+    }
+  } else if (static_cast<size_t>(facts.root) < request_.per_member.size()) {
+    SetShapeIfFits(ReadTensor(request_.per_member[facts.root]), call);
+  } else {
+    for (size_t tried = 0; tried < request_.tensors.size(); ++tried) {
+      const Tensor& tensor = request_.tensors[next_tensor_++ % request_.tensors.size()];
+      if (SetShapeIfFits(ReadTensor(tensor), call)) return;
+    }
+  }
+}
+
+NcclBatchEnd::NcclBatchEnd(const void* backend) : backend_(NcclBackend::Find(backend)) {
+  if (backend_) backend_->coalescing = false;
+}
+
+NcclBatchEnd::~NcclBatchEnd() {
+  if (backend_) ThreadLocal<PostponedCalls>(backend_->group.session()).list.clear();
+}
+
+GroupLabel NcclBatchEnd::LabelCommunicator(uint32_t size) {
+  NoteNcclReached();
+  return backend_ && size == backend_->group.seat().size ? backend_->group.seat().label
+                                                         : GroupLabel{};
+}
+
+bool NcclBatchEnd::Explain(Call& call) {
+  if (!backend_) return false;
+  auto& postponed = ThreadLocal<PostponedCalls>(backend_->group.session()).list;
+  const auto noted = std::ranges::find_if(postponed, [&](const Postponed& each) {
+    return each.operation == call.facts().operation && each.peer == call.facts().peer;
+  });
+  if (noted == postponed.end()) return false;
+  noted->operation = Operation::kNone;
+  SetShapeIfFits(noted->tensor, call);
+  call.SetOrigin(noted->origin);
+  return true;
+}
+
+NcclSplit::NcclSplit(const void* backend, const Pointer* store, const Vector<int>* ranks,
+                     const Pointer* options) {
+  current_ = this;
+  if (const auto parent = NcclBackend::Find(backend)) {
+    scope_.emplace(parent->group.session(), parent->group.seat().label, store, ranks, options);
+  }
+}
+
+GroupLabel NcclSplit::LabelCommunicator(uint32_t size) {
+  NoteNcclReached();
+  if (size != 0 || !scope_) return {};
+  made_ = true;
+  return scope_->label();
+}
+
+}  // namespace lockstep
