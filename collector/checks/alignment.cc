@@ -6,6 +6,7 @@
 
 #include "collector/checks/habit.h"
 #include "collector/checks/program_order.h"
+#include "collector/model/process.h"
 
 namespace lockstep {
 namespace {
@@ -49,10 +50,10 @@ struct Sequence {
   }
 
   void Predict() {
-    std::optional<size_t> period = FindPeriod(exact);
+    std::optional<Period> period = FindPeriod(exact);
     if (!period) period = FindPeriod(roles);
     for (size_t i = 0; period && i < 2 * kMaxShift; ++i) {
-      const size_t from = calls.size() - *period;
+      const size_t from = calls.size() - period->distance;
       calls.push_back(calls[from]);
       roles.push_back(roles[from]);
       exact.push_back(exact[from]);
@@ -219,7 +220,8 @@ class Aligner {
   const bool suspect_ended_;
 };
 
-// An iteration that the suspect alone dropped, of a loop that the reference is still in.
+}  // namespace
+
 std::optional<Leap> FindLoneLeap(const Track& reference, const Track& suspect, uint64_t position) {
   if (!suspect.leap_watch) return std::nullopt;
   const CallSpec& awaited = *reference.At(position)->spec;
@@ -228,7 +230,10 @@ std::optional<Leap> FindLoneLeap(const Track& reference, const Track& suspect, u
     const bool shared =
         reference.leap_watch &&
         std::ranges::count(reference.leap_watch->leaps(), leap.position, &Leap::position) > 0;
-    if (!shared && leap.position < position &&
+    // The reference may have made the same leap within a gap.
+    const bool comparable =
+        reference.seat->process->gaps == 0 || reference.first_kept < leap.position;
+    if (!shared && comparable && leap.position <= position &&
         std::ranges::count(awaited.labels, source, &Label::source) > 0) {
       return leap;
     }
@@ -236,36 +241,44 @@ std::optional<Leap> FindLoneLeap(const Track& reference, const Track& suspect, u
   return std::nullopt;
 }
 
-}  // namespace
-
 Story Align(const Track& reference, const Track& suspect, uint64_t position) {
   const bool suspect_ended = suspect.At(position) == nullptr;
   if (suspect_ended && suspect.end_kept() != position) return {Story::Type::kDifferent, position};
 
   const Aligner aligner(reference, suspect, position, Keys::kAll);
-  std::optional<Story> story = aligner.FindEdit();
-  if (!story) story = Aligner(reference, suspect, position, Keys::kTrusted).FindEdit();
-  const bool guessed = !story;
-  if (guessed) story = aligner.Guess();
+  std::optional<Story> edit = aligner.FindEdit();
+  if (!edit) edit = Aligner(reference, suspect, position, Keys::kTrusted).FindEdit();
+  Story story = edit ? *edit : aligner.Guess();
+  const std::optional<Leap> leap = FindLoneLeap(reference, suspect, position);
+  if (!leap || story.start != position) return story;
 
-  // Whole dropped steps leave equal calls behind them, and show only when the loop runs out.
+  // A whole dropped step leaves equal calls behind it. It shows when the loop runs out, or at once
+  // where sizes change from step to step.
+  const auto step_of = [&](const Track& track) {
+    return Step{track.At(position - 1), track.At(position)};
+  };
   const bool ran_out =
       suspect_ended ||
-      (story->type == Story::Type::kSkipped &&
-       (guessed || LeadInLoops({reference.At(position - 1), reference.At(position)},
-                               {suspect.At(position - 1), suspect.At(position)}) == Lead::kSecond));
-  if (!ran_out || story->start != position) return *story;
-  const std::optional<Leap> leap = FindLoneLeap(reference, suspect, position);
-  if (!leap) return *story;
+      (story.type == Story::Type::kSkipped &&
+       (!edit || LeadInLoops(step_of(reference), step_of(suspect)) == Lead::kSecond));
+  const bool shows_at_once =
+      position == leap->position ||
+      (story.type == Story::Type::kDifferent && position < leap->position + kConvincingRun);
+  if (!ran_out && !shows_at_once) return story;
   const Call* missed = reference.At(leap->position);
   return {Story::Type::kSkipped, leap->position, {missed != nullptr ? *missed : leap->call}, leap};
 }
 
-std::optional<bool> BreaksHabitAt(const Track& track, uint64_t position, bool by_arguments) {
+std::optional<bool> BreaksHabitAt(const Track& track, uint64_t position, Difference aspect) {
   if (track.At(position) == nullptr) return std::nullopt;
-  const uint64_t begin = std::max(track.first_kept, position - std::min(position, kMaxLookBack));
-  const Sequence sequence(track, begin, position + 1, Keys::kTrusted);
-  return BreaksHabit(by_arguments ? sequence.exact : sequence.roles);
+  std::vector<uint64_t> tokens;
+  for (uint64_t at = std::max(track.first_kept, position - std::min(position, kMaxLookBack));
+       at <= position; ++at) {
+    const CallSpec& spec = *track.At(at)->spec;
+    tokens.push_back(
+        Mix(RoleOf(spec, *track.channel, Keys::kTrusted), HashOf(spec.signature, aspect)));
+  }
+  return BreaksHabit(tokens);
 }
 
 }  // namespace lockstep

@@ -27,7 +27,11 @@ struct Story {
 // unless it has ended just short of it.
 Story Align(const Track& reference, const Track& suspect, uint64_t position);
 
-// Whether the track's call at `position` is other than its own history predicts.
-std::optional<bool> BreaksHabitAt(const Track& track, uint64_t position, bool by_arguments);
+// Whether the track's call at `position` is other than its own history predicts, in its place
+// in the program or in one `aspect` of its arguments.
+std::optional<bool> BreaksHabitAt(const Track& track, uint64_t position, Difference aspect);
+
+// An iteration that the suspect alone dropped, by `position`, of a loop that the reference is in.
+std::optional<Leap> FindLoneLeap(const Track& reference, const Track& suspect, uint64_t position);
 
 }  // namespace lockstep

@@ -72,13 +72,14 @@ bool IsAtFault(const Side& suspect, const Side& other, uint64_t position) {
   if (Align(*suspect.track, *other.track, position).leap) return false;
   const CallSpec& its = *suspect.track->At(story.start)->spec;
   const CallSpec& theirs = *other.track->At(story.start)->spec;
-  const bool by_arguments =
-      its.site->place == theirs.site->place && its.signature_hash != theirs.signature_hash;
+  const Difference aspect = its.site->place == theirs.site->place
+                                ? Compare(its.signature, theirs.signature)
+                                : Difference::kNone;
   // Two different keys in one place, and all else in step: each rank lacks the other's.
   if (story.type == Story::Type::kDifferent && its.signature_hash == theirs.signature_hash)
     return false;
-  return BreaksHabitAt(*suspect.track, story.start, by_arguments) == true &&
-         BreaksHabitAt(*other.track, story.start, by_arguments) == false;
+  return BreaksHabitAt(*suspect.track, story.start, aspect) == true &&
+         BreaksHabitAt(*other.track, story.start, aspect) == false;
 }
 
 // Moves the camp that is in the right to the front. False if the evidence cannot choose.

@@ -11,28 +11,39 @@ namespace {
 
 using Wait = WaitGraph::Wait;
 
-// Whether the process usually makes another call, on any group, where it now waits.
-std::optional<bool> IsOutOfHabit(const Wait& wait) {
-  if (wait.call == nullptr) return std::nullopt;
+constexpr size_t kMaxHistoriesRead = 1024;
+
+// Where the process left its routine, across all its groups, on the way to this wait.
+std::optional<Lapse> LapseBefore(const Wait& wait) {
   std::vector<uint64_t> tokens;
   for (const RecentCall& call : wait.process->recent) {
-    if (call.sequence > wait.call->launch) break;
+    if (wait.call != nullptr && call.sequence > wait.call->launch) break;
     tokens.push_back(Mix(call.spec->site->place, reinterpret_cast<uintptr_t>(call.track)));
   }
-  return BreaksHabit(tokens);
+  return FindRecentLapse(tokens);
 }
 
-Ranks BlameByHabit(const WaitGraph& graph, const WaitCause& cause) {
-  Ranks odd;
-  bool some_keep_habit = false;
-  for (const size_t meeting : cause.meetings) {
+// The culprit may have got further than the cycle, so all that it holds up are looked at.
+CycleBlame BlameByHabit(const WaitGraph& graph, const WaitCause& cause) {
+  CycleBlame blame;
+  Ranks read;
+  for (const size_t meeting : cause.held_up) {
     for (const size_t index : graph.meetings[meeting].waits) {
-      const std::optional<bool> out_of_habit = IsOutOfHabit(graph.waits[index]);
-      if (out_of_habit == true) odd.push_back(graph.waits[index].seat->global);
-      some_keep_habit |= out_of_habit == false;
+      if (read.size() == kMaxHistoriesRead) break;
+      const Wait& wait = graph.waits[index];
+      read.push_back(wait.seat->global);
+      const std::optional<Lapse> lapse = LapseBefore(wait);
+      if (!lapse) continue;
+      if (std::ranges::all_of(blame.ranks, [&](Rank rank) { return wait.seat->global < rank; })) {
+        blame.made = &wait.process->recent[lapse->index];
+        blame.usual = &wait.process->recent[lapse->expected];
+      }
+      blame.ranks.push_back(wait.seat->global);
     }
   }
-  return some_keep_habit ? Sorted(std::move(odd)) : Ranks{};
+  blame.ranks = Sorted(std::move(blame.ranks));
+  // When most ranks have left the routine, the program has moved on and the lapse shows nothing.
+  return 2 * blame.ranks.size() <= Sorted(std::move(read)).size() ? blame : CycleBlame{};
 }
 
 // Each call of more than two ranks votes against its minority, present or missing. A rank that
@@ -57,14 +68,11 @@ Ranks BlameByMajority(const WaitGraph& graph, const WaitCause& cause) {
 
 }  // namespace
 
-Ranks BlameInCycle(const WaitGraph& graph, const WaitCause& cause) {
-  const Ranks by_majority = BlameByMajority(graph, cause);
-  const Ranks by_habit = BlameByHabit(graph, cause);
-  // Ranks that wait for the culprit in a small group are a minority in a large one, so a majority
-  // is believed only where habit does not clear the ranks that it blames.
-  const bool habit_agrees = by_habit.empty() || std::ranges::includes(by_habit, by_majority) ||
-                            by_habit.size() > by_majority.size();
-  return !by_majority.empty() && habit_agrees ? by_majority : by_habit;
+// Habit comes first here: ranks that wait for the culprit in a small group are themselves the
+// minority in a large one.
+CycleBlame BlameInCycle(const WaitGraph& graph, const WaitCause& cause) {
+  const CycleBlame by_habit = BlameByHabit(graph, cause);
+  return by_habit.ranks.empty() ? CycleBlame{BlameByMajority(graph, cause)} : by_habit;
 }
 
 }  // namespace lockstep

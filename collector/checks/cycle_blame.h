@@ -4,7 +4,14 @@
 
 namespace lockstep {
 
-// The ranks that broke step and so closed a cycle, or none if the evidence cannot choose.
-Ranks BlameInCycle(const WaitGraph& graph, const WaitCause& cause);
+struct CycleBlame {
+  Ranks ranks;  // None if the evidence cannot choose.
+  // Where the first of them left its routine, if that is the evidence.
+  const RecentCall* made = nullptr;
+  const RecentCall* usual = nullptr;
+};
+
+// Who broke step and so closed a cycle.
+CycleBlame BlameInCycle(const WaitGraph& graph, const WaitCause& cause);
 
 }  // namespace lockstep

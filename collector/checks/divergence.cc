@@ -18,8 +18,13 @@ constexpr Micros kWaitForMembers = 70 * kMillisecond;
 
 // Of two ranks that disagree, the one that left its habit; or both.
 Ranks BlameOneOf(const Track& a, const Track& b, uint64_t position) {
-  const std::optional<bool> a_breaks = BreaksHabitAt(a, position, true);
-  const std::optional<bool> b_breaks = BreaksHabitAt(b, position, true);
+  if (FindLoneLeap(b, a, position)) return {a.seat->global};
+  if (FindLoneLeap(a, b, position)) return {b.seat->global};
+  const bool same_dtype =
+      a.At(position)->spec->signature.dtype == b.At(position)->spec->signature.dtype;
+  const Difference aspect = same_dtype ? Difference::kCount : Difference::kDtype;
+  const std::optional<bool> a_breaks = BreaksHabitAt(a, position, aspect);
+  const std::optional<bool> b_breaks = BreaksHabitAt(b, position, aspect);
   if (a_breaks == true && b_breaks == false) return {a.seat->global};
   if (b_breaks == true && a_breaks == false) return {b.seat->global};
   return Sorted({a.seat->global, b.seat->global});

@@ -6,7 +6,7 @@
 namespace lockstep {
 
 // The Z algorithm, run from the end: common[d] is the length of the suffix that recurs d back.
-std::optional<size_t> FindPeriod(std::span<const uint64_t> tokens) {
+std::optional<Period> FindPeriod(std::span<const uint64_t> tokens) {
   const size_t size = tokens.size();
   const auto back = [&](size_t distance) { return tokens[size - 1 - distance]; };
   std::vector<size_t> common(size);
@@ -21,14 +21,31 @@ std::optional<size_t> FindPeriod(std::span<const uint64_t> tokens) {
     }
     if (length > common[best]) best = distance;
   }
-  return best == 0 ? std::nullopt : std::optional(best);
+  return best == 0 ? std::nullopt : std::optional(Period{best, common[best]});
 }
 
 std::optional<bool> BreaksHabit(std::span<const uint64_t> tokens) {
   if (tokens.empty()) return std::nullopt;
-  const std::optional<size_t> period = FindPeriod(tokens.first(tokens.size() - 1));
+  const std::optional<Period> period = FindPeriod(tokens.first(tokens.size() - 1));
   if (!period) return std::nullopt;
-  return tokens.back() != tokens[tokens.size() - 1 - *period];
+  return tokens.back() != tokens[tokens.size() - 1 - period->distance];
+}
+
+std::optional<Lapse> FindRecentLapse(std::span<const uint64_t> tokens) {
+  constexpr size_t kRecent = 64;
+  std::optional<Lapse> lapse;
+  size_t longest_broken = 0;
+  for (size_t index = tokens.size() - std::min(tokens.size(), kRecent); index < tokens.size();
+       ++index) {
+    const std::optional<Period> period = FindPeriod(tokens.first(index));
+    if (!period || tokens[index] == tokens[index - period->distance]) continue;
+    if (period->matched >=
+        std::max({period->distance, tokens.size() - index, longest_broken + 1})) {
+      longest_broken = period->matched;
+      lapse = {index, index - period->distance};
+    }
+  }
+  return lapse;
 }
 
 }  // namespace lockstep

@@ -64,11 +64,9 @@ class Finder {
     return claimed;
   }
 
-  void AddCause(WaitCause::Type type, std::vector<size_t> meetings) {
+  void AddCause(WaitCause::Type type, const std::vector<size_t>& meetings) {
     if (meetings.empty()) return;
-    std::ranges::stable_sort(meetings, std::greater{}, [&](size_t meeting) {
-      return graph_.waits[graph_.meetings[meeting].waits.front()].age;
-    });
+
     causes_.push_back({.type = type, .meetings = meetings, .held_up = Claim(meetings)});
   }
 
@@ -92,8 +90,7 @@ class Finder {
     }
     std::map<size_t, std::vector<size_t>> by_leader;
     for (const size_t meeting : lacking) by_leader[leader_of(meeting)].push_back(meeting);
-    for (auto& [first, meetings] : by_leader)
-      AddCause(WaitCause::Type::kAbsent, std::move(meetings));
+    for (auto& [first, meetings] : by_leader) AddCause(WaitCause::Type::kAbsent, meetings);
   }
 
   // Depth first, without recursion: a pipeline's chain can be thousands of meetings long.
@@ -120,8 +117,20 @@ class Finder {
     }
   }
 
-  // The shortest way round through `start`, which is the easiest to read.
+  // The shortest cycle near `start` is the easiest to read.
   void AddCycle(size_t start, Certainty weakest) {
+    constexpr size_t kMaxStartsTried = 8;
+    WaitCause cause = ShortestCycleThrough(start, weakest);
+    const std::vector<size_t> others = cause.meetings;
+    for (size_t i = 1; i < std::min(others.size(), kMaxStartsTried); ++i) {
+      WaitCause other = ShortestCycleThrough(others[i], weakest);
+      if (other.meetings.size() < cause.meetings.size()) cause = std::move(other);
+    }
+    cause.held_up = Claim(cause.meetings);
+    causes_.push_back(std::move(cause));
+  }
+
+  WaitCause ShortestCycleThrough(size_t start, Certainty weakest) const {
     std::map<size_t, std::pair<size_t, const Edge*>> reached_by;
     std::vector<size_t> queue{start};
     for (size_t next = 0; !reached_by.contains(start); ++next) {
@@ -142,8 +151,7 @@ class Finder {
     } while (meeting != start);
     std::ranges::reverse(cause.meetings);
     std::ranges::reverse(cause.cycle);
-    cause.held_up = Claim(cause.meetings);
-    causes_.push_back(std::move(cause));
+    return cause;
   }
 
   const WaitGraph& graph_;

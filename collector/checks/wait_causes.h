@@ -17,7 +17,7 @@ struct WaitCause {
   };
 
   Type type = Type::kAbsent;
-  // Where it shows directly, the longest wait first. For a cycle, one round of it, in order.
+  // Where it shows directly. For a cycle, one round of it, in order.
   std::vector<size_t> meetings;
   std::vector<WaitGraph::Edge> cycle;  // cycle[i] leaves meetings[i].
   WaitGraph::Certainty certainty = WaitGraph::Certainty::kSure;

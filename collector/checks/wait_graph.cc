@@ -37,8 +37,6 @@ class Builder {
         AddWaits(*process);
     }
     for (Meeting& meeting : graph_.meetings) {
-      std::ranges::stable_sort(meeting.waits, std::greater{},
-                               [&](size_t wait) { return graph_.waits[wait].age; });
       if (meeting.channel != nullptr) {
         for (const Track& track : meeting.channel->tracks) AddMember(meeting, track);
       } else {
@@ -128,7 +126,8 @@ class Builder {
     const auto [call, head] = FindUnfinished(*process, track, meeting.position);
     if (call == nullptr) {
       // After a gap it may as well be unfinished.
-      if (process->gaps > 0) return meeting.unknown.push_back(&seat);
+      if (!track.IsKnown() || track.unseen_before > meeting.position)
+        return meeting.unknown.push_back(&seat);
       meeting.finished_on_some = true;
     } else if (process->IsGone()) {
       meeting.gone.push_back(process);
@@ -250,6 +249,11 @@ class Builder {
 };
 
 }  // namespace
+
+const Wait& WaitGraph::LongestIn(size_t meeting) const {
+  return waits[*std::ranges::max_element(meetings[meeting].waits, {},
+                                         [&](size_t wait) { return waits[wait].age; })];
+}
 
 WaitGraph::WaitGraph(const Attempt& attempt, Micros now, Micros min_age) {
   Builder(*this, attempt, now, min_age).Build();

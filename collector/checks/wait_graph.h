@@ -43,7 +43,7 @@ struct WaitGraph {
     const Group* group = nullptr;
     const Channel* channel = nullptr;  // Null for a join.
     uint64_t position = 0;
-    std::vector<size_t> waits;  // The longest first.
+    std::vector<size_t> waits;
     std::vector<Edge> edges;
     std::vector<Absentee> absent;      // They wait for nobody.
     std::vector<const Seat*> unknown;  // No fresh records tell where they are.
@@ -54,6 +54,8 @@ struct WaitGraph {
 
   // Waits younger than `min_age` are left out: their ranks count as on the move.
   WaitGraph(const Attempt& attempt, Micros now, Micros min_age);
+
+  const Wait& LongestIn(size_t meeting) const;
 
   std::vector<Wait> waits;
   std::vector<Meeting> meetings;

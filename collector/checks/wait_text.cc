@@ -58,9 +58,7 @@ class Teller {
   }
 
  private:
-  const Wait& LongestIn(const Meeting& meeting) const {
-    return graph_.waits[meeting.waits.front()];
-  }
+  const Wait& FirstIn(const Meeting& meeting) const { return graph_.waits[meeting.waits.front()]; }
 
   Ranks RanksIn(const Meeting& meeting) const {
     Ranks ranks;
@@ -97,7 +95,7 @@ class Teller {
   }
 
   void AddStep(const Meeting& meeting, Ranks waits_for) {
-    const Wait& wait = LongestIn(meeting);
+    const Wait& wait = FirstIn(meeting);
     WaitStep step{RanksIn(meeting), NameWait(wait), Where(SiteOf(wait)),
                   wait.call != nullptr ? NameGroup(*meeting.group) : "", std::move(waits_for)};
     // Forming one NCCL group can be two meetings: PyTorch's, and NCCL's within it.
@@ -107,7 +105,7 @@ class Teller {
 
   std::string NameWaiting() const {
     return fmt::format("{} {} waited {} in the {}", NameRanks(waiters_),
-                       Agree(waiters_, "has", "have"), waited_, NameWaitAt(LongestIn(meeting_)));
+                       Agree(waiters_, "has", "have"), waited_, NameWaitAt(FirstIn(meeting_)));
   }
 
   void TellCycle() {
@@ -122,8 +120,8 @@ class Teller {
       has_message |= meeting.channel != nullptr && meeting.channel->type == Channel::Type::kPair;
     }
     members = Sorted(std::move(members));
-    const Ranks blamed = BlameInCycle(graph_, cause_);
-    finding_.culprits = blamed.empty() ? members : blamed;
+    const CycleBlame blame = BlameInCycle(graph_, cause_);
+    finding_.culprits = blame.ranks.empty() ? members : blame.ranks;
     finding_.kind = has_join ? Kind::kInit : Kind::kDeadlock;
     finding_.advice = has_join      ? advice::kNewGroup
                       : has_message ? advice::kSendFirst
@@ -140,11 +138,18 @@ class Teller {
     finding_.summary = fmt::format(
         "{} wait for each other: rank {} is in the {}, while {} {} it in the {}",
         NameRanks(members), instead.seat->global, NameWaitAt(instead), NameRanks(RanksIn(needing)),
-        Agree(RanksIn(needing), "needs", "need"), NameWaitAt(LongestIn(needing)));
-    if (!blamed.empty()) {
-      finding_.details.push_back(
-          fmt::format("{} broke step with the others or with {} earlier steps.",
-                      "Here " + NameRanks(blamed), Agree(blamed, "its", "their")));
+        Agree(RanksIn(needing), "needs", "need"), NameWaitAt(FirstIn(needing)));
+    if (blame.made != nullptr) {
+      finding_.summary = fmt::format(
+          "rank {} made the {} where it usually makes the {}, and now {} wait for each other",
+          blame.ranks.front(), NameCallAt(*blame.made->spec, *blame.made->track),
+          NameCallAt(*blame.usual->spec, *blame.usual->track), NameRanks(members));
+      Cite(finding_, {blame.ranks.front()}, Stack{blame.made->spec->site});
+      Cite(finding_, {blame.ranks.front()}, Stack{blame.usual->spec->site});
+      if (blame.ranks.size() > 1) {
+        finding_.details.push_back(
+            fmt::format("Each of {} left its usual order.", NameRanks(blame.ranks)));
+      }
     }
     for (size_t i = 1; i <= std::min(length, kMaxSteps); ++i) {
       const Meeting& meeting = graph_.meetings[cause_.meetings[(start + i) % length]];
@@ -178,7 +183,7 @@ class Teller {
     for (const Process* process : seen) Locate(finding_, *process);
     const ThreadStack* stack = seen.empty() || seen[0]->stopped ? nullptr : MainStack(*seen[0]);
     if (stack != nullptr) Cite(finding_, finding_.whereabouts.front().ranks, stack->stack);
-    CiteWait(LongestIn(meeting_), waiters_);
+    CiteWait(FirstIn(meeting_), waiters_);
 
     const Ranks& absent = finding_.culprits.empty() ? unseen : finding_.culprits;
     const bool stopped = !seen.empty() && seen[0]->stopped;
@@ -203,7 +208,7 @@ class Teller {
   }
 
   void TellTransport() {
-    const Wait& wait = LongestIn(meeting_);
+    const Wait& wait = FirstIn(meeting_);
     CiteWait(wait, waiters_);
     if (wait.call == nullptr) {
       finding_.kind = Kind::kInit;
@@ -238,7 +243,7 @@ class Teller {
     finding_.summary = fmt::format("{}, and records from {} are missing", NameWaiting(),
                                    NameRanks(Sorted(std::move(unknown))));
     finding_.advice = advice::kUnseen;
-    CiteWait(LongestIn(meeting_), waiters_);
+    CiteWait(FirstIn(meeting_), waiters_);
   }
 
   const Attempt& attempt_;

@@ -31,7 +31,7 @@ constexpr Micros kSurveyIntervalPerProcess = 20;
 constexpr size_t kMaxEpisodes = 256;
 
 const Wait& LongestWait(const WaitGraph& graph, const WaitCause& cause) {
-  return graph.waits[graph.meetings[cause.meetings.front()].waits.front()];
+  return graph.LongestIn(cause.meetings.front());
 }
 
 bool IsExplained(const Round& round, const Meeting& meeting) {
@@ -46,19 +46,10 @@ bool IsExplained(const Round& round, const Meeting& meeting) {
          std::ranges::any_of(meeting.absent, is_caught, &WaitGraph::Absentee::process);
 }
 
-// Names these very calls, from whichever of them a cycle is entered.
-uint64_t SightingKey(const WaitGraph& graph, const WaitCause& cause) {
-  const auto key_of = [&](size_t index) {
-    const Meeting& meeting = graph.meetings[index];
-    return Mix(Mix(meeting.group->serial, reinterpret_cast<uintptr_t>(meeting.channel)),
-               meeting.position);
-  };
-  uint64_t key = key_of(cause.meetings.front());
-  if (cause.type == WaitCause::Type::kCycle) {
-    key = 0;
-    for (const size_t meeting : cause.meetings) key += key_of(meeting);
-  }
-  return Mix(key, static_cast<uint64_t>(cause.type));
+uint64_t KeyOf(const Meeting& meeting, WaitCause::Type type) {
+  return Mix(Mix(Mix(meeting.group->serial, reinterpret_cast<uintptr_t>(meeting.channel)),
+                 meeting.position),
+             static_cast<uint64_t>(type));
 }
 
 uint64_t PlaceKey(const WaitGraph& graph, const WaitCause& cause) {
@@ -86,7 +77,7 @@ bool HasCompletionData(const WaitGraph& graph, const WaitCause& cause) {
 
 bool HasTimedOut(const Round& round, const WaitGraph& graph, const WaitCause& cause) {
   return std::ranges::any_of(cause.held_up, [&](size_t meeting) {
-    const Wait& wait = graph.waits[graph.meetings[meeting].waits.front()];
+    const Wait& wait = graph.LongestIn(meeting);
     const Micros timeout = wait.seat->group->timeout;
     if (timeout > 0 && wait.age + kTimeoutSlack >= timeout) return true;
     // A call may have a timeout of its own. It failed though the rank that it needs lives on.
@@ -166,11 +157,26 @@ void WaitCheck::Survey(Round& round, Micros min_age, bool cycles) {
   }
 }
 
-void WaitCheck::Consider(Round& round, const WaitGraph& graph, const WaitCause& cause) {
+// A cause goes by the meeting in which it has shown for longest, which is put first.
+uint64_t WaitCheck::Sight(const Round& round, const WaitGraph& graph, WaitCause& cause) {
+  std::vector<uint64_t> keys;
+  for (const size_t meeting : cause.meetings) {
+    keys.push_back(KeyOf(graph.meetings[meeting], cause.type));
+    const Sighting fresh{round.now(), graph.LongestIn(meeting).age};
+    sightings_.try_emplace(keys.back(), fresh).first->second.last_at = round.now();
+  }
+  const auto first_at = [&](uint64_t key) { return sightings_.at(key).first_at; };
+  // A cycle exists only since its last link does.
+  if (cause.type == WaitCause::Type::kCycle) return *std::ranges::max_element(keys, {}, first_at);
+  const auto oldest = std::ranges::min_element(keys, {}, first_at);
+  std::swap(cause.meetings.front(), cause.meetings[oldest - keys.begin()]);
+  return *oldest;
+}
+
+void WaitCheck::Consider(Round& round, const WaitGraph& graph, WaitCause cause) {
+  const uint64_t key = Sight(round, graph, cause);
+  const Sighting& sighting = sightings_.at(key);
   const Wait& wait = LongestWait(graph, cause);
-  const uint64_t key = SightingKey(graph, cause);
-  Sighting& sighting = sightings_.try_emplace(key, Sighting{round.now(), wait.age}).first->second;
-  sighting.last_at = round.now();
   // A rank that has only just become the last link of a chain is not to blame for the whole wait.
   const Micros waited = std::min(wait.age, round.now() - sighting.first_at +
                                                std::min(sighting.first_age, 2 * kYoungestInStall));

@@ -43,7 +43,8 @@ class WaitCheck {
   };
 
   void Survey(Round& round, Micros min_age, bool cycles);
-  void Consider(Round& round, const WaitGraph& graph, const WaitCause& cause);
+  uint64_t Sight(const Round& round, const WaitGraph& graph, WaitCause& cause);
+  void Consider(Round& round, const WaitGraph& graph, WaitCause cause);
   void CloseFinished(const Round& round);
 
   std::map<uint64_t, Sighting> sightings_;

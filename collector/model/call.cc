@@ -18,6 +18,24 @@ Difference Compare(const Signature& a, const Signature& b) {
   return same_dtype ? Difference::kNone : Difference::kDtypeOfEqualBytes;
 }
 
+uint64_t HashOf(const Signature& signature, Difference aspect) {
+  switch (aspect) {
+    case Difference::kDtype:
+    case Difference::kDtypeOfEqualBytes:
+      return Mix(0, signature.dtype);
+    case Difference::kCount:
+      return signature.count.value_or(-1);
+    case Difference::kReduction:
+      return Mix(0, signature.reduction);
+    case Difference::kRoot:
+      return signature.root.value_or(-1);
+    case Difference::kCapture:
+      return signature.captured ? 1 : 0;
+    default:
+      return 0;
+  }
+}
+
 void CallSpec::Complete() {
   signature_hash = Mix(Mix(Mix(0, signature.operation), signature.dtype), signature.reduction);
   signature_hash = Mix(Mix(signature_hash, signature.count.value_or(-1)), signature.captured);

@@ -38,6 +38,9 @@ enum class Difference {
 Difference Compare(const Signature& a, const Signature& b);
 inline bool IsFatal(Difference difference) { return difference >= Difference::kOperation; }
 
+// Equal for signatures that do not differ in this way.
+uint64_t HashOf(const Signature& signature, Difference aspect);
+
 inline constexpr size_t kMaxCounters = 4;
 
 // All that repeats from call to call and from rank to rank.

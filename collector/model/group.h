@@ -54,8 +54,9 @@ struct Track {
   Channel* channel = nullptr;
   Seat* seat = nullptr;
   uint64_t next = 0;
-  uint32_t gaps_before = 0;  // The process's count of gaps when `next` was last known.
-  uint32_t stream = 0;       // The only one that its calls have used.
+  uint32_t gaps_before = 0;    // The process's count of gaps when `next` was last known.
+  uint64_t unseen_before = 0;  // Calls before this position may have been lost in a gap.
+  uint32_t stream = 0;         // The only one that its calls have used.
   uint64_t last_launch = 0;
   uint64_t first_kept = 0;
   std::deque<Call> kept;
@@ -73,6 +74,7 @@ struct Track {
 struct Slot {
   Interned<CallSpec> first;
   Micros began_at = 0;
+  uint32_t arrivals = 0;
   bool uniform = true;            // Every arrival had the very same spec.
   bool continues_launch = false;  // In one NCCL group with the position before, on the first.
   // The call that some member launched just before, if that was on another channel.

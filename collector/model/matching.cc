@@ -88,7 +88,7 @@ Difference CompareMessage(const Signature& sent, const Signature& received, Back
   const bool fits = backend == Backend::kGloo ? sent.bytes() <= received.bytes()
                                               : sent.bytes() == received.bytes();
   if (sent.dtype == received.dtype) return fits ? Difference::kNone : Difference::kCount;
-  return fits ? Difference::kDtypeOfEqualBytes : Difference::kDtype;
+  return sent.bytes() == received.bytes() ? Difference::kDtypeOfEqualBytes : Difference::kDtype;
 }
 
 Difference CompareWithFirst(const Track& track, const CallSpec& spec, const CallSpec& first) {
@@ -124,7 +124,7 @@ void Match(Track& track, uint64_t position, Slot& slot, const Call& call, bool c
            Micros now) {
   Attempt& attempt = *track.seat->process->attempt;
   Channel& channel = *track.channel;
-  if (!slot.first) {
+  if (slot.arrivals++ == 0) {
     slot.first = call.spec;
     slot.began_at = now;
     slot.continues_launch = continues_launch;
@@ -223,6 +223,7 @@ Track& PairTrack(Seat& seat, bool sends, Rank peer, int32_t tag) {
 
 void MoveTo(Track& track, uint64_t position) {
   if (position < track.next) track.channel->unchecked = true;
+  if (!track.IsKnown() || position != track.next) track.unseen_before = position;
   track.next = position;
   track.gaps_before = track.seat->process->gaps;
   track.channel->furthest = std::max(track.channel->furthest, position);
@@ -248,7 +249,7 @@ void Enter(Track& track, const EnteredCall& entered, Micros now) {
     Match(track, position, *slot, entered.call, continues, now);
     if (entered.stream != 0) WatchOrder(track, position, *slot, entered, now);
   }
-  if (channel.type == Channel::Type::kCollective && !entered.call.spec->counters.empty()) {
+  if (!entered.call.spec->counters.empty()) {
     if (!track.leap_watch) track.leap_watch = std::make_unique<LeapWatch>();
     track.leap_watch->See(position, entered.call);
   }
@@ -306,7 +307,7 @@ void Settle(Attempt& attempt, Micros now) {
                     channel->divergence ? channel->divergence->position : reached});
       for (uint64_t at = std::max(channel->settled, channel->first_slot); at < end; ++at) {
         const Slot& slot = *channel->SlotAt(at);
-        if (slot.first) CompareKeys(attempt, *channel, at, slot, now);
+        if (slot.arrivals == channel->tracks.size()) CompareKeys(attempt, *channel, at, slot, now);
       }
     }
     channel->settled = reached;

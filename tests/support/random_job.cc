@@ -39,8 +39,7 @@ class Generator {
                                   job.nccl ? "nccl" : "gloo", tensor_, stages_, replicas_);
     if (with_fault) {
       job.culprit = Pick(0, size() - 1);
-      job.description +=
-          fmt::format(", rank {} ", job.culprit) + AddFault(job.plan.programs[job.culprit]);
+      job.description += fmt::format(", rank {} ", job.culprit) + AddFault(job);
     }
     // A gap over the fault or the habit that shows it up would rightly leave the culprit unnamed.
     for (uint64_t gaps = Pick(0, 2); gaps > 0; --gaps) {
@@ -108,7 +107,8 @@ class Generator {
     }
   }
 
-  std::string AddFault(Program& program) {
+  std::string AddFault(RandomJob& job) {
+    Program& program = job.plan.programs[job.culprit];
     const auto first = std::ranges::find(program, kFirstFaultyStep, &Op::step);
     const auto at = first + Pick(0, program.end() - first - 2);
     const std::string place = fmt::format(" at line {} of step {}", at->line, *at->step);
@@ -124,7 +124,10 @@ class Generator {
                             .loops = {10}});
         return "adds a call" + place;
       case 2:
-        at->count += 200;
+        job.may_blame_two = has_dynamic_sizes_ && at->line > 20 && at->line < 40 &&
+                            (at->operation != "all_reduce" || tensor_ == 2);
+        // Gloo lets a receive offer too much room.
+        at->count = at->operation == "recv" ? 10 : at->count + 200;
         return "passes another size" + place;
       case 3:
         at->dtype = "float64";

@@ -12,6 +12,8 @@ struct RandomJob {
   bool nccl = false;
   std::string description;
   Rank culprit = 0;  // If it has a fault.
+  // Two ranks disagree on a size that changes with every step, so neither history can tell.
+  bool may_blame_two = false;
 };
 
 // A data, tensor and pipeline parallel job of 2 to 64 ranks, with the oddities of correct ones:

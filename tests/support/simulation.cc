@@ -43,12 +43,16 @@ struct SimulatedRank {
 
 bool IsMessage(const Op& op) { return op.operation == "send" || op.operation == "recv"; }
 
-bool Fits(const Op& mine, Rank me, const Op& theirs) {
-  if (mine.group != theirs.group || mine.count != theirs.count || mine.dtype != theirs.dtype)
-    return false;
-  if (IsMessage(mine))
-    return IsMessage(theirs) && mine.operation != theirs.operation && theirs.peer == me;
-  return mine.operation == theirs.operation && mine.root == theirs.root;
+bool Fits(const Op& mine, Rank me, const Op& theirs, bool nccl) {
+  if (mine.group != theirs.group || mine.dtype != theirs.dtype) return false;
+  if (!IsMessage(mine)) {
+    return mine.operation == theirs.operation && mine.count == theirs.count &&
+           mine.root == theirs.root;
+  }
+  const bool has_room =
+      mine.operation == "recv" ? mine.count > theirs.count : mine.count < theirs.count;
+  return IsMessage(theirs) && mine.operation != theirs.operation && theirs.peer == me &&
+         (mine.count == theirs.count || (has_room && !nccl));
 }
 
 class Simulation {
@@ -156,8 +160,9 @@ class Simulation {
     for (const Rank member : members) {
       const SimulatedRank& other = ranks_[member];
       peer_is_gone |= other.ended;
-      ready = ready && (member == me || (!other.ended && !other.unfinished.empty() &&
-                                         Fits(op, me, *other.unfinished.front().op)));
+      ready =
+          ready && (member == me || (!other.ended && !other.unfinished.empty() &&
+                                     Fits(op, me, *other.unfinished.front().op, options_.nccl)));
     }
     if (has_stuck_ && std::ranges::count(members, options_.stuck_rank) > 0) ready = false;
     if (ready) {

@@ -55,11 +55,13 @@ TEST(RandomJobs, OneFaultIsBlamedOnItsRankAlone) {
   for (uint64_t seed = kFirstSeed; seed < kEndSeed; ++seed) {
     const RandomJob job = MakeRandomJob(seed, true);
     const Report report = RunAndReplay(job, seed).report;
+    const auto blames_rightly = [&](const Finding& finding) {
+      return finding.severity != Severity::kError ||
+             (std::ranges::count(finding.culprits, job.culprit) == 1 &&
+              finding.culprits.size() <= (job.may_blame_two ? 2 : 1));
+    };
     const bool is_right =
-        report.verdict == Verdict::kFault &&
-        std::ranges::all_of(report.findings, [&](const Finding& finding) {
-          return finding.severity != Severity::kError || finding.culprits == Ranks{job.culprit};
-        });
+        report.verdict == Verdict::kFault && std::ranges::all_of(report.findings, blames_rightly);
     EXPECT_TRUE(is_right) << "seed " << seed << ": " << job.description << "\n"
                           << TextReport(report);
   }
