@@ -31,9 +31,12 @@ set_source_files_properties(runtime/detach.cc runtime/dlsym.cc PROPERTIES
 # A job may pass NCCL any number as a type or a reduction.
 set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)
 
-add_executable(lockstep-sender
-  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/main.cc
-  sender/open_calls.cc sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
-  sender/stacks.cc sender/trace_file.cc sender/translator.cc sender/warnings.cc)
-target_link_libraries(lockstep-sender PRIVATE lockstep_proto lockstep_ring lockstep_symbolizer)
+add_library(lockstep_sending STATIC
+  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/open_calls.cc
+  sender/rank_process.cc sender/ring_reader.cc sender/sender.cc sender/stacks.cc
+  sender/trace_file.cc sender/translator.cc sender/warnings.cc)
+target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring lockstep_symbolizer)
+
+add_executable(lockstep-sender sender/main.cc)
+target_link_libraries(lockstep-sender PRIVATE lockstep_sending)
 add_dependencies(lockstep_shim lockstep-sender)

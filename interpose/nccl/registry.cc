@@ -76,6 +76,7 @@ void CollectExpected(Session& session) {
     ncclComm_t handle = ReadIfMapped<ncclComm_t>(entry.first).value_or(nullptr);
     if (handle == nullptr || registry.handles.Find(handle)) return false;
     registry.handles.Bind(handle, entry.second);
+    if (Group* group = entry.second->group()) group->EndJoin(false);
     return true;
   });
 }

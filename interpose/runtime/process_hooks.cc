@@ -32,7 +32,7 @@ Session* OwnSession() {
 
 // Before the signal is sent, since it may end this process too.
 void NoteSignal(pid_t target, int signal) {
-  Session* session = signal > 0 && target != -1 ? OwnSession() : nullptr;
+  Session* session = signal > 0 && signal < NSIG && target != -1 ? OwnSession() : nullptr;
   if (session == nullptr || target == getpid()) return;
   const auto pid = static_cast<uint32_t>(target == 0 ? getpgrp() : std::labs(target));
   session->events().Write(SignalSent{NowNs(), pid, static_cast<uint32_t>(signal)});

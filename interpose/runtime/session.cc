@@ -39,14 +39,20 @@ std::string FileMappings() {
 }  // namespace
 
 void Session::Post(const Note& note) {
-  const bool is_sample = std::holds_alternative<note::Stacks>(note);
-  if (is_sample || std::holds_alternative<note::Group>(note) ||
-      std::holds_alternative<note::Join>(note) || std::holds_alternative<note::Close>(note)) {
-    PostModulesIfChanged();
+  if (std::holds_alternative<note::Stacks>(note)) {
+    // Not through the loader: a fork while this thread held its lock would leave the child stuck.
+    PostModules();
+    Push(note, kSparedByStacks);
+    return;
   }
-  if (!Push(note, is_sample ? kSparedByStacks : 0) && !is_sample) {
-    SwitchOff("its sender has stopped reading");
+  if (std::visit(
+          [](const auto& body) {
+            return requires { body.stack; };
+          },
+          note)) {
+    PostModulesIfLoaded();
   }
+  if (!Push(note, 0)) SwitchOff("its sender has stopped reading");
 }
 
 void Session::PostLimitation(const std::string& text) {
@@ -64,7 +70,7 @@ void Session::RecoverDefinitions() {
 }
 
 void Session::DefineSite(uint32_t id, const SiteDefinition& site) {
-  PostModulesIfChanged();
+  PostModulesIfLoaded();
   if (!Push(note::Site{id, site}, kSparedByDefinitions)) definitions_refused_ = true;
 }
 
@@ -83,13 +89,20 @@ bool Session::Push(const Note& note, size_t bytes_to_spare) {
          shared_.notes.Push(events().head(), NowNs(), bytes);
 }
 
-void Session::PostModulesIfChanged() {
+void Session::PostModulesIfLoaded() {
   const uint64_t libraries = LibrariesEverLoaded();
-  if (libraries == libraries_posted_) return;
+  if (libraries != libraries_posted_ && PostModules()) libraries_posted_ = libraries;
+}
+
+bool Session::PostModules() {
   std::string maps = FileMappings();
-  if (!maps.empty() && Push(note::Modules{std::move(maps)}, kSparedByDefinitions)) {
-    libraries_posted_ = libraries;
+  if (maps.empty()) return false;
+  const size_t hash = std::hash<std::string>()(maps);
+  if (hash != maps_posted_ && !Push(note::Modules{std::move(maps)}, kSparedByDefinitions)) {
+    return false;
   }
+  maps_posted_ = hash;
+  return true;
 }
 
 }  // namespace lockstep

@@ -32,12 +32,14 @@ class Session final : public SiteSink {
 
  private:
   bool Push(const Note& note, size_t bytes_to_spare);
-  void PostModulesIfChanged();
+  void PostModulesIfLoaded();
+  bool PostModules();
 
   SharedMemory& shared_;
   std::mutex mutex_;
   std::set<std::string> limitations_;
   std::atomic<uint64_t> libraries_posted_ = 0;
+  std::atomic<size_t> maps_posted_ = 0;
   std::atomic<bool> definitions_refused_ = false;
 };
 

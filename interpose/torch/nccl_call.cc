@@ -64,9 +64,9 @@ void NcclCall::Returned() {
   returned_ = true;
   if (!backend_) return;
   Session& session = backend_->group.session();
-  // A call that had to make a communicator cannot have done without NCCL.
+  // This call or an earlier one has made a communicator, which NCCL's hooks should have seen.
   Linkage unknown = Linkage::kUnknown;
-  if (joining_ && !backend_->coalescing &&
+  if (linkage == unknown && request_.operation != Operation::kNone &&
       linkage.compare_exchange_strong(unknown, Linkage::kStatic)) {
     session.PostLimitation(
         "This PyTorch links NCCL statically, so its calls are recorded as PyTorch sees them, and "

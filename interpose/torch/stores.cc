@@ -71,9 +71,7 @@ void MakeTcpStore(const void* store, const String* host, const void* options,
 
 template <typename Forward>
 void MakeFileStore(const void* store, const String* path, const Forward& forward) {
-  // The folder may be mounted at different places, or named from different ones.
-  const std::string_view name = path->view().substr(path->view().rfind('/') + 1);
-  const uint64_t key = ExtendKey(ExtendKey(0, "file"), name);
+  const uint64_t key = ExtendKey(ExtendKey(0, "file"), path->view());
   forward();
   Remember(ArmEvenIfForked(), store, {.key = key, .rooted = true});
 }

@@ -1,0 +1,100 @@
+"""Every way of reaching NCCL, and what the shim adds to a process's symbols."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+from shim.harness import SHIM, Start, build_setting, fields, output_of, rig_libraries
+
+Built = Callable[[str], Path]
+
+# They are local, or only ask.
+NEED_NO_RECORD = re.compile(
+    r"nccl(Get\w+|Mem\w+|Param\w+|RedOp\w+|ResetDebugInit|SetEncryption|WinGetUserPtr"
+    r"|Comm(Count|CuDevice|UserRank|Register|Deregister|WindowDeregister|MemStats))"
+)
+
+
+def exported(library: Path) -> set[str]:
+    return set(output_of("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
+
+
+def real_nccl() -> Path:
+    found = sorted(Path(sys.prefix).glob("lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2"))
+    if not found:
+        pytest.skip("this Python has no nvidia-nccl package")
+    return found[0]
+
+
+def test_every_function_of_nccl_h_is_hooked_or_needs_no_record() -> None:
+    header = Path(build_setting("LOCKSTEP_NVIDIA_INCLUDE"), "nccl.h").read_text()
+    declared = set(re.findall(r"^ncclResult_t\s+(nccl\w+)\(", header, re.M))
+    assert "ncclAllReduce" in declared
+    assert [name for name in declared - exported(SHIM) if not NEED_NO_RECORD.fullmatch(name)] == []
+
+
+def test_every_nccl_hook_is_a_function_of_the_real_library() -> None:
+    assert {name for name in exported(SHIM) if "nccl" in name[:5]} <= exported(real_nccl())
+
+
+def test_only_hooks_are_exported_and_nothing_of_the_jobs_is_linked() -> None:
+    hooks = re.compile(r"nccl|cudaGraph|cudaStreamEndCapture|_ZN4c10d|_ZN5torch8autograd6Engine")
+    others = {name for name in exported(SHIM) if not hooks.match(name)}
+    assert others == {"dlsym", "kill", "killpg", "_exit"}
+    needed = re.findall(r"\(NEEDED\).*\[(.*?)\.so", output_of("readelf", "-d", SHIM))
+    system = re.compile(r"lib(c|m|dl|pthread|gcc_s|\w+san)|ld-linux.*")
+    assert "libgcc_s" in needed
+    assert [name for name in needed if not system.fullmatch(name)] == []
+
+
+def test_the_real_nccl_answers_the_same(start_c: Start) -> None:
+    def answers(**settings: object) -> tuple[str, str]:
+        job = start_c("lookups", "results", real_nccl(), LD_LIBRARY_PATH=None, **settings).finish()
+        assert job.trace.exists() == (not settings)
+        return job.stdout, job.stderr
+
+    alone = answers(LD_PRELOAD=None)
+    assert "ncclGroupEnd 5\n" in alone[0] and "ncclAllReduce 4\n" in alone[0]
+    assert answers() == alone
+    assert answers(LOCKSTEP_DISABLE=1) == alone
+
+
+@pytest.mark.parametrize("disabled", [0, 1])
+def test_each_call_returns_to_its_own_copy(start_c: Start, built: Built, disabled: int) -> None:
+    job = start_c("lookups", "two_copies", built("other_nccl"), LOCKSTEP_DISABLE=disabled).finish()
+    recorded = [fields(rank.calls, "operation", "group", "count") for rank in job.ranks()]
+    assert recorded == ([] if disabled else [[("broadcast", 1, 1), ("broadcast", 2, 77)]])
+    if not disabled:
+        assert job.rank().all("abandon") == [{"sequence": "2", "reason": "FAILED"}]
+
+
+def test_a_plugin_under_rtld_local_keeps_its_scope(start_c: Start, built: Built) -> None:
+    rank = start_c("lookups", "plugin", built("plugin")).finish().rank()
+    assert fields(rank.calls, "operation") == [("all_reduce",)]
+    assert rank.all("finished") == [1]
+
+
+@pytest.mark.parametrize("by_handle", [None, 1])
+@pytest.mark.parametrize("shim_first", [True, False])
+def test_another_nccl_preload_keeps_its_turn(
+    start_c: Start, built: Built, shim_first: bool, by_handle: int | None
+) -> None:
+    preloads = [str(SHIM), str(built("other_preload"))][:: 1 if shim_first else -1]
+    job = start_c("workloads", "steps", 2, LD_PRELOAD=":".join(preloads), BY_HANDLE=by_handle)
+    assert job.finish(7).stdout == "other preload\nother preload\nsum 1\n"
+    assert len(job.rank().calls) == 2
+
+
+@pytest.mark.skipif(bool(build_setting("LOCKSTEP_SANITIZE")), reason="Python is not instrumented")
+def test_ctypes(start: Start) -> None:
+    program = Path(__file__).parent / "programs/ctypes_caller.py"
+    rank = start(sys.executable, program, LD_LIBRARY_PATH=rig_libraries()).finish().rank()
+    assert fields(rank.calls, "operation", "labels") == [
+        ("all_reduce", {"name": "weights"}),
+        ("all_reduce", {"name": "biases"}),
+    ]
+    assert rank.all("finished") == [1, 2]
