@@ -85,6 +85,7 @@ struct Engine::State {
   std::deque<AttemptChecks> checks;
   Ledger ledger;
   pb::Batch batch;
+  google::protobuf::LogSilencer malformed_batches_are_counted_instead;
   uint64_t malformed_batches = 0;
   Micros checked_at = 0;
   Micros news_at = 0;
@@ -150,10 +151,18 @@ Report Engine::MakeReport() const {
                 .processes = static_cast<uint32_t>(model.processes.size()),
                 .findings = state_->ledger.Findings(),
                 .limitations = {model.limitations.begin(), model.limitations.end()}};
+  Ranks missed;
   Ranks with_gaps;
   for (const Process& process : model.processes) {
+    // One that ended before it could join counts once a finding names it.
+    if (process.rank && !process.joined() && !process.IsLauncher() && !report.findings.empty() &&
+        std::ranges::binary_search(report.findings[0].culprits, *process.rank) &&
+        !process.attempt->joined_ranks.contains(*process.rank)) {
+      missed.push_back(*process.rank);
+    }
     if (process.gaps > 0 && process.rank) with_gaps.push_back(*process.rank);
   }
+  report.ranks += Sorted(std::move(missed)).size();
   if (!with_gaps.empty()) {
     report.limitations.push_back(
         fmt::format("some records of {} were lost; the calls in them were not checked",

@@ -98,8 +98,12 @@ class Aligner {
   // The earliest edit after which the two sequences agree again.
   std::optional<Story> FindEdit() const {
     for (const size_t start : Starts()) {
-      if (auto swap = FindSwap(start)) return swap;
-      if (auto shift = FindShift(start)) return shift;
+      std::optional<Story> swap = FindSwap(start);
+      // A skip in a repeating sequence looks like a rotation, until calls show the ranks in step.
+      if (swap && start + swap->calls.size() < std::min(reference_.made, suspect_.made))
+        return swap;
+      if (auto shift = FindShift(start, swap ? kConvincingRun : 1)) return shift;
+      if (swap) return swap;
     }
     return std::nullopt;
   }
@@ -157,7 +161,7 @@ class Aligner {
     for (size_t count = 2; count <= kMaxSwapped && start + count <= made; ++count) {
       const size_t end = start + count;
       if (!std::is_permutation(theirs, theirs + count, suspect_.exact.begin() + start)) continue;
-      // A skip in a repeating sequence looks like a rotation too, but never gets back in step.
+
       const bool in_step = end == made || reference_.roles[end] == suspect_.roles[end];
       if (!in_step) continue;
       if (end <= unequal_) break;
@@ -166,10 +170,10 @@ class Aligner {
     return std::nullopt;
   }
 
-  std::optional<Story> FindShift(size_t start) const {
+  std::optional<Story> FindShift(size_t start, size_t least_quality) const {
     const Shift skipped = BestShift(reference_, suspect_, start);
     const Shift extra = BestShift(suspect_, reference_, start);
-    if (skipped.calls == 0 && extra.calls == 0) return std::nullopt;
+    if (std::max(skipped.quality, extra.quality) < least_quality) return std::nullopt;
     // In a loop, skipping some calls and repeating the others look alike.
     const Lead lead = LeadInLoops(reference_.StepAt(start), suspect_.StepAt(start));
     const auto merit = [](const Shift& shift, bool fits_lead, size_t cost) {

@@ -34,6 +34,17 @@ Variation VariationOf(const Label& key, const Track& track) {
   return variation;
 }
 
+// A C++ parameter list can be longer than the rest of a report.
+std::string WithoutParameters(const std::string& function) {
+  size_t at = function.rfind(')');
+  for (int depth = 0; at != function.npos && at > 0; --at) {
+    depth += function[at] == ')' ? 1 : function[at] == '(' ? -1 : 0;
+    if (depth == 0)
+      return function.compare(at, 10, "(anonymous") == 0 ? function : function.substr(0, at);
+  }
+  return function;
+}
+
 std::string NamePeer(const Track& track) {
   if (track.channel->type != Channel::Type::kPair) return "";
   const std::vector<Track>& ends = track.channel->tracks;
@@ -78,12 +89,13 @@ std::vector<CodeLine> StackLines(const Site& site) {
   constexpr uint32_t kInnermostShown = 3;
   std::vector<CodeLine> lines;
   const bool has_python = !site.frames.empty() && site.frames.front()->module.empty();
-  uint32_t native_shown = 0;
   for (const auto& frame : site.frames) {
-    if (has_python && !frame->module.empty() && !frame->function.empty() &&
-        native_shown++ < kInnermostShown) {
-      lines.push_back(CodeOf(*frame));
-    }
+    if (!has_python || frame->module.empty()) continue;
+    // From here on, the native frames are the interpreter's.
+    if (frame->function.starts_with("Py") || frame->function.starts_with("_Py") ||
+        lines.size() == kInnermostShown)
+      break;
+    if (!frame->function.empty()) lines.push_back(CodeOf(*frame));
   }
   for (uint32_t i = 0; i < site.frames.size() && lines.size() < kMaxStackLines; ++i) {
     const Frame& frame = *site.frames[i];
@@ -97,7 +109,8 @@ std::vector<CodeLine> StackLines(const Site& site) {
 }  // namespace
 
 CodeLine CodeOf(const Frame& frame) {
-  return {frame.file.empty() ? frame.module : frame.file, frame.line, frame.function, frame.source};
+  return {frame.file.empty() ? frame.module : frame.file, frame.line,
+          WithoutParameters(frame.function), frame.source};
 }
 
 std::string Where(const Site& site) {
@@ -140,7 +153,8 @@ std::string NameArguments(const CallSpec& spec, const Track& track) {
     if (!signature.dtype.empty()) text += " " + NameTensor(spec);
     if (!signature.reduction.empty() && signature.reduction != "sum")
       text += " " + signature.reduction;
-    if (signature.root.value_or(0) != 0) text += fmt::format(" root {}", *signature.root);
+    if (signature.root.value_or(0) != 0 && spec.shown_as.empty())
+      text += fmt::format(" root {}", *signature.root);
   }
   if (const Label* key = TellingKey(spec, track)) text += fmt::format(" '{}'", *key->text);
   return text;

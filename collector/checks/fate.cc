@@ -43,11 +43,12 @@ bool HasTimedOut(const Process& process) {
   });
 }
 
-// Its first line, which is where Python's own last line of a traceback would begin.
+// Its first line, or the first sentence of a long one.
 std::string Headline(const std::string& message) {
   size_t length = std::min({message.size(), message.find('\n'), kLongestMessage});
   if (length < kLongestMessage) return message.substr(0, length);
-  if (const size_t sentence = message.rfind(". ", length); sentence != message.npos) {
+  constexpr size_t kShortestSentence = 30;
+  if (const size_t sentence = message.find(". ", kShortestSentence); sentence < length) {
     return message.substr(0, sentence);
   }
   while (length > 0 && (message[length] & 0xc0) == 0x80) --length;

@@ -153,6 +153,22 @@ AlignedCalls Tabulate(const Dispute& dispute, const std::vector<Side>& others) {
   return table;
 }
 
+// With no counter and no key, one of a run of equal calls cannot be told from another.
+void AddDoubt(Finding& finding, const Dispute& dispute) {
+  const Story& story = dispute.story;
+  if (story.type != Story::Type::kSkipped || story.leap) return;
+  uint64_t alike = 0;
+  for (const Call* call = nullptr;
+       (call = CallOf(dispute.reference, story.start - alike - 1)) != nullptr &&
+       call->spec == story.calls.back().spec;) {
+    ++alike;
+  }
+  if (alike == 0) return;
+  finding.details.push_back(
+      fmt::format("Calls {} to {} look alike, so the skip may be any of them.",
+                  story.start - alike + 1, story.start + story.calls.size()));
+}
+
 void AddDrift(Finding& finding, const Dispute& dispute) {
   const Story& story = dispute.story;
   if (story.start >= dispute.position || story.type == Story::Type::kSwapped) return;
@@ -236,6 +252,7 @@ void Tell(Finding& finding, const Dispute& dispute, const std::vector<Side>& oth
   finding.advice = AdviceFor(dispute);
   finding.aligned = Tabulate(dispute, others);
   AddDrift(finding, dispute);
+  AddDoubt(finding, dispute);
 
   const bool skipped = story.type == Story::Type::kSkipped;
   if (skipped) Cite(finding, dispute.reference.ranks, story.calls.front());

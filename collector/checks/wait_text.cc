@@ -19,6 +19,10 @@ using Wait = WaitGraph::Wait;
 constexpr size_t kMaxSteps = 12;
 constexpr size_t kMaxLocated = 256;
 
+bool IsSetUp(const Meeting& meeting) {
+  return meeting.channel == nullptr || meeting.channel->type == Channel::Type::kControl;
+}
+
 class Teller {
  public:
   Teller(const Attempt& attempt, const WaitGraph& graph, const WaitCause& cause, Micros waited)
@@ -116,7 +120,7 @@ class Teller {
       const Meeting& meeting = graph_.meetings[index];
       const Ranks ranks = RanksIn(meeting);
       members.insert(members.end(), ranks.begin(), ranks.end());
-      has_join |= meeting.channel == nullptr;
+      has_join |= IsSetUp(meeting);
       has_message |= meeting.channel != nullptr && meeting.channel->type == Channel::Type::kPair;
     }
     members = Sorted(std::move(members));
@@ -196,12 +200,12 @@ class Teller {
     if (seen.empty()) {
       state = fmt::format("of {} never joined", meeting_.group->seats.size());
     }
-    finding_.kind = meeting_.channel == nullptr ? Kind::kInit : Kind::kStalled;
+    finding_.kind = IsSetUp(meeting_) ? Kind::kInit : Kind::kStalled;
     finding_.summary = fmt::format("{} {}, and {}", NameRanks(absent), state, NameWaiting());
-    finding_.advice = stopped                       ? advice::kStopped
-                      : !unseen.empty()             ? advice::kNeverJoined
-                      : meeting_.channel == nullptr ? advice::kSlowToJoin
-                                                    : advice::kStalled;
+    finding_.advice = stopped             ? advice::kStopped
+                      : !unseen.empty()   ? advice::kNeverJoined
+                      : IsSetUp(meeting_) ? advice::kSlowToJoin
+                                          : advice::kStalled;
     if (!unseen.empty()) {
       finding_.details.push_back(fmt::format("No process was seen for {}.", NameRanks(unseen)));
     }

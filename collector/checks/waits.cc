@@ -201,6 +201,8 @@ void WaitCheck::Consider(Round& round, const WaitGraph& graph, WaitCause cause) 
   }
 
   auto known = std::ranges::find(episodes_, key, &Episode::sighting);
+  // Ranks report the end of a wait one by one.
+  if (known != episodes_.end() && known->finding.closed_at) return;
   if (known == episodes_.end()) {
     const auto [entry, added] =
         episode_by_place_.try_emplace(PlaceKey(graph, cause), episodes_.size());
@@ -224,10 +226,10 @@ void WaitCheck::Consider(Round& round, const WaitGraph& graph, WaitCause cause) 
   const bool has_risen = episode.waited == 0 || severity < episode.finding.severity;
   if (has_risen) episode.waited = timed_out ? wait.age : std::max<Micros>(waited, 1);
   Finding finding = TellWait(round.attempt, graph, cause, episode.waited);
-  // Ranks that arrive or die after an error do not change who caused it.
-  if (!has_risen && episode.finding.severity == Severity::kError &&
-      (finding.culprits != episode.finding.culprits ||
-       finding.waiting.size() < episode.finding.waiting.size())) {
+  // Ranks that arrive or die after an error do not change who caused it, nor who waited.
+  const bool is_error = episode.finding.severity == Severity::kError;
+  if (!has_risen && ((is_error && finding.culprits != episode.finding.culprits) ||
+                     finding.waiting.size() < episode.finding.waiting.size())) {
     return;
   }
   if (timed_out) finding.details.emplace_back("The wait has passed the job's own timeout.");
@@ -263,7 +265,7 @@ void WaitCheck::CloseFinished(const Round& round) {
       if (call->observed || call->position >= call->track->channel->settled) continue;
     }
     finding.closed_at = round.now();
-    episode.sighting = 0;
+
     const std::string lasted = NameDuration(process.now_us - episode.entered_us);
     if (finding.severity == Severity::kError) {
       finding.details.push_back(fmt::format("The wait ended after {}.", lasted));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -77,9 +78,8 @@ struct Slot {
   uint32_t arrivals = 0;
   bool uniform = true;            // Every arrival had the very same spec.
   bool continues_launch = false;  // In one NCCL group with the position before, on the first.
-  // The call that some member launched just before, if that was on another channel.
-  const Channel* after_channel = nullptr;
-  uint64_t after_position = 0;
+  // Calls on other channels that members launched just before this one: the first, and the latest.
+  std::array<std::pair<const Channel*, uint64_t>, 2> after{};
 };
 
 // How a string label at a call has compared between ranks.

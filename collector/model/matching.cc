@@ -156,11 +156,12 @@ void WatchOrder(Track& track, uint64_t position, Slot& slot, const EnteredCall& 
       before.thread != entered.thread || entered.launched_with_previous) {
     return;
   }
-  slot.after_channel = before.channel;
-  slot.after_position = before.position;
+  slot.after[slot.after[0].first == nullptr ? 0 : 1] = {before.channel, before.position};
   const Slot* earlier = before.channel->SlotAt(before.position);
-  if (earlier != nullptr && earlier->after_channel == track.channel &&
-      earlier->after_position == position && !process.recent.empty()) {
+  if (earlier != nullptr &&
+      std::ranges::count(earlier->after,
+                         std::pair<const Channel*, uint64_t>(track.channel, position)) > 0 &&
+      !process.recent.empty()) {
     AddHazard(*process.attempt, {Hazard::Type::kOppositeOrder, &track, position, entered.call,
                                  process.recent.back().spec, now});
   }

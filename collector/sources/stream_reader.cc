@@ -177,8 +177,11 @@ void StreamReader::OnGroup(const pb::Group& group) {
   seats_[group.id()] = seat;
   if (seat == nullptr) return;
   if (group.has_stack()) seat->made_at = InternStack(model_, group.stack());
-  // Only PyTorch's NCCL groups put off joining, and a restated one may have joined long ago.
-  seat->began_joining = group.backend() != pb::Group::TORCH_NCCL || process_->missed_start;
+  // Only PyTorch's NCCL groups put off joining, and not those that wrap a communicator that was
+  // just split off. A restated one may have joined long ago.
+  const bool wraps_split = std::exchange(last_group_was_split_, group.has_parent());
+  seat->began_joining =
+      group.backend() != pb::Group::TORCH_NCCL || wraps_split || process_->missed_start;
 }
 
 void StreamReader::OnJoin(const pb::Join& join, Micros time_us) {

@@ -54,6 +54,7 @@ class StreamReader : private StreamVisitor {
   StreamDecoder decoder_;
   Process* process_ = nullptr;
   std::unordered_map<uint32_t, Seat*> seats_;
+  bool last_group_was_split_ = false;
   std::vector<Interned<Frame>> frames_;
   std::vector<Interned<Site>> sites_;
   std::vector<Kind> kinds_;

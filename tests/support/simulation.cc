@@ -71,7 +71,7 @@ class Simulation {
                                      .started_unix_us = kEpoch + skew,
                                      .timeout = options.timeout}),
                         plan.programs[rank], skew, static_cast<Micros>(random_() % 4) * kTick,
-                        options.nccl ? 1 + random_() % 24 : 1});
+                        options.nccl ? 1 + random_() % options.max_lookahead : 1});
       if (options.sender_traces) {
         ranks_.back().file.emplace(*options.sender_traces, std::to_string(rank),
                                    TraceOrigin::kSender);

@@ -14,7 +14,8 @@ struct SimulationOptions {
   // On NCCL the hosts run ahead of their one stream; on Gloo each call blocks.
   bool nccl = false;
   bool observes_completion = true;
-  uint64_t seed = 1;  // Decides each rank's pace, its clock and the delay of its messages.
+  size_t max_lookahead = 24;  // Calls that a NCCL host may have unfinished.
+  uint64_t seed = 1;          // Decides each rank's pace, its clock and the delay of its messages.
   Micros duration = 8 * kSecond;  // At most: the run ends when all ranks have.
   Micros timeout = 600 * kSecond;
   Settings settings;

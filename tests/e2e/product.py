@@ -1,0 +1,113 @@
+"""Runs the built product as a user would."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+from shim.harness import BUILD, PATIENCE_S, REPO, wait_for
+
+LOCKSTEP = BUILD / "bin/lockstep"
+PYTHON = REPO / ".venv/bin/python"
+ABORTED = 86
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def torchrun(ranks, *script, python=PYTHON, options=()):
+    launcher = [python, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *options]
+    return [*launcher, "--master-addr=127.0.0.1", f"--master-port={free_port()}", *script]
+
+
+def descendants(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for child in map(int, listing.read_text().split()):
+                found += [child, *descendants(child)]
+    return found
+
+
+def line_of(path, text):
+    lines = Path(path).read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if text in line)
+    return number
+
+
+def analyze(*arguments):
+    command = [LOCKSTEP, "analyze", "--format", "json", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert done.stderr == ""
+    report = json.loads(done.stdout)
+    assert done.returncode == (report["verdict"] == "fault")
+    return report
+
+
+class Command:
+    """A process whose output goes to files, so that it can be read while it runs."""
+
+    def __init__(self, words, folder, name, variables):
+        self.stdout_path = folder / f"{name}.out"
+        self.stderr_path = folder / f"{name}.err"
+        environment = {
+            **{key: value for key, value in os.environ.items() if not key.startswith("LOCKSTEP_")},
+            "OMP_NUM_THREADS": "1",
+            "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
+            "TSAN_OPTIONS": "die_after_fork=0:atexit_sleep_ms=0:ignore_noninstrumented_modules=1",
+            **{key: str(value) for key, value in variables.items()},
+        }
+        with self.stdout_path.open("wb") as out, self.stderr_path.open("wb") as errors:
+            self.process = subprocess.Popen(
+                [str(word) for word in words],
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=out,
+                stderr=errors,
+                start_new_session=True,
+            )
+
+    @property
+    def stdout(self):
+        return self.stdout_path.read_text()
+
+    @property
+    def stderr(self):
+        return self.stderr_path.read_text()
+
+    def await_output(self, text):
+        def has_printed():
+            has_ended = self.process.poll() is not None
+            printed = text in self.stdout + self.stderr
+            assert printed or not has_ended, self.stderr
+            return printed
+
+        wait_for(has_printed)
+        return self
+
+    def signal(self, number):
+        self.process.send_signal(number)
+        return self
+
+    def finish(self, status=0):
+        """Also ends its standard input, which lets a paused rank go on."""
+        self.process.stdin.close()
+        self.process.wait(PATIENCE_S)
+        assert status in (None, self.process.returncode), self.stderr
+        assert "Sanitizer" not in self.stderr
+        return self
+
+    def kill(self):
+        """torchrun gives each worker its own process group, so this walks the tree."""
+        if self.process.poll() is None:
+            for pid in [self.process.pid, *descendants(self.process.pid)]:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        self.finish(None)

@@ -1,0 +1,82 @@
+"""The command line, with no collectives in sight."""
+
+import shutil
+import signal
+
+import pytest
+from e2e.product import LOCKSTEP, analyze
+from shim.harness import BUILD, SHIM
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["collect"], ["analyze"]])
+def test_help_has_an_example(lockstep, command):
+    assert (
+        f"\n  lockstep {''.join(command) or 'run'} " in lockstep(*command, "--help").finish().stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["rnu"], "unknown argument rnu\nSee `lockstep --help`."),
+        (["run", "--stall", "3s", "--", "true"], "unknown argument --stall\nSee `lockstep run --h"),
+        (["run"], "COMMAND is required"),
+        (["run", "--stall-after", "15", "--", "true"], "'15' is not a duration; write it like 15s"),
+        (["run", "--on-fault", "stop", "--", "true"], "stop not in {report,abort}"),
+        (["run", "--ignore", "train.py", "--", "true"], "write it like train.py:22"),
+        (["run", "--collector", "node0:7400", "--", "true"], "write it as tcp://HOST:PORT"),
+        (["collect", "--listen", "7400"], "write it as tcp://HOST:PORT"),
+        (["analyze", "absent"], "absent does not exist; give the folder"),
+        (["analyze", "."], "no lockstep trace in .; record one with `lockstep run"),
+        (["analyze", ".", "--format", "xml"], "xml not in {text,json}"),
+    ],
+)
+def test_a_mistake_is_told_with_its_fix(lockstep, words, message):
+    assert message in lockstep(*words).finish(2).stderr
+
+
+def test_a_taken_port_is_told_with_its_fix(lockstep):
+    first = lockstep("collect", "--listen", "tcp://127.0.0.1:*").await_output("collecting on")
+    address = first.stderr.split()[-1]
+    second = lockstep("collect", "--listen", address).finish(2)
+    assert f"cannot listen on {address}: Address already in use; stop the" in second.stderr
+    first.signal(signal.SIGTERM).finish()
+
+
+def test_a_missing_command_exits_as_in_a_shell(lockstep):
+    assert (
+        "cannot run no-such-program" in lockstep("run", "--", "no-such-program").finish(127).stderr
+    )
+
+
+def test_a_run_with_no_collective_says_so_and_why(lockstep, tmp_path):
+    run = lockstep("run", "--", "sh", "-c", "echo --help; exit 7").finish(7)
+    assert run.stdout == "--help\n"
+    assert "no collective was seen\n  No process loaded PyTorch or NCCL" in run.stderr
+    (trace,) = (tmp_path / "lockstep-traces").iterdir()
+    assert analyze(trace)["verdict"] == "unknown"
+
+
+def test_the_jobs_own_preload_is_kept(lockstep):
+    run = lockstep("run", "--", "printenv", "LD_PRELOAD", LD_PRELOAD="libm.so.6").finish()
+    assert run.stdout == f"libm.so.6:{SHIM}\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+def test_signals_reach_the_job(lockstep, number):
+    run = lockstep("run", "--", "sh", "-c", "echo ready; exec sleep 100").await_output("ready")
+    run.signal(number).finish(128 + number)
+
+
+def test_a_trace_folder_that_cannot_be_made_does_not_stop_the_job(lockstep, steps):
+    run = lockstep("run", "--trace-dir", "/proc/none", "--", *steps, 3, 5).finish()
+    assert run.stdout == "sum 6\n"
+    assert "no trace will be kept: cannot make /proc/none" in run.stderr
+    assert "no fault in 45 calls by 3 ranks" in run.stderr
+
+
+def test_it_runs_from_a_folder_with_a_space_in_its_name(start, steps, tmp_path):
+    for part in ("bin", "lib"):
+        shutil.copytree(BUILD / part, tmp_path / "my tools" / part)
+    run = start(tmp_path / "my tools/bin" / LOCKSTEP.name, "run", "--", *steps, 3, 5).finish()
+    assert "no fault in 45 calls by 3 ranks" in run.stderr

@@ -1,0 +1,152 @@
+#include "tests/unit/scenario.h"
+
+namespace lockstep::testing {
+namespace {
+
+using Divergence = OnBothBackends;
+INSTANTIATE_TEST_SUITE_P(On, Divergence, ::testing::Bool(), NameBackend);
+
+JobPlan KeysJob(Rank ranks, int64_t odd_step,
+                const std::map<Rank, std::vector<std::string>>& odd_keys) {
+  return Loop(ranks, 6, [&](Rank rank, int64_t step) {
+    return Logging(step == odd_step && odd_keys.contains(rank)
+                       ? odd_keys.at(rank)
+                       : std::vector<std::string>{"cls", "mask", "box"});
+  });
+}
+
+TEST_P(Divergence, NamesTheRankLineAndKeyOfAMissingLastKey) {
+  const Finding finding = Only(Diagnose(KeysJob(3, 3, {{1, {"cls", "mask"}}})));
+  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'box' at train.py:22");
+  EXPECT_EQ(finding.kind, Kind::kSkipped);
+  EXPECT_THAT(finding.culprits, ElementsAre(1));
+  EXPECT_THAT(finding.waiting, ElementsAre(0, 2));
+}
+
+TEST_P(Divergence, FindsAMissingMiddleKeyBeforeTheFirstUnequalCall) {
+  const Finding finding = Only(Diagnose(KeysJob(3, 3, {{2, {"cls", "box"}}})));
+  EXPECT_EQ(finding.summary, "rank 2 skipped the all_reduce of 'mask' at train.py:22");
+  EXPECT_THAT(finding.details, Contains(HasSubstr("The drift began at call 15")));
+}
+
+TEST_P(Divergence, NeedsNoHistoryWhereThereIsAMajority) {
+  EXPECT_EQ(Only(Diagnose(KeysJob(3, 0, {{0, {"cls", "box"}}}))).summary,
+            "rank 0 skipped the all_reduce of 'mask' at train.py:22");
+}
+
+TEST_P(Divergence, FindsAKeyMissingInTheVeryLastStep) {
+  EXPECT_EQ(Only(Diagnose(KeysJob(3, 5, {{0, {"cls", "mask"}}}))).summary,
+            "rank 0 skipped the all_reduce of 'box' at train.py:22");
+}
+
+TEST_P(Divergence, NamesSeveralMissingKeys) {
+  EXPECT_EQ(Only(Diagnose(KeysJob(3, 3, {{1, {"cls"}}}))).summary,
+            "rank 1 skipped the all_reduce of 'mask' and 'box' at train.py:22");
+}
+
+TEST_P(Divergence, TellsEachCulpritsOwnKey) {
+  const Finding finding =
+      Only(Diagnose(KeysJob(5, 3, {{1, {"cls", "mask"}}, {4, {"mask", "box"}}})));
+  EXPECT_THAT(finding.culprits, ElementsAre(1, 4));
+  EXPECT_EQ(finding.summary, "rank 4 skipped the all_reduce of 'cls' at train.py:22");
+  EXPECT_THAT(finding.details,
+              Contains("Also, rank 1 skipped the all_reduce of 'box' at train.py:22."));
+}
+
+TEST_P(Divergence, HistorySettlesTwoRanks) {
+  for (const Rank odd : {0, 1}) {
+    const Finding skipped = Only(Diagnose(KeysJob(2, 3, {{odd, {"cls", "mask"}}})));
+    EXPECT_THAT(skipped.culprits, ElementsAre(odd));
+    EXPECT_EQ(skipped.kind, Kind::kSkipped);
+    const Finding extra = Only(Diagnose(KeysJob(2, 3, {{odd, {"cls", "mask", "box", "new"}}})));
+    EXPECT_THAT(extra.culprits, ElementsAre(odd));
+    EXPECT_THAT(extra.summary, HasSubstr("made an extra all_reduce of 'new'"));
+  }
+}
+
+TEST_P(Divergence, NamesBothSidesWhereNothingCanChoose) {
+  const Finding finding = Only(Diagnose(KeysJob(2, 0, {{1, {"cls", "mask"}}})));
+  EXPECT_THAT(finding.culprits, ElementsAre(0, 1));
+  EXPECT_THAT(finding.summary, HasSubstr("'box'"));
+}
+
+TEST_P(Divergence, WarnsOfKeysInAnotherOrder) {
+  const Finding finding = Only(Diagnose(KeysJob(3, 3, {{1, {"cls", "box", "mask"}}})));
+  EXPECT_EQ(finding.severity, Severity::kWarning);
+  EXPECT_EQ(finding.summary,
+            "rank 1 made the all_reduce of 'box' before the all_reduce of 'mask' at train.py:22, "
+            "and ranks 0,2 the other way round");
+}
+
+TEST_P(Divergence, WarnsOfRanksThatLackDifferentKeys) {
+  const Finding finding =
+      Only(Diagnose(KeysJob(2, 3, {{0, {"cls", "mask"}}, {1, {"cls", "box"}}})));
+  EXPECT_EQ(finding.severity, Severity::kWarning);
+  EXPECT_THAT(finding.summary, ::testing::AllOf(HasSubstr("'mask'"), HasSubstr("'box'")));
+}
+
+TEST_P(Divergence, WarnsOncePerSiteWithACountUnlessIgnored) {
+  const JobPlan plan = Loop(3, 9, [](Rank rank, int64_t step) {
+    return rank == 1 && step >= 4 ? Logging({"b", "a", "c"}) : Logging({"a", "b", "c"});
+  });
+  EXPECT_EQ(Only(Diagnose(plan)).count, 5);
+  EXPECT_THAT(Diagnose(plan, {.settings = {.ignored_sites = {"train.py:22"}}}).findings, IsEmpty());
+  EXPECT_THAT(
+      Diagnose(plan, {.settings = {.ignored_sites = {"rain.py:22", "train.py:2"}}}).findings,
+      SizeIs(1));
+}
+
+TEST_P(Divergence, IgnoringASiteSilencesNoError) {
+  const Report report =
+      Diagnose(KeysJob(3, 3, {{1, {"cls"}}}), {.settings = {.ignored_sites = {"train.py:22"}}});
+  EXPECT_EQ(report.verdict, Verdict::kFault);
+}
+
+TEST_P(Divergence, OnlyNotesKeysThatHaveAlwaysDiffered) {
+  const JobPlan plan =
+      Loop(2, 6, [](Rank rank, int64_t) { return Logging({"shard" + std::to_string(rank)}); });
+  EXPECT_EQ(Only(Diagnose(plan)).severity, Severity::kNote);
+}
+
+TEST_P(Divergence, TracesADroppedStepBackBeyondTheCallsThatAreKept) {
+  JobPlan plan = Loop(2, 6000, [](Rank rank, int64_t step) {
+    return rank == 0 && step == 40 ? Program{} : Program{Gradients()};
+  });
+  for (Program& program : plan.programs) program.push_back({.line = 30, .operation = "barrier"});
+  const Finding finding =
+      Only(Diagnose(plan, {.duration = 600 * kSecond, .settle_after_error = kSecond}));
+  EXPECT_EQ(finding.summary,
+            "rank 0 skipped the all_reduce in backward() at train.py:12 for step=40");
+  EXPECT_THAT(finding.details, Contains(HasSubstr("5959 calls paired wrongly")));
+}
+
+TEST_P(Divergence, GivesBothValuesOfEachArgumentThatDiffers) {
+  const std::vector<std::pair<Op, std::string>> cases{
+      {{.operation = "reduce", .count = 5, .root = 0}, "float32[5]"},
+      {{.operation = "reduce", .dtype = "int32", .root = 0}, "int32[1]"},
+      {{.operation = "reduce", .reduction = "max", .root = 0}, "op max"},
+      {{.operation = "reduce", .root = 1}, "root 1"}};
+  for (const auto& entry : cases) {
+    const Finding finding = Only(Diagnose(Loop(2, 6, [&](Rank rank, int64_t step) {
+      return Program{rank == 0 && step == 4 ? entry.first : Op{.operation = "reduce", .root = 0}};
+    })));
+    EXPECT_EQ(finding.kind, Kind::kMismatch);
+    EXPECT_THAT(finding.summary, HasSubstr("rank 0 passed " + entry.second));
+    EXPECT_THAT(finding.summary, HasSubstr("where rank 1 passed"));
+  }
+}
+
+TEST_P(Divergence, TwoIndependentFaultsAreTwoFindings) {
+  JobPlan plan = Loop(4, 6, [](Rank rank, int64_t step) {
+    return Program{{.group = 1 + rank / 2, .count = step == 4 && rank % 3 == 0 ? 9U : 1U}};
+  });
+  plan.AddGroup({0, 1});
+  plan.AddGroup({2, 3});
+  const Report report = Diagnose(plan);
+  ASSERT_THAT(report.findings, SizeIs(2));
+  EXPECT_THAT((Ranks{report.findings[0].culprits.at(0), report.findings[1].culprits.at(0)}),
+              ::testing::UnorderedElementsAre(0, 3));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
