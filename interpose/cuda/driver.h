@@ -24,7 +24,7 @@ namespace lockstep {
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode)
 
 struct Driver {
-#define LOCKSTEP_MEMBER(member, function) decltype(&(function)) member;
+#define LOCKSTEP_MEMBER(member, function) decltype(&(function)) member;  // NOLINT(bugprone-macro-*)
   LOCKSTEP_DRIVER_FUNCTIONS(LOCKSTEP_MEMBER)
 #undef LOCKSTEP_MEMBER
   // The first form, which cuda.h now hides but every driver exports. Null if this one does not.

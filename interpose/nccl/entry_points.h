@@ -10,7 +10,7 @@ struct ncclWaitSignalDesc_t;
 #if NCCL_VERSION_CODE < NCCL_VERSION(2, 31, 0)
 struct ncclCollConfig_t;
 #endif
-// Declared in nccl_device.h, which needs CUDA's compiler.
+// An older nccl_device.h needs CUDA's compiler, so it is not included.
 struct ncclDevCommRequirements;
 struct ncclDevComm;
 

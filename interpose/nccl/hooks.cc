@@ -7,6 +7,10 @@
 #include "interpose/nccl/lifetime.h"
 #include "interpose/runtime/arming.h"
 
+#if __has_include(<nccl_device/host.h>)
+#include <nccl_device/host.h>
+#endif
+
 namespace lockstep {
 namespace {
 

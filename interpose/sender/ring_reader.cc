@@ -54,7 +54,8 @@ RingReader::Progress RingReader::Poll(RankState state) {
   std::set<Wait> lasting;
   std::ranges::set_intersection(waits, previous_waits_, std::inserter(lasting, lasting.end()));
   translator_.OnLastingWaits(lasting, now);
-  if (cursor_.place() >= end) translator_.OnReturned(not_returned);
+  not_returned.insert(rejected_.begin(), rejected_.end());  // Their rejections are still unread.
+  translator_.OnReturned(not_returned);
   previous_waits_ = waits;
   progress_.filling_fast = end - std::exchange(previous_end_, end) > EventRing::kWords / 32;
   return progress_;

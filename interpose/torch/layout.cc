@@ -35,15 +35,25 @@ bool StringAtStartsWith(const void* object, size_t offset, std::string_view expe
   return characters && CopyIfMapped(found.data(), *characters, found.size()) && found == expected;
 }
 
+// Where the sizes are or, with more than five, the pointer to them.
+size_t FindTypeOffset(const void* impl, const Sizes& sizes, uint64_t count) {
+  for (size_t at = 0; at <= kLatestSizesOffset; at += sizeof(void*)) {
+    const void* found = sizes.count <= kInlineDimensions ? static_cast<const char*>(impl) + at
+                                                         : FieldAt<const void*>(impl, at);
+    if (found == sizes.data && FieldAt<uint64_t>(impl, at + kCountAfterSizes) == count) {
+      return at + kTypeAfterSizes;
+    }
+  }
+  return 0;
+}
+
 // The C interface's aoti_torch_get_dtype is too new, and toString allocates.
 Dtype ReadDtype(const void* impl, const Sizes& sizes, uint64_t count) {
   size_t offset = type_offset.load(std::memory_order_relaxed);
   if (offset == 0) [[unlikely]] {
-    const size_t at = reinterpret_cast<uintptr_t>(sizes.data) - reinterpret_cast<uintptr_t>(impl);
-    if (at > kLatestSizesOffset || FieldAt<uint64_t>(impl, at + kCountAfterSizes) != count) {
-      return Dtype::kNone;
-    }
-    type_offset = offset = at + kTypeAfterSizes;
+    offset = FindTypeOffset(impl, sizes, count);
+    if (offset == 0) return Dtype::kNone;
+    type_offset = offset;
   }
   const auto type = FieldAt<uint16_t>(impl, offset);
   return type < static_cast<uint16_t>(Dtype::kFirstNccl) ? static_cast<Dtype>(type) : Dtype::kNone;

@@ -20,8 +20,12 @@ std::string NameIn(const StorePath& path) {
 }
 
 std::optional<GroupLabel> LabelFromPython(const StorePath& path) {
-  const auto frame = FrameLocals::Find("_new_process_group_helper", "distributed_c10d.py");
-  const auto members = frame ? frame->Ints("global_ranks_in_group") : std::nullopt;
+  auto frame = FrameLocals::Find("_new_process_group_helper", "distributed_c10d.py");
+  auto members = frame ? frame->Ints("global_ranks_in_group") : std::nullopt;
+  if (!frame) {  // Older versions split in Python.
+    frame = FrameLocals::Find("split_group", "distributed_c10d.py");
+    if (frame) members = frame->Ints("global_ranks_in_my_group");
+  }
   if (!members) return std::nullopt;
   GroupLabel label{
       .name = members->empty() ? "0" : frame->Text("group_name").value_or(NameIn(path)),

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from shim.harness import PROGRAMS, Job, Start, build_setting, rig_libraries
 
-LIBRARIES = {"other_nccl", "other_preload", "plugin"}
-WITHOUT_NCCL = {"lookups", "other_nccl", "other_preload"}
+LIBRARIES = {"future_python", "other_nccl", "other_preload", "plugin"}
+WITHOUT_NCCL = {"future_python", "lookups", "other_nccl", "other_preload"}
 
 
 @pytest.fixture(scope="session")

@@ -134,6 +134,7 @@ def test_no_descriptors_to_arm(start_c: Start) -> None:
     assert job.stdout == "done\n" and "Too many open files" in line
 
 
+@pytest.mark.skipif(SANITIZED, reason="UBSan needs a descriptor to check a virtual call")
 def test_no_descriptors_later(start_c: Start) -> None:
     job = start_c("workloads", "no_descriptors_later")
     assert_unharmed(job, None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,7 @@ def calls_in(rank: Process, function: str) -> list[Record]:
 
 def assert_agree(ranks: list[Process]) -> None:
     """Each group's members, known by its key, made equal collectives."""
-    histories: dict[object, list[object]] = {}
+    histories: dict[tuple[str, int, int], list[object]] = {}
     for rank in ranks:
         for group in {group["id"]: group for group in rank.all("group")}.values():
             calls = [
@@ -63,8 +64,8 @@ def assert_agree(ranks: list[Process]) -> None:
             histories.setdefault((group["key"], group["generation"], group["size"]), []).append(
                 history
             )
-    for (_, _, size), members in histories.items():  # type: ignore[misc]
-        assert members == members[:1] * size  # type: ignore[has-type]
+    for (_, _, size), members in histories.items():
+        assert members == members[:1] * size
 
 
 def assert_common_calls(rank: Process) -> None:
@@ -87,10 +88,7 @@ def assert_common_calls(rank: Process) -> None:
     ]
     assert own_frame(buckets[0]["stack"])["source"].endswith(".backward()")
     assert fields(rank.groups("RENDEZVOUS"), "size", "whole_world") == [(2, True)]
-    assert (
-        fields(rank.all("join"), "group") != [] == [e for e in rank.all("join_end") if e["failed"]]
-    )
-    assert len(rank.all("join")) == len(rank.all("join_end"))
+    assert fields(rank.all("join_end"), "failed") == [(False,)] * len(rank.all("join"))
     assert rank.all("identity")[-1]["torch_version"].startswith("2.")
 
 
@@ -171,11 +169,13 @@ def test_unusual_groups(start: Start, python: str, tmp_path: Path) -> None:
 
 
 def test_the_debug_group_is_a_group_of_its_own(start: Start) -> None:
-    jobs = start_ranks(start, sys.executable, 2, "c10d_waits.py", TORCH_DISTRIBUTED_DEBUG="DETAIL")
-    ranks = [job.finish(1).rank() for job in reversed(jobs)]
-    assert fields(ranks[0].groups("GLOO"), "name") == [("0",), ("0:debug",)]
-    assert fields(ranks[0].groups("GLOO"), "key") == fields(ranks[1].groups("GLOO"), "key")
-    assert len(set(fields(ranks[0].groups("GLOO"), "key"))) == 2
+    jobs = start_ranks(start, sys.executable, 1, "c10d_once.py", TORCH_DISTRIBUTED_DEBUG="DETAIL")
+    rank = jobs[0].finish(6).rank()
+    assert fields(rank.groups("GLOO"), "name") == [("0",), ("0:debug",)]
+    assert len(set(fields(rank.groups("GLOO"), "key"))) == 2
+    own = [call for call in rank.calls if call["group"] == rank.groups("GLOO")[0]["id"]]
+    assert fields(own, "operation", "dtype") == [("all_reduce", "int32"), ("barrier", "")]
+    assert rank.all("end") == [{"exit_code": 6}]
 
 
 @each_python
@@ -188,10 +188,11 @@ def test_waits_and_deaths_on_gloo(start: Start, python: str) -> None:
             calls[each["sequence"]]["count"] for each in rank.all("blocked") if each["thread"] == 1
         ]
 
+    def await_block(count: int) -> None:
+        waiter.await_rank(lambda rank: blocked_on(rank)[-1:] == [count] and rank.unfinished())
+
     for count in 3, 5, 10, 7:
-        waiter.await_rank(
-            lambda rank, count=count: blocked_on(rank)[-1:] == [count] and rank.unfinished()
-        )
+        await_block(count)
         absent.resume()
     (exception,) = absent.finish(1).rank().all("exception")
     assert fields([exception], "type", "message", "calls_in_last_backward") == [
@@ -228,12 +229,14 @@ def test_spawned_workers(start: Start) -> None:
     assert fields(launcher.all("signal_sent"), "pid", "signal") == [(victim.pid, 15)]
 
 
-def test_an_unknown_version(start_c: Start, tmp_path: Path) -> None:
+def test_unknown_versions(start_c: Start, built: Callable[[str], Path], tmp_path: Path) -> None:
     (tmp_path / "lib").mkdir()
     (tmp_path / "version.py").write_text("__version__ = '9.0.0'\n")
     torch = shutil.copy(
         Path(rig_libraries(), "libcublasLt.so.13"), tmp_path / "lib/libtorch_cpu.so"
     )
-    rank = start_c("workloads", "steps", 2, LD_PRELOAD=f"{SHIM}:{torch}").finish(7).rank()
-    assert "PyTorch 9.0.0 is not a version" in rank.all("limitation")[0]["text"]
+    preload = f"{SHIM}:{torch}:{built('future_python')}"
+    rank = start_c("workloads", "steps", 2, LD_PRELOAD=preload).finish(7).rank()
+    about_python, about_torch = (each["text"] for each in rank.all("limitation"))
+    assert "Python 3.99.0" in about_python and "PyTorch 9.0.0" in about_torch
     assert len(rank.calls) == 2

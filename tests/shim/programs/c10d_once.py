@@ -6,6 +6,6 @@ import torch
 import torch.distributed as dist
 
 dist.init_process_group("gloo")
-dist.all_reduce(torch.ones(3))
+dist.all_reduce(torch.ones(1, 1, 1, 1, 1, 3, dtype=torch.int32))
 dist.barrier()
 os._exit(6)
