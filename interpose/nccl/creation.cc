@@ -36,7 +36,7 @@ note::Group ChildSeat(const Communicator& parent, uint64_t way, uint64_t ordinal
 
 // Binds the handle once NCCL has stored it, and ends the join once the communicator is usable.
 void Deliver(Session& session, ncclResult_t result, ncclComm_t* made,
-             std::shared_ptr<Communicator> communicator) {
+             const std::shared_ptr<Communicator>& communicator) {
   WhenLaunched(session, result, [&session, made, communicator](ncclResult_t launched) {
     Group* group = communicator->group();
     if (!IsAccepted(launched)) {
@@ -62,7 +62,7 @@ ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group seat) {
   CollectExpected(hook.session);  // The job may be about to reuse a slot.
   auto communicator = AnnounceAndJoin(hook, std::move(seat));
   const ncclResult_t result = hook.Forward();
-  Deliver(hook.session, result, made, std::move(communicator));
+  Deliver(hook.session, result, made, communicator);
   return result;
 }
 
@@ -88,7 +88,7 @@ ncclResult_t InitAll(const NcclHook& hook, ncclComm_t* made, int size) {
     seat.rank = rank;
     auto communicator = std::make_shared<Communicator>(hook.session, hook.library, seat);
     communicator->Announce();
-    Deliver(hook.session, result, &made[rank], std::move(communicator));
+    Deliver(hook.session, result, &made[rank], communicator);
   }
   return result;
 }

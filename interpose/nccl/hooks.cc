@@ -37,6 +37,7 @@ ncclResult_t Intercept(size_t copy, NcclFunction function, const Forward& forwar
   return record(NcclHook(*session, library, call_original));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define LOCKSTEP_DEFINE(name, kind, parameters, arguments, recording)                       \
   namespace name##_hook {                                                                   \
     using Signature = ncclResult_t parameters;                                              \
@@ -82,3 +83,4 @@ void* NcclHookAddress(size_t copy, NcclFunction function) {
     return lockstep::name##_hook::ForCopy<0> arguments;                      \
   }
 LOCKSTEP_NCCL_HOOKS(LOCKSTEP_DEFINE_EXPORT)
+// NOLINTEND(bugprone-macro-parentheses)

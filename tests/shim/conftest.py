@@ -51,8 +51,17 @@ def start(tmp_path: Path) -> Iterator[Start]:
 
 
 @pytest.fixture
-def start_c(start: Start, built: Callable[[str], Path]) -> Start:
+def start_c(
+    start: Start, built: Callable[[str], Path], tmp_path_factory: pytest.TempPathFactory
+) -> Start:
+    libraries = rig_libraries()
+    if "thread" in build_setting("LOCKSTEP_SANITIZE"):
+        # libunwind takes a lock at thread exit, after TSan has let go, so libgcc must unwind.
+        decoy = tmp_path_factory.mktemp("decoy") / "libunwind.so.8"
+        decoy.touch()
+        libraries += f":{decoy.parent}"
+
     def start_program(name: str, *arguments: object, **settings: object) -> Job:
-        return start(built(name), *arguments, **{"LD_LIBRARY_PATH": rig_libraries(), **settings})
+        return start(built(name), *arguments, **{"LD_LIBRARY_PATH": libraries, **settings})
 
     return start_program
