@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "collector/phrases.h"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr size_t kLineWidth = 100;
 constexpr size_t kMaxSourcesShown = 3;
+constexpr size_t kMaxCallersShown = 2;
 
 using Row = std::vector<std::string>;
 
@@ -123,8 +125,10 @@ std::string SourcesView(const Finding& finding) {
     shown.push_back(site.code);
     rows.push_back({NameCode(site.code), site.code.source});
     if (&site != &finding.sites.front()) continue;
-    for (const CodeLine& caller : site.callers)
+    for (const CodeLine& caller :
+         std::span(site.callers).first(std::min(site.callers.size(), kMaxCallersShown))) {
       rows.push_back({"  from " + NameCode(caller), caller.source});
+    }
   }
   return Columns(std::move(rows), "  ");
 }

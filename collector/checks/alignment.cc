@@ -78,7 +78,8 @@ struct Sequence {
 
 struct Shift {
   size_t calls = 0;
-  size_t quality = 0;  // How long the sequences agree after it, up to kConvincingRun.
+  bool witnessed = false;  // By calls that were made, rather than predicted.
+  size_t quality = 0;      // How long the sequences agree after it, up to kConvincingRun.
 };
 
 class Aligner {
@@ -102,7 +103,15 @@ class Aligner {
       // A skip in a repeating sequence looks like a rotation, until calls show the ranks in step.
       if (swap && start + swap->calls.size() < std::min(reference_.made, suspect_.made))
         return swap;
-      if (auto shift = FindShift(start, swap ? kConvincingRun : 1)) return shift;
+      std::optional<Story> shift = FindShift(start, swap ? kConvincingRun : 1);
+      if (start == unequal_ && IsInStepAfter(start)) {
+        // In a loop, one odd call can also be read as a whole round added or left out.
+        const bool same_place =
+            reference_.calls[start]->spec->site->place == suspect_.calls[start]->spec->site->place;
+        if (same_place || !shift || shift->calls.size() > 1)
+          return Story{Story::Type::kDifferent, begin_ + start};
+      }
+      if (shift) return shift;
       if (swap) return swap;
     }
     return std::nullopt;
@@ -155,6 +164,14 @@ class Aligner {
     return starts;
   }
 
+  // Whether both have made further calls, and the same ones.
+  bool IsInStepAfter(size_t index) const {
+    const size_t end = std::min({reference_.made, suspect_.made, index + 1 + kConvincingRun});
+    return index + 1 < end &&
+           std::equal(reference_.exact.begin() + index + 1, reference_.exact.begin() + end,
+                      suspect_.exact.begin() + index + 1);
+  }
+
   std::optional<Story> FindSwap(size_t start) const {
     const size_t made = std::min(reference_.made, suspect_.made);
     const auto theirs = reference_.exact.begin() + start;
@@ -171,11 +188,13 @@ class Aligner {
   }
 
   std::optional<Story> FindShift(size_t start, size_t least_quality) const {
-    const Shift skipped = BestShift(reference_, suspect_, start);
-    const Shift extra = BestShift(suspect_, reference_, start);
-    if (std::max(skipped.quality, extra.quality) < least_quality) return std::nullopt;
+    Shift skipped = BestShift(reference_, suspect_, start);
+    Shift extra = BestShift(suspect_, reference_, start);
     // In a loop, skipping some calls and repeating the others look alike.
     const Lead lead = LeadInLoops(reference_.StepAt(start), suspect_.StepAt(start));
+    if (lead == Lead::kFirst && !skipped.witnessed) skipped = {};
+    if (lead == Lead::kSecond && !extra.witnessed) extra = {};
+    if (std::max(skipped.quality, extra.quality) < least_quality) return std::nullopt;
     const auto merit = [](const Shift& shift, bool fits_lead, size_t cost) {
       return std::tuple(shift.quality, fits_lead, -static_cast<int64_t>(cost));
     };
@@ -211,7 +230,7 @@ class Aligner {
       if (matched == 0 || !explains || witnessed < evidence_needed) continue;
       if (end + shift == longer.made && end + shift <= unequal_ && !suspect_ended_) continue;
       const size_t quality = uncontradicted ? kConvincingRun : std::min(matched, kConvincingRun);
-      if (quality > best.quality) best = {shift, quality};
+      if (quality > best.quality) best = {shift, witnessed > 0, quality};
     }
     return best;
   }
@@ -261,10 +280,8 @@ Story Align(const Track& reference, const Track& suspect, uint64_t position) {
   const auto step_of = [&](const Track& track) {
     return Step{track.At(position - 1), track.At(position)};
   };
-  const bool ran_out =
-      suspect_ended ||
-      (story.type == Story::Type::kSkipped &&
-       (!edit || LeadInLoops(step_of(reference), step_of(suspect)) == Lead::kSecond));
+  const bool ran_out = suspect_ended || (story.type == Story::Type::kSkipped && !edit) ||
+                       LeadInLoops(step_of(reference), step_of(suspect)) == Lead::kSecond;
   const bool shows_at_once =
       position == leap->position ||
       (story.type == Story::Type::kDifferent && position < leap->position + kConvincingRun);
@@ -276,11 +293,19 @@ Story Align(const Track& reference, const Track& suspect, uint64_t position) {
 std::optional<bool> BreaksHabitAt(const Track& track, uint64_t position, Difference aspect) {
   if (track.At(position) == nullptr) return std::nullopt;
   std::vector<uint64_t> tokens;
+  std::vector<uint64_t> counted;
   for (uint64_t at = std::max(track.first_kept, position - std::min(position, kMaxLookBack));
        at <= position; ++at) {
-    const CallSpec& spec = *track.At(at)->spec;
-    tokens.push_back(
-        Mix(RoleOf(spec, *track.channel, Keys::kTrusted), HashOf(spec.signature, aspect)));
+    const Call& call = *track.At(at);
+    tokens.push_back(Mix(RoleOf(*call.spec, *track.channel, Keys::kTrusted),
+                         HashOf(call.spec->signature, aspect)));
+    if (at < position)
+      counted.push_back(Mix(tokens.back(), call.spec->counters.empty() ? 0 : call.counters[0]));
+  }
+  // In a long run of equal calls, only the loop's counter says how near its end should be.
+  if (const std::optional<Period> period = FindPeriod(counted);
+      period && period->matched >= kConvincingRun) {
+    return tokens.back() != tokens[counted.size() - period->distance];
   }
   return BreaksHabit(tokens);
 }

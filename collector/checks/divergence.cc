@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "collector/checks/advice.h"
 #include "collector/checks/blame.h"
 #include "collector/checks/describe.h"
 #include "collector/checks/story_text.h"
+#include "collector/model/matching.h"
 #include "collector/phrases.h"
 
 namespace lockstep {
@@ -30,6 +32,18 @@ Ranks BlameOneOf(const Track& a, const Track& b, uint64_t position) {
   return Sorted({a.seat->global, b.seat->global});
 }
 
+// Of two ranks that disagree in a ragged exchange, the one that disagrees with more members; or
+// both.
+Ranks BlameInExchange(const Track& a, const Track& b, uint64_t position) {
+  const auto disagreements = [&](const Track& track) {
+    return std::ranges::count_if(track.channel->tracks, [&](const Track& peer) {
+      return FindUnequalCounts(track, peer, position).has_value();
+    });
+  };
+  if (disagreements(a) == disagreements(b)) return Sorted({a.seat->global, b.seat->global});
+  return {(disagreements(a) > disagreements(b) ? a : b).seat->global};
+}
+
 std::optional<Finding> ExplainPair(const Track& sender, const Track& receiver, uint64_t position) {
   const Call* sent = sender.At(position);
   const Call* received = receiver.At(position);
@@ -47,7 +61,8 @@ std::optional<Finding> ExplainPair(const Track& sender, const Track& receiver, u
                                           NameGroupInFull(*sender.channel->group)));
     finding.advice = advice::kMessage;
   } else {
-    finding.culprits = Sorted({from, to});
+    finding.culprits = BlameInExchange(sender, receiver, position);
+    finding.awaits_members = sender.channel->settled <= position;
     finding.summary = fmt::format("rank {} sends {} to rank {}, which expects {}, in the {}", from,
                                   Count(sent->spec->send_counts[receiver.seat->rank], "element"),
                                   to, received->spec->receive_counts[sender.seat->rank],
@@ -97,6 +112,23 @@ std::optional<Finding> Explain(const Channel& channel) {
   return finding;
 }
 
+// A rank that is on one side of several undecided disputes is what they have in common.
+void NarrowToCommonRanks(Claims& found) {
+  std::map<Rank, size_t> disputes;
+  for (const auto& [key, finding] : found) {
+    if (!finding.waiting.empty()) continue;
+    for (const Rank rank : finding.culprits) ++disputes[rank];
+  }
+  for (auto& [key, finding] : found) {
+    if (!finding.waiting.empty() || finding.culprits.size() != 2) continue;
+    const Rank first = finding.culprits[0];
+    const Rank second = finding.culprits[1];
+    if (disputes[first] == disputes[second]) continue;
+    finding.culprits = {disputes[first] > disputes[second] ? first : second};
+    finding.waiting = {disputes[first] > disputes[second] ? second : first};
+  }
+}
+
 }  // namespace
 
 void DivergenceCheck::Run(Round& round) {
@@ -125,6 +157,7 @@ void DivergenceCheck::Run(Round& round) {
     }
   }
 
+  NarrowToCommonRanks(found);
   // A rank that leaves out a stretch of code falls out of step in every group that it uses there.
   std::ranges::stable_sort(found, {},
                            [](const auto& claim) { return claim.second.waiting.empty(); });

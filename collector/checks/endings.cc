@@ -98,8 +98,9 @@ class EndingCheck {
     const bool is_blamed_anyway = own_fault || brought_others_down;
     std::optional<Need> need;
     if (alike == by_how_.end() || !is_blamed_anyway) need = needs_.Of(process);
-    if (fate == Fate::kKilled && need && !IsAnyAlive(need->waiting)) need.reset();
-    if (!is_blamed_anyway && !need) {
+    // Ranks that were all killed together leave calls unanswered too.
+    const bool is_missed = need && (fate != Fate::kKilled || IsAnyAlive(need->waiting));
+    if (!is_blamed_anyway && !is_missed) {
       if (fate == Fate::kKilled) IsRipe(process.gone_at(), kWaitForCause);
       return;
     }

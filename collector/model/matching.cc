@@ -102,24 +102,6 @@ Difference CompareWithFirst(const Track& track, const CallSpec& spec, const Call
                         channel.group->backend);
 }
 
-// The sender and receiver of a ragged exchange that disagree, among those that have arrived.
-std::optional<std::pair<Rank, Rank>> FindUnequalPair(const Track& track, uint64_t position,
-                                                     const CallSpec& mine) {
-  const std::vector<Track>& tracks = track.channel->tracks;
-  const auto is_ragged = [&](const CallSpec& spec) {
-    return spec.send_counts.size() == tracks.size() && spec.receive_counts.size() == tracks.size();
-  };
-  if (!is_ragged(mine)) return std::nullopt;
-  const Rank me = track.seat->rank;
-  for (Rank peer = 0; peer < tracks.size(); ++peer) {
-    const Call* theirs = tracks[peer].At(position);
-    if (theirs == nullptr || !is_ragged(*theirs->spec)) continue;
-    if (mine.send_counts[peer] != theirs->spec->receive_counts[me]) return {{me, peer}};
-    if (mine.receive_counts[peer] != theirs->spec->send_counts[me]) return {{peer, me}};
-  }
-  return std::nullopt;
-}
-
 void Match(Track& track, uint64_t position, Slot& slot, const Call& call, bool continues_launch,
            Micros now) {
   Attempt& attempt = *track.seat->process->attempt;
@@ -142,8 +124,10 @@ void Match(Track& track, uint64_t position, Slot& slot, const Call& call, bool c
     AddHazard(attempt, {Hazard::Type::kLaunchBoundary, &track, position, call, slot.first, now});
   }
   if (call.spec->send_counts.empty()) return;
-  if (const auto pair = FindUnequalPair(track, position, *call.spec)) {
-    Diverge(attempt, channel, {position, slot.began_at, now, pair});
+  for (const Track& peer : channel.tracks) {
+    if (const auto pair = FindUnequalCounts(track, peer, position)) {
+      return Diverge(attempt, channel, {position, slot.began_at, now, pair});
+    }
   }
 }
 
@@ -296,6 +280,23 @@ std::deque<PendingCall>::iterator FindPending(Process& process, uint64_t sequenc
   if (pending.empty() || pending.front().sequence == sequence) return pending.begin();
   const auto found = std::ranges::lower_bound(pending, sequence, {}, &PendingCall::sequence);
   return found != pending.end() && found->sequence == sequence ? found : pending.end();
+}
+
+std::optional<std::pair<Rank, Rank>> FindUnequalCounts(const Track& a, const Track& b,
+                                                       uint64_t position) {
+  const size_t size = a.channel->tracks.size();
+  const auto is_ragged = [&](const Call* call) {
+    return call != nullptr && call->spec->send_counts.size() == size &&
+           call->spec->receive_counts.size() == size;
+  };
+  if (!is_ragged(a.At(position)) || !is_ragged(b.At(position))) return std::nullopt;
+  const CallSpec& first = *a.At(position)->spec;
+  const CallSpec& second = *b.At(position)->spec;
+  if (first.send_counts[b.seat->rank] != second.receive_counts[a.seat->rank])
+    return {{a.seat->rank, b.seat->rank}};
+  if (second.send_counts[a.seat->rank] != first.receive_counts[b.seat->rank])
+    return {{b.seat->rank, a.seat->rank}};
+  return std::nullopt;
 }
 
 void Settle(Attempt& attempt, Micros now) {

@@ -26,6 +26,10 @@ void Enter(Track& track, const EnteredCall& entered, Micros now);
 void Finish(Process& process, uint64_t sequence, Micros time_us);
 std::deque<PendingCall>::iterator FindPending(Process& process, uint64_t sequence);
 
+// The sender and the receiver, if these two members of a ragged exchange disagree.
+std::optional<std::pair<Rank, Rank>> FindUnequalCounts(const Track& a, const Track& b,
+                                                       uint64_t position);
+
 // Compares keys at the positions that every member has now reached, and lets go of them.
 void Settle(Attempt& attempt, Micros now);
 

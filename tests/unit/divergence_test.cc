@@ -85,6 +85,34 @@ TEST_P(Divergence, WarnsOfRanksThatLackDifferentKeys) {
   EXPECT_THAT(finding.summary, ::testing::AllOf(HasSubstr("'mask'"), HasSubstr("'box'")));
 }
 
+TEST_P(Divergence, OneOtherKeyAmongMatchingCallsIsAMismatch) {
+  const Finding finding = Only(Diagnose(KeysJob(3, 3, {{0, {"cls", "other", "box"}}})));
+  EXPECT_EQ(
+      finding.summary,
+      "rank 0 passed 'other' to the all_reduce at train.py:22, where ranks 1,2 passed 'mask'");
+}
+
+TEST_P(Divergence, ALoopCounterSettlesTwoRanksInALaterEpoch) {
+  // Rank 1 drops the second epoch's tenth step, or else has one batch fewer in it.
+  for (const int64_t missed : {9, 29}) {
+    JobPlan plan(2);
+    for (Rank rank = 0; rank < 2; ++rank) {
+      for (int epoch = 0; epoch < 2; ++epoch) {
+        for (int64_t step = 0; step < 30; ++step) {
+          if (epoch == 0 && step == 1)
+            plan.programs[rank].push_back(
+                {.line = 11, .operation = "barrier", .step = step, .loops = {10}});
+          if (rank == 1 && epoch == 1 && step == missed) continue;
+          plan.programs[rank].push_back({.line = 12, .step = step, .loops = {10}});
+        }
+        plan.programs[rank].push_back({.line = 20, .dtype = "int64"});
+      }
+    }
+    EXPECT_THAT(Only(Diagnose(plan)).summary,
+                ::testing::StartsWith("rank 1 skipped the all_reduce at train.py:12"));
+  }
+}
+
 TEST_P(Divergence, WarnsOncePerSiteWithACountUnlessIgnored) {
   const JobPlan plan = Loop(3, 9, [](Rank rank, int64_t step) {
     return rank == 1 && step >= 4 ? Logging({"b", "a", "c"}) : Logging({"a", "b", "c"});
@@ -127,7 +155,7 @@ TEST_P(Divergence, GivesBothValuesOfEachArgumentThatDiffers) {
       {{.operation = "reduce", .reduction = "max", .root = 0}, "op max"},
       {{.operation = "reduce", .root = 1}, "root 1"}};
   for (const auto& entry : cases) {
-    const Finding finding = Only(Diagnose(Loop(2, 6, [&](Rank rank, int64_t step) {
+    const Finding finding = Only(Diagnose(Loop(2, 20, [&](Rank rank, int64_t step) {
       return Program{rank == 0 && step == 4 ? entry.first : Op{.operation = "reduce", .root = 0}};
     })));
     EXPECT_EQ(finding.kind, Kind::kMismatch);
