@@ -35,8 +35,12 @@ std::optional<Backward> ServedBackward(Session& session) {
 }  // namespace
 
 Origin CaptureOrigin(Session& session) {
-  if (const auto served = ServedBackward(session)) return served->origin;
-  return {CaptureSite(), Thread::Current(session).number(), own_first_call != 0};
+  const CapturedSite site = CaptureSite();
+  if (const auto served = ServedBackward(session)) {
+    // The job's own backward function or hook says more than the line that started the pass.
+    return {site.has_user_frame ? site : served->origin.site, served->origin.thread, true};
+  }
+  return {site, Thread::Current(session).number(), own_first_call != 0};
 }
 
 uint32_t ActingThread(Session& session) {

@@ -250,7 +250,7 @@ def test_seeded_kills_lose_no_entered_call(start_c: Start, tmp_path: Path, built
         list(pool.map(kill_once, range(20 if SANITIZED else 200)))
 
 
-def test_the_sender_exits_though_the_collector_never_answers(start_c: Start) -> None:
+def test_an_absent_collector_is_named_once_and_holds_no_sender(start_c: Start) -> None:
     with unanswered_port() as port:
         job = start_c(
             "workloads", "steps", 1, "ready", LOCKSTEP_COLLECTOR=f"tcp://127.0.0.1:{port}"
