@@ -140,6 +140,8 @@ uint32_t Engine::ranks() const {
   return most;
 }
 
+Micros Engine::report_interval() const { return ReportInterval(state_->model.live_processes); }
+
 bool Engine::HasTimersRunning() const {
   return !state_->concluded && state_->model.now <= state_->news_at + kLongestTimer;
 }

@@ -40,6 +40,8 @@ class Engine {
 
   Report MakeReport() const;
   uint32_t ranks() const;
+  // The least time between a sender's batches that the checks allow for.
+  Micros report_interval() const;
   // Whether a check might find something new even though no records arrive.
   bool HasTimersRunning() const;
   // Ids of the processes that have not ended: all, or those that a finding blames.

@@ -6,6 +6,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 add_executable(dump_trace tools/dump_trace.cc)
 target_link_libraries(dump_trace PRIVATE lockstep_proto)
 
+add_subdirectory(bench)
 add_subdirectory(shim)
 add_subdirectory(sites)
 add_subdirectory(support)

@@ -139,7 +139,8 @@ int Main(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::vector<CLI::App*> chosen = app.get_subcommands();
     // A mistyped flag takes its value with it, and so also looks like a missing argument.
-    const std::vector<std::string> unknown = app.remaining(true);
+    std::vector<std::string> unknown = app.remaining(true);
+    std::erase(unknown, "--");
     Say("lockstep: " +
         Printable(unknown.empty() ? error.what() : "unknown argument " + unknown.front()) +
         "\nSee `lockstep " + (chosen.empty() ? "" : chosen.front()->get_name() + " ") +

@@ -1,6 +1,7 @@
 #include "collector/checks/alignment.h"
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 #include <tuple>
 
@@ -180,7 +181,11 @@ class Aligner {
       if (!std::is_permutation(theirs, theirs + count, suspect_.exact.begin() + start)) continue;
 
       const bool in_step = end == made || reference_.roles[end] == suspect_.roles[end];
-      if (!in_step) continue;
+      const auto unmoved =
+          std::inner_product(theirs, theirs + count, suspect_.exact.begin() + start, size_t{0},
+                             std::plus{}, std::equal_to{});
+      // Two unrelated differences far apart may happen to cancel.
+      if (!in_step || unmoved > kConvincingRun / 2) continue;
       if (end <= unequal_) break;
       return Story{Story::Type::kSwapped, begin_ + start, reference_.Copy(start, count)};
     }

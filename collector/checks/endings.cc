@@ -76,7 +76,7 @@ class EndingCheck {
 
   // False while more records could still change the verdict.
   bool IsRipe(Micros since, Micros grace) {
-    const bool ripe = round_.HasPassed(since, grace);
+    const bool ripe = round_.HasHeardOut(since, grace);
     undecided_ |= !ripe;
     return ripe;
   }
@@ -184,7 +184,7 @@ class EndingCheck {
     // One rank killed while the others run on is not an interruption, nor yet a fault.
     if (first == attempt_.gone.end() || (!round_.interrupted && CountOf(Fate::kAlive) > 0)) return;
     const Process& process = **first;
-    if (!round_.HasPassed(process.gone_at(), kWaitForCause)) return;
+    if (!round_.HasHeardOut(process.gone_at(), kWaitForCause)) return;
     round_.interrupted = true;
     Finding note{
         .kind = Kind::kInterrupted, .severity = Severity::kNote, .began_at = process.gone_at()};

@@ -49,12 +49,19 @@ std::optional<Finding> Explain(const Channel& channel, uint64_t source_id,
   const std::vector<KeyHolders> keys = CommonestKeys(channel, position, source_id);
   if (keys.size() < 2) return std::nullopt;
   const Call& call = *keys[0].track->At(position);
-  if (!source.trusted()) {
+  // A string that had only ever had one value, and now has another on another path through the
+  // program, more likely says why a branch was taken than what is reduced.
+  const bool marks_branch =
+      !source.has_varied &&
+      call.spec->site->place != keys[1].track->At(position)->spec->site->place;
+  if (!source.trusted() || marks_branch) {
     Finding note{.kind = Kind::kMismatch, .severity = Severity::kNote};
-    note.summary = fmt::format(
-        "{} has differed between ranks from the first step in the {} at {}: '{}' on {}, '{}' on {}",
-        call.spec->KeyFrom(source_id)->name, OperationOf(*call.spec), Where(call), keys[0].key,
-        NameRanks(keys[0].ranks), keys[1].key, NameRanks(keys[1].ranks));
+    note.summary = fmt::format("{} {} in the {} at {}: '{}' on {}, '{}' on {}",
+                               call.spec->KeyFrom(source_id)->name,
+                               source.trusted() ? "differs between ranks"
+                                                : "has differed between ranks from the first step",
+                               OperationOf(*call.spec), Where(call), keys[0].key,
+                               NameRanks(keys[0].ranks), keys[1].key, NameRanks(keys[1].ranks));
     note.advice = advice::kPrivateKeys;
     for (const KeyHolders& holders : keys) Cite(note, holders.ranks, *holders.track->At(position));
     return note;
@@ -95,7 +102,7 @@ void KeyCheck::Run(Round& round) {
           !source.trusted() || channel->settled > *source.differs_at + kCallsThatTell;
     }
     if (!explained.finding || !channel->IsChecked() ||
-        !round.HasPassed(source.differs_since, kWaitForError)) {
+        !round.HasHeardOut(source.differs_since, kWaitForError)) {
       continue;
     }
     Finding finding = *explained.finding;

@@ -149,7 +149,7 @@ void CheckMembership(Round& round) {
     if (rivals.empty()) continue;
     for (const Group* rival : rivals) Break(round, *rival);
     Finding finding = ExplainVariants(round.attempt, rivals);
-    if (!finding.awaits_members || round.HasPassed(finding.began_at, kWaitForMembers)) {
+    if (!finding.awaits_members || round.HasHeardOut(finding.began_at, kWaitForMembers)) {
       found.emplace_back(rivals.front()->serial, std::move(finding));
     }
   }

@@ -31,6 +31,10 @@ struct Round {
 
   Micros now() const { return model.now; }
   bool HasPassed(Micros since, Micros grace) const { return is_last || now() - since >= grace; }
+  // As HasPassed, and with time for every sender of a large job to have reported.
+  bool HasHeardOut(Micros since, Micros grace) const {
+    return HasPassed(since, grace == 0 ? 0 : grace + ReportInterval(model.live_processes));
+  }
 
   void Claim(std::string key, Finding finding) {
     if (finding.severity == Severity::kError && !finding.closed_at) {

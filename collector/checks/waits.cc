@@ -82,7 +82,7 @@ bool HasTimedOut(const Round& round, const WaitGraph& graph, const WaitCause& ca
     if (timeout > 0 && wait.age + kTimeoutSlack >= timeout) return true;
     // A call may have a timeout of its own. It failed though the rank that it needs lives on.
     return wait.failed && cause.type == WaitCause::Type::kAbsent && wait.process->failure_seen_at &&
-           round.HasPassed(*wait.process->failure_seen_at, kWaitForCauseOfFailure);
+           round.HasHeardOut(*wait.process->failure_seen_at, kWaitForCauseOfFailure);
   });
 }
 

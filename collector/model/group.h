@@ -87,6 +87,7 @@ struct KeySource {
   std::string first_key;
   uint32_t rounds_begun = 0;  // Returns of the first key, up to the first disagreement.
   uint32_t agreed_calls = 0;
+  bool has_varied = false;
   std::optional<uint64_t> differs_at;
   Micros differs_since = 0;
   uint32_t disagreements = 0;  // Runs of them.

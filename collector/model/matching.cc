@@ -190,6 +190,7 @@ void CompareKeys(Attempt& attempt, Channel& channel, uint64_t position, const Sl
       attempt.differing_keys.emplace_back(&channel, key.source);
     } else {
       ++source.agreed_calls;
+      source.has_varied |= *key.text != source.first_key;
     }
   }
 }

@@ -186,6 +186,7 @@ void AddProcess(Model& model, Process& process) {
     }
   }
   model.by_host_and_pid[{process.host, process.pid}] = &process;
+  ++model.live_processes;
 }
 
 void Identify(Model& model, Process& process, Process::Identity identity) {

@@ -20,6 +20,7 @@ constexpr Micros kCheckInterval = 25 * kMillisecond;
 constexpr Micros kTimerInterval = 60 * kMillisecond;
 constexpr Micros kIdleInterval = kSecond;
 constexpr Micros kResendInterval = 500 * kMillisecond;
+constexpr Micros kLongestBacklog = 5 * kSecond;
 constexpr size_t kFullBlockBytes = kMaxBlockBytes / 2;
 
 template <typename Clock>
@@ -33,6 +34,7 @@ struct LiveCollector::State {
   struct Peer {
     std::string route;
     Micros resend_asked_at = 0;
+    Micros report_interval = 0;
   };
 
   State(const LiveOptions& options, std::function<void(const std::string&)> complain)
@@ -70,8 +72,17 @@ struct LiveCollector::State {
     for (uint32_t count = 1; bytes < kFullBlockBytes && listener.Receive(message); ++count) {
       bytes += message.batch.size();
       Take(message);
-      if (count % 256 == 0 && Now() > until) break;
+      if (count % 256 == 0 && Now() > until) return NoteBacklog();
     }
+    if (bytes >= kFullBlockBytes) return NoteBacklog();
+    caught_up_at = checked_at;
+  }
+
+  void NoteBacklog() {
+    if (caught_up_at == 0) caught_up_at = checked_at;
+    if (checked_at - caught_up_at < kLongestBacklog) return;
+    ComplainOnce(fell_behind,
+                 "the collector cannot keep up, so findings come late; the job is not slowed");
   }
 
   void Take(const Listener::Message& message) {
@@ -89,6 +100,11 @@ struct LiveCollector::State {
     pb::Command command;
     if (receipt.outcome == Outcome::kRead || receipt.outcome == Outcome::kMalformed) {
       if (writer) block.add_batches(message.batch.data(), message.batch.size());
+    }
+    if (peer.report_interval != engine.report_interval()) {
+      peer.report_interval = engine.report_interval();
+      command.set_report_every_ms(peer.report_interval / kMillisecond);
+      Send(receipt.process_id, command);
     }
     if (receipt.has_ended) {
       ended.push_back(receipt.process_id);
@@ -142,6 +158,8 @@ struct LiveCollector::State {
   std::vector<uint64_t> ended;
   pb::Block block;
   Micros checked_at = 0;
+  Micros caught_up_at = 0;
+  bool fell_behind = false;
   bool write_failed = false;
   bool refused_format = false;
 };

@@ -288,6 +288,7 @@ void StreamReader::OnEnd(const pb::End& end, Micros time_us) {
                    end.has_signal() ? std::optional(end.signal()) : std::nullopt, time_us,
                    model_.now};
   process_->now_us = time_us;
+  --model_.live_processes;
   if (process_->joined()) ++process_->attempt->ended;
 }
 

@@ -34,7 +34,7 @@ std::optional<Backward> ServedBackward(Session& session) {
 
 }  // namespace
 
-Origin CaptureOrigin(Session& session) {
+[[gnu::hot, gnu::flatten]] Origin CaptureOrigin(Session& session) {
   const CapturedSite site = CaptureSite();
   if (const auto served = ServedBackward(session)) {
     // The job's own backward function or hook says more than the line that started the pass.
@@ -43,7 +43,7 @@ Origin CaptureOrigin(Session& session) {
   return {site, Thread::Current(session).number(), own_first_call != 0};
 }
 
-uint32_t ActingThread(Session& session) {
+[[gnu::hot, gnu::flatten]] uint32_t ActingThread(Session& session) {
   const auto served = ServedBackward(session);
   return served ? served->origin.thread : Thread::Current(session).number();
 }
@@ -73,8 +73,8 @@ BackwardScope::~BackwardScope() {
   std::erase_if(running.passes, [&](const Backward& pass) { return pass.origin.thread == thread; });
 }
 
-HelperScope::HelperScope() { ++helper_depth; }
+[[gnu::hot]] HelperScope::HelperScope() { ++helper_depth; }
 
-HelperScope::~HelperScope() { --helper_depth; }
+[[gnu::hot]] HelperScope::~HelperScope() { --helper_depth; }
 
 }  // namespace lockstep

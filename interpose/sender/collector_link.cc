@@ -10,6 +10,7 @@ namespace lockstep {
 namespace {
 
 constexpr uint64_t kPatience = 3 * kSecond;
+constexpr uint64_t kSlowestPace = kSecond;
 // Each batch that was on its way draws the same request.
 constexpr uint64_t kEchoTime = kSecond;
 constexpr const char* kMonitorAddress = "inproc://uplink";
@@ -50,6 +51,9 @@ CollectorLink::Requests CollectorLink::Exchange(const BatchLog& log) {
       if (command->process_id() != process_id_) continue;
       received = true;
       if (command->has_resend_from()) Rewind(command->resend_from(), log);
+      if (command->has_report_every_ms()) {
+        pace_ns_ = std::min(command->report_every_ms() * kMillisecond, kSlowestPace);
+      }
       end_received_ = end_received_ || command->has_received_end();
       requests.stacks = requests.stacks || command->send_stacks();
       requests.end_process = requests.end_process || command->end_process();
@@ -93,6 +97,12 @@ void CollectorLink::WarnIfBehind(const BatchLog& log) {
                                    : " was lost";
   warnings_.Say(Loss::kCollector, "the collector at " + address_ + state +
                                       ", so calls go unchecked until it answers");
+}
+
+void CollectorLink::WarnIfUnconfirmed() {
+  if (end_received_) return;
+  warnings_.Say(Loss::kCollector, "the collector at " + address_ +
+                                      " does not answer, so the last calls may go unchecked");
 }
 
 }  // namespace lockstep

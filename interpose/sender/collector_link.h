@@ -28,10 +28,13 @@ class CollectorLink {
 
   bool connected();
   bool end_received() const { return end_received_; }
+  // The least time between batches that the collector asks for.
+  uint64_t pace_ns() const { return pace_ns_; }
   // A restarted collector that gets the last batch again asks for the rest.
   void RepeatLast(const BatchLog& log);
   // Says so if the collector cannot have all of the log.
   void WarnIfBehind(const BatchLog& log);
+  void WarnIfUnconfirmed();
 
  private:
   void Rewind(uint64_t number, const BatchLog& log);
@@ -46,6 +49,7 @@ class CollectorLink {
   bool connected_ = false;
   bool ever_sent_ = false;
   bool end_received_ = false;
+  uint64_t pace_ns_ = 0;
   uint64_t next_ = 0;
   uint64_t refused_since_ns_ = 0;
   std::optional<uint64_t> rewound_to_;

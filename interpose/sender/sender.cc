@@ -16,11 +16,14 @@ namespace {
 constexpr uint64_t kPollInterval = 50 * kMillisecond;
 constexpr uint64_t kHurriedPollInterval = 5 * kMillisecond;
 constexpr uint64_t kLookInterval = 250 * kMillisecond;
+constexpr uint64_t kGatherInterval = 200 * kMillisecond;
+constexpr uint64_t kDozeAfter = kSecond;
 constexpr uint64_t kEagerHeartbeats = kSecond;
 constexpr uint64_t kHeartbeatInterval = kSecond;
 constexpr uint64_t kBystanderHeartbeatInterval = 10 * kSecond;
 constexpr uint64_t kTimeToConnect = 300 * kMillisecond;
 constexpr uint64_t kRepeatEndInterval = 500 * kMillisecond;
+constexpr uint64_t kLongestHoldOnStderr = 2 * kSecond;
 constexpr uint64_t kLongestFarewell = 4 * kSecond;
 
 std::string Setting(const char* name) {
@@ -69,6 +72,9 @@ void Sender::Run() {
 }
 
 void Sender::Poll(uint64_t now) {
+  // Set first, so that whatever this poll misses rings the bell.
+  const bool was_quiet = IsQuiet(now);
+  shared_.sender_dozing = was_quiet;
   const RingReader::Progress progress = reader_.Poll(
       rank_.stopped() ? RingReader::RankState::kStopped : RingReader::RankState::kRunning);
   next_poll_ns_ = now + (progress.filling_fast ? kHurriedPollInterval : kPollInterval);
@@ -78,10 +84,24 @@ void Sender::Poll(uint64_t now) {
     translator_.Add(std::move(record), now);
   }
   if (translator_.has_records()) last_news_ns_ = now;
-  if (!translator_.has_records() && !HeartbeatIsDue(now)) return;
+  if (was_quiet && IsQuiet(now) && progress.complete_to_ns >= now) next_poll_ns_ = next_look_ns_;
+  if (!BatchIsDue(progress, now)) return;
+  if (link_ && now < last_batch_ns_ + link_->pace_ns()) return;
   translator_.CutBatch(progress.complete_to_ns, progress.gpu_polled_ns);
   last_batch_ns_ = now;
   Deliver();
+}
+
+bool Sender::IsQuiet(uint64_t now) const {
+  return doorbell_.fd() >= 0 && !translator_.has_unfinished() && now >= last_news_ns_ + kDozeAfter;
+}
+
+bool Sender::BatchIsDue(const RingReader::Progress& progress, uint64_t now) const {
+  if (!translator_.has_records()) return HeartbeatIsDue(now);
+  // A batch costs as much as a hundred calls. A rank that is in trouble soon stops making them.
+  const bool is_routine =
+      progress.found_calls && !progress.filling_fast && !translator_.has_urgent_records();
+  return !is_routine || now >= last_batch_ns_ + kGatherInterval;
 }
 
 bool Sender::HeartbeatIsDue(uint64_t now) const {
@@ -104,11 +124,16 @@ void Sender::Deliver() {
 
 void Sender::Sleep(uint64_t until_ns) {
   pollfd sources[] = {{link_ ? link_->fd() : -1, POLLIN, 0},
-                      {rank_.end() ? -1 : rank_.fd(), POLLIN, 0}};
+                      {rank_.end() ? -1 : rank_.fd(), POLLIN, 0},
+                      {doorbell_.fd(), POLLIN, 0}};
   const timespec timeout = ToTimespec(until_ns - std::min(until_ns, NowNs()));
   if (ppoll(sources, std::size(sources), &timeout, nullptr) <= 0) return;
   if (sources[0].revents != 0) Deliver();
   if (sources[1].revents != 0) next_look_ns_ = 0;
+  if (sources[2].revents != 0) {
+    doorbell_.Answer();
+    next_poll_ns_ = 0;
+  }
 }
 
 void Sender::Finish() {
@@ -139,9 +164,12 @@ void Sender::AwaitAcknowledgement(uint64_t ended_ns) {
   while (!link_->end_received()) {
     const uint64_t now = NowNs();
     if (now >= ended_ns + kLongestFarewell || (!link_->connected() && now >= connect_by_ns)) break;
-    if (now >= next_repeat_ns) {
+    if (now >= ended_ns + kLongestHoldOnStderr) {
       link_->WarnIfBehind(log_);
+      link_->WarnIfUnconfirmed();
       Warnings::ReleaseStderr();
+    }
+    if (now >= next_repeat_ns) {
       link_->RepeatLast(log_);
       next_repeat_ns = now + kRepeatEndInterval;
     }

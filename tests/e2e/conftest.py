@@ -1,11 +1,6 @@
-import subprocess
-from pathlib import Path
-
 import pytest
-from e2e.product import LOCKSTEP, Command
-from shim.harness import GPULESS, build_setting, rig_libraries
-
-STEPS_SOURCE = Path(__file__).parent / "programs/steps.cc"
+from e2e.product import LOCKSTEP, STEPS_SOURCE, Command, compile_for_stand_in
+from shim.harness import GPULESS
 
 
 @pytest.fixture
@@ -29,14 +24,7 @@ def lockstep(start):
 
 @pytest.fixture(scope="session")
 def steps_program(tmp_path_factory):
-    program = tmp_path_factory.mktemp("programs") / "steps"
-    command = ["c++", "-std=c++20", "-O1", "-g", STEPS_SOURCE, "-o", program]
-    command += ["-isystem", build_setting("LOCKSTEP_NVIDIA_INCLUDE"), f"-L{rig_libraries()}"]
-    command += ["-l:libnccl.so.2", "-l:libcudart.so.13", f"-Wl,-rpath-link,{rig_libraries()}"]
-    if sanitizers := build_setting("LOCKSTEP_SANITIZE"):
-        command.append(f"-fsanitize={sanitizers}")
-    subprocess.run(command, check=True)
-    return program
+    return compile_for_stand_in(STEPS_SOURCE, tmp_path_factory.mktemp("programs"))
 
 
 @pytest.fixture

@@ -8,11 +8,23 @@ import socket
 import subprocess
 from pathlib import Path
 
-from shim.harness import BUILD, PATIENCE_S, REPO, wait_for
+from shim.harness import BUILD, PATIENCE_S, REPO, build_setting, rig_libraries, wait_for
 
 LOCKSTEP = BUILD / "bin/lockstep"
-PYTHON = REPO / ".venv/bin/python"
+PYTHON = os.environ.get("LOCKSTEP_JOB_PYTHON", REPO / ".venv/bin/python")
+STEPS_SOURCE = Path(__file__).parent / "programs/steps.cc"
 ABORTED = 86
+
+
+def compile_for_stand_in(source, folder):
+    program = folder / source.stem
+    command = ["c++", "-std=c++20", "-O1", "-g", source, "-o", program]
+    command += ["-isystem", build_setting("LOCKSTEP_NVIDIA_INCLUDE"), f"-L{rig_libraries()}"]
+    command += ["-l:libnccl.so.2", "-l:libcudart.so.13", f"-Wl,-rpath-link,{rig_libraries()}"]
+    if sanitizers := build_setting("LOCKSTEP_SANITIZE"):
+        command.append(f"-fsanitize={sanitizers}")
+    subprocess.run(command, check=True)
+    return program
 
 
 def free_port():
@@ -21,8 +33,8 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def torchrun(ranks, *script, python=PYTHON, options=()):
-    launcher = [python, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *options]
+def torchrun(ranks, *script, options=()):
+    launcher = [PYTHON, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *options]
     return [*launcher, "--master-addr=127.0.0.1", f"--master-port={free_port()}", *script]
 
 

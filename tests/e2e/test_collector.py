@@ -100,7 +100,7 @@ def test_a_stopped_collector_does_not_hold_the_job_up(collect, job, tmp_path):
     await_calls(tmp_path / "t", 3 * 3 * 3)
     collector.signal(signal.SIGSTOP)
     assert running.finish().stdout.endswith("sum 6\n")
-    wait_for(lambda: "lockstep: " in running.stderr)
+    wait_for(lambda: running.stderr.count("does not answer, so the last calls may go") == 3)
     collector.signal(signal.SIGCONT).signal(signal.SIGTERM).finish()
     assert "lockstep: error" not in collector.stderr
 

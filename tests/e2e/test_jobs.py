@@ -4,7 +4,6 @@ Each takes ten seconds or more, so only those listed in QUICK run unless --all-j
 """
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -22,7 +21,6 @@ QUICK = {
     "healthy/ring_and_ragged_exchanges-nccl",
     "healthy/spawn_reinit_early_exit-gloo",
 }
-JOB_PYTHON = os.environ.get("LOCKSTEP_JOB_PYTHON", PYTHON)
 
 
 def pytest_generate_tests(metafunc):
@@ -37,9 +35,9 @@ def pytest_generate_tests(metafunc):
 
 
 def test_job(lockstep, tmp_path, script, answer, backend):
-    command = torchrun(answer["ranks"], script, python=JOB_PYTHON)
+    command = torchrun(answer["ranks"], script)
     if answer.get("launcher") == "python":
-        command = [JOB_PYTHON, script]
+        command = [PYTHON, script]
     if backend == "nccl":
         command.insert(0, GPULESS)
     options = ["--trace-dir", "t", "--stall-after", "15s", "--on-fault", "abort"]

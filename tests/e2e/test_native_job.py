@@ -5,8 +5,7 @@ import os
 import signal
 
 import pytest
-from e2e.conftest import STEPS_SOURCE
-from e2e.product import ABORTED, analyze, descendants, line_of
+from e2e.product import ABORTED, STEPS_SOURCE, analyze, descendants, line_of
 from shim.harness import SHIM, is_running, wait_for
 
 SKIPPED = f"rank 1 skipped the all_reduce at steps.cc:{line_of(STEPS_SOURCE, '// loss')}"

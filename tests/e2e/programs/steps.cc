@@ -1,5 +1,6 @@
-// steps RANKS STEPS [FAULT]: a plain NCCL job, one process per rank. Each step reduces gradients
-// and a loss, and broadcasts weights. In the fourth step, rank 1 commits FAULT:
+// steps RANKS STEPS [FAULT [MICROSECONDS]]: a plain NCCL job, one process per rank. Each step
+// reduces gradients and a loss, and broadcasts weights. In the fourth, which is delayed by
+// MICROSECONDS, rank 1 commits FAULT:
 //   skip   it leaves out the loss
 //   pause  it waits for a line on standard input, or its end
 // Rank 0 prints its sum at the end.
@@ -32,7 +33,8 @@ void Announce(const char* what) {
   std::fflush(stdout);
 }
 
-void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fault) {
+void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fault,
+           long delay_us) {
   ncclComm_t comm = nullptr;
   cudaStream_t stream = nullptr;
   int* data = nullptr;
@@ -46,6 +48,7 @@ void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fa
 
   for (long step = 0; step < steps; ++step) {
     const std::string_view now = rank == 1 && step == kFaultyStep ? fault : "";
+    if (step == kFaultyStep) usleep(delay_us);
     if (now == "pause") {
       Announce("pausing");
       char line = 0;
@@ -55,7 +58,7 @@ void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fa
     if (now != "skip") {
       Check(ncclAllReduce(loss, loss + 1, 1, ncclInt32, ncclSum, comm, stream));  // loss
     }
-    if (fault == "skip" && step == kFaultyStep) Announce("diverging");
+    if (now == "skip") Announce("diverging");
     Check(ncclBroadcast(data, data, kWeights, ncclInt32, 0, comm, stream));  // weights
     Check(cudaStreamSynchronize(stream));
   }
@@ -75,7 +78,8 @@ int main(int argc, char** argv) {
   for (int rank = 0; rank < ranks; ++rank) {
     if (fork() != 0) continue;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    Train(id, rank, ranks, std::atol(argv[2]), argc > 3 ? argv[3] : "");
+    Train(id, rank, ranks, std::atol(argv[2]), argc > 3 ? argv[3] : "",
+          argc > 4 ? std::atol(argv[4]) : 0);
     return 0;
   }
   for (int status = 0; wait(&status) > 0;) Check(status);

@@ -1,0 +1,253 @@
+// Stands in for many ranks' senders, with the real encoder, sockets and trace files.
+//   load send ADDRESS REPLICAS SECONDS HALF   the even (0) or odd (1) of 128 ranks per replica. It
+//     starts at the Unix time, in microseconds, that it reads. A rank skips the very last key.
+//   load write FOLDER RANKS CALLS        all-reduces on the world; the last rank's last is too long
+#include <sys/resource.h>
+
+#include <chrono>
+#include <deque>
+#include <iostream>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "proto/stream_encoder.h"
+#include "proto/trace_writer.h"
+#include "proto/transport.h"
+
+namespace lockstep {
+namespace {
+
+constexpr uint32_t kTensor = 8;
+constexpr uint32_t kStages = 16;
+constexpr uint64_t kCallsPerStep = 100;
+constexpr uint64_t kCallUs = 10'000;
+constexpr uint64_t kOwnPaceUs = 50'000;
+constexpr uint32_t kCulprit = 77;
+enum GroupId : uint32_t { kWorld, kTensorGroup, kPipelineGroup, kDataGroup };
+
+uint64_t NowUs() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+}
+
+class FakeRank {
+ public:
+  FakeRank(uint32_t rank, uint32_t world) : rank_(rank), encoder_(rank + 1, Describe(rank)) {
+    AddGroup(kWorld, 0, 1, world);
+  }
+
+  void AddGroup(GroupId id, uint32_t first, uint32_t stride, uint32_t size) {
+    pb::Record record;
+    pb::Group& group = *record.mutable_group();
+    group.set_id(id);
+    group.set_key(uint64_t{first} << 8 | id);
+    group.set_name(std::to_string(id));
+    group.set_rank((rank_ - first) / stride);
+    group.set_size(size);
+    group.set_whole_world(id == kWorld);
+    for (uint32_t i = 0; id != kWorld && i < size; ++i) group.add_members(first + i * stride);
+    encoder_.Add(std::move(record));
+  }
+
+  struct Call {
+    StreamEncoder::KindId kind;
+    uint64_t* position;
+  };
+
+  Call Define(GroupId group, const std::string& operation, uint32_t line, uint64_t count,
+              int32_t peer = 0, const std::string& key = "") {
+    pb::Stack stack;
+    for (const uint32_t frame_line : {line, 200U, 300U}) {
+      pb::Frame& frame = *stack.add_frames();
+      frame.set_file("/job/train.py");
+      frame.set_function("train");
+      frame.set_line(frame_line);
+    }
+    pb::CallKind kind;
+    const auto type = operation == "send"   ? pb::Channel::SEND
+                      : operation == "recv" ? pb::Channel::RECEIVE
+                                            : pb::Channel::COLLECTIVE;
+    kind.mutable_channel()->set_group(group);
+    kind.mutable_channel()->set_type(type);
+    kind.mutable_channel()->set_peer(peer);
+    kind.set_site(encoder_.DefineSite(stack));
+    kind.set_operation(operation);
+    kind.set_count(count);
+    kind.set_dtype("float32");
+    kind.set_element_bytes(4);
+    kind.set_stream(1);
+    if (!key.empty()) {
+      kind.add_labels()->set_name("name");
+      kind.mutable_labels(0)->set_text(key);
+    }
+    kind.add_labels()->set_name("step");
+    return {encoder_.DefineKind(std::move(kind)), &positions_[{group, type, peer}]};
+  }
+
+  void Make(const Call& call, uint64_t time_us, int64_t step) {
+    encoder_.Finish(encoder_.Enter(call.kind, (*call.position)++, time_us, {&step, 1}),
+                    time_us + 500);
+  }
+
+  EncodedBatch Take(uint64_t time_us) { return encoder_.Take(time_us); }
+
+ private:
+  static pb::Process Describe(uint32_t rank) {
+    pb::Process process;
+    process.set_host("node" + std::to_string(rank / kTensor));
+    process.set_pid(rank + 100);
+    return process;
+  }
+
+  const uint32_t rank_;
+  StreamEncoder encoder_;
+  std::map<std::tuple<GroupId, int, int32_t>, uint64_t> positions_;
+};
+
+// One second of tensor, pipeline and data parallel training, ending in keys and a barrier.
+std::vector<FakeRank::Call> DefineStep(FakeRank& fake, uint32_t rank, uint32_t replicas) {
+  constexpr uint32_t kReplica = kTensor * kStages;
+  const auto stage = static_cast<int32_t>(rank % kReplica / kTensor);
+  fake.AddGroup(kTensorGroup, rank - rank % kTensor, 1, kTensor);
+  fake.AddGroup(kPipelineGroup, rank - stage * kTensor, kTensor, kStages);
+  fake.AddGroup(kDataGroup, rank % kReplica, kReplica, replicas);
+  std::vector<FakeRank::Call> step;
+  for (const int32_t direction : {1, -1}) {
+    const uint32_t line = direction > 0 ? 10 : 20;
+    const FakeRank::Call layer = fake.Define(kTensorGroup, "all_reduce", line, 4096);
+    const auto message = [&](const char* operation, int32_t peer) {
+      const bool exists = peer >= 0 && peer < static_cast<int32_t>(kStages);
+      return exists ? fake.Define(kPipelineGroup, operation, line + 1, 4096, peer) : layer;
+    };
+    const FakeRank::Call in = message("recv", stage - direction);
+    const FakeRank::Call out = message("send", stage + direction);
+    for (int micro = 0; micro < 11; ++micro) step.insert(step.end(), {in, layer, layer, out});
+  }
+  for (uint64_t bucket = 0; bucket < 8; ++bucket)
+    step.push_back(fake.Define(kDataGroup, "all_reduce", 30, 1000 + bucket));
+  for (const char* key : {"loss_cls", "loss_box", "roi_acc"})
+    step.push_back(fake.Define(kWorld, "all_reduce", 40, 1, 0, key));
+  step.push_back(fake.Define(kWorld, "barrier", 50, 0));
+  return step;
+}
+
+struct FakeSender {
+  FakeSender(zmq::context_t& context, const std::string& address, uint32_t rank, uint32_t replicas)
+      : fake(rank, replicas * kTensor * kStages),
+        step(DefineStep(fake, rank, replicas)),
+        uplink(context, address) {}
+
+  // As a sender does: keep what the socket refuses, and obey the collector's pace.
+  void Report(uint64_t time_us) {
+    unsent.push_back(fake.Take(time_us).bytes);
+    Flush();
+  }
+
+  void Flush() {
+    while (!unsent.empty() && uplink.Send(unsent.front())) unsent.pop_front();
+    while (const auto command = uplink.Receive()) {
+      if (command->has_report_every_ms())
+        pace_us = std::max<uint64_t>(kOwnPaceUs, command->report_every_ms() * 1000);
+    }
+  }
+
+  FakeRank fake;
+  const std::vector<FakeRank::Call> step;
+  Uplink uplink;
+  std::deque<std::string> unsent;
+  uint64_t pace_us = kOwnPaceUs;
+  uint64_t due_us = 0;
+  uint64_t made = 0;
+};
+
+void Connect(std::deque<FakeSender>& senders) {
+  for (FakeSender& sender : senders) sender.Report(0);
+  for (FakeSender& sender : senders) {
+    for (; !sender.unsent.empty(); sender.Flush())
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  // Two heartbeats tell each sender the pace for the job's full size.
+  for (int round = 0; round < 2; ++round) {
+    for (FakeSender& sender : senders) sender.Report(0);
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
+  std::cout << "connected" << std::endl;
+}
+
+// In halves, since each socket takes two descriptors.
+void Send(const std::string& address, uint32_t replicas, uint64_t seconds, uint32_t half) {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  const uint32_t ranks = replicas * kTensor * kStages / 2;
+  zmq::context_t context(1, static_cast<int>(ranks));
+  std::deque<FakeSender> senders;
+  for (uint32_t rank = 0; rank < ranks; ++rank)
+    senders.emplace_back(context, address, 2 * rank + half, replicas);
+  Connect(senders);
+
+  const uint64_t total = seconds * kCallsPerStep;
+  const uint64_t skipped = total - 2;
+  uint64_t start_us = 0;
+  std::cin >> start_us;
+  std::this_thread::sleep_until(
+      std::chrono::system_clock::time_point(std::chrono::microseconds(start_us)));
+  for (uint32_t rank = 0; rank < ranks; ++rank)
+    senders[rank].due_us = senders[rank].pace_us * rank / ranks;
+  for (uint32_t done = 0; done < ranks; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+    uint64_t now_us = NowUs() - start_us;
+    for (uint32_t rank = 0; rank < ranks; ++rank) {
+      FakeSender& sender = senders[rank];
+      if (sender.due_us > now_us) continue;
+      now_us = NowUs() - start_us;
+      for (; sender.made <= std::min(now_us / kCallUs, skipped); ++sender.made) {
+        const uint64_t index =
+            sender.made + (2 * rank + half == kCulprit && sender.made == skipped ? 1 : 0);
+        sender.fake.Make(sender.step[index % kCallsPerStep], sender.made * kCallUs,
+                         static_cast<int64_t>(index / kCallsPerStep));
+      }
+      sender.Report(now_us);
+      const bool is_done = sender.made > skipped && sender.unsent.empty();
+      sender.due_us = is_done ? UINT64_MAX : now_us + sender.pace_us;
+      done += is_done ? 1 : 0;
+    }
+  }
+  std::cout << "sent" << std::endl;
+  std::cin >> start_us;  // Stays connected until its input ends.
+}
+
+void Write(const std::string& folder, uint32_t ranks, uint64_t calls) {
+  constexpr uint64_t kCallsPerBatch = kOwnPaceUs / kCallUs;
+  for (uint32_t rank = 0; rank < ranks; ++rank) {
+    FakeRank fake(rank, ranks);
+    TraceWriter writer(folder, std::to_string(rank), TraceOrigin::kSender);
+    const FakeRank::Call usual = fake.Define(kWorld, "all_reduce", 22, 1024);
+    const FakeRank::Call odd = fake.Define(kWorld, "all_reduce", 22, 2048);
+    for (uint64_t made = 1; made <= calls; ++made) {
+      fake.Make(made == calls && rank == ranks - 1 ? odd : usual, made * kCallUs,
+                static_cast<int64_t>(made));
+      if (made % kCallsPerBatch != 0 && made != calls) continue;
+      const EncodedBatch batch = fake.Take(made * kCallUs);
+      pb::Block block;
+      block.set_time_us(made * kCallUs);
+      block.add_batches(batch.bytes);
+      writer.Write(block, batch.starts_chapter);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> words(argv, argv + argc);
+  if (argc == 6 && words[1] == "send") {
+    lockstep::Send(words[2], std::stoul(words[3]), std::stoul(words[4]), std::stoul(words[5]));
+  } else if (argc == 5 && words[1] == "write") {
+    lockstep::Write(words[2], std::stoul(words[3]), std::stoul(words[4]));
+  } else {
+    return 2;
+  }
+}
