@@ -25,6 +25,10 @@ set_target_properties(lockstep_ring lockstep_shim PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
+# A call finds the caches cold, so each jump and each page of code costs tens of nanoseconds. That is
+# also why the functions on its path are marked hot, which puts them side by side.
+target_compile_options(lockstep_shim PRIVATE -fno-plt)
+target_compile_options(lockstep_sites PRIVATE -fno-plt)
 # These run before a sanitizer is ready, or where it cannot follow.
 set_source_files_properties(runtime/detach.cc runtime/dlsym.cc PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=all)
@@ -32,9 +36,9 @@ set_source_files_properties(runtime/detach.cc runtime/dlsym.cc PROPERTIES
 set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)
 
 add_library(lockstep_sending STATIC
-  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/open_calls.cc
-  sender/rank_process.cc sender/ring_reader.cc sender/sender.cc sender/stacks.cc
-  sender/trace_file.cc sender/translator.cc sender/warnings.cc)
+  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/doorbell.cc
+  sender/open_calls.cc sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
+  sender/stacks.cc sender/trace_file.cc sender/translator.cc sender/warnings.cc)
 target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring lockstep_symbolizer)
 
 add_executable(lockstep-sender sender/main.cc)

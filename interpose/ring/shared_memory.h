@@ -60,7 +60,7 @@ class Lifeline {
   std::atomic<bool> broken_;
 };
 
-// Wakes the shim's background thread, from either process.
+// Wakes one thread, from either process.
 class Bell {
  public:
   uint32_t rings() const { return rings_; }
@@ -93,9 +93,16 @@ struct alignas(64) ThreadSlot {
 
 struct SharedMemory {
   // Raise this with any change to what is shared, so that a stale sender refuses to read it.
-  static constexpr uint32_t kLayoutVersion = 1;
+  static constexpr uint32_t kLayoutVersion = 2;
   static constexpr uint32_t kThreadSlots = 512;
   static constexpr uint32_t kExited = 0x100;
+
+  // Call after writing what a quiet rank's sender must hear at once. Async-signal-safe.
+  void WakeSender() {
+    if (sender_dozing && sender_dozing.exchange(false)) [[unlikely]] {
+      sender_bell.Ring();
+    }
+  }
 
   // Set before the sender starts.
   uint32_t layout_version;
@@ -107,7 +114,8 @@ struct SharedMemory {
 
   Lifeline rank_lifeline;
   Lifeline sender_lifeline;
-  Bell bell;
+  Bell bell;  // For the shim's thread.
+  Bell sender_bell;
   std::atomic<bool> stacks_wanted;
   std::atomic<bool> switched_off;       // The shim records no more, though the job goes on.
   std::atomic<bool> job_threads_gone;   // The shim's thread alone keeps the process alive.
@@ -116,6 +124,7 @@ struct SharedMemory {
   std::atomic<uint64_t> rejections;
 
   alignas(64) std::atomic<uint64_t> calls;
+  std::atomic<bool> sender_dozing;
   alignas(64) std::atomic<uint32_t> thread_slots_used;
   ThreadSlot thread_slots[kThreadSlots];
   EventRing events;

@@ -23,7 +23,6 @@ namespace {
 enum class State { kUnarmed, kForked, kArming, kArmed, kOff };
 
 constinit std::atomic<State> state = State::kUnarmed;
-constinit std::atomic<Session*> current = nullptr;
 constinit std::atomic<Session*> newest = nullptr;  // Also once switched off.
 constinit std::atomic<bool> is_rank = false;
 constinit std::atomic<std::string*> unsaid = nullptr;
@@ -47,7 +46,7 @@ void DropInChild() {
     (void)mmap(&inherited->shared(), sizeof(SharedMemory), PROT_READ | PROT_WRITE,
                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   }
-  current = nullptr;
+  current_session = nullptr;
   is_rank = false;
   unsaid = nullptr;
   state = State::kForked;
@@ -74,7 +73,7 @@ void Start() {
   auto* session = new Session(*shared);
   newest = session;
   StartSites(session);
-  current = session;
+  current_session = session;
   IntroduceProcess(*session);
   if (const int error = StartBackgroundThread(*session)) {
     return SwitchOff(std::string("cannot start a thread: ") + std::strerror(error));
@@ -110,8 +109,6 @@ __attribute__((constructor)) void ArmIfLinked() {
 
 }  // namespace
 
-Session* CurrentSession() { return current.load(std::memory_order_acquire); }
-
 Session* Arm() {
   if (Session* session = CurrentSession()) [[likely]] {
     return session;
@@ -135,7 +132,7 @@ Session* ArmRank() {
 
 void SwitchOff(std::string_view reason) {
   if (state.exchange(State::kOff) == State::kOff) return;
-  if (Session* session = current.exchange(nullptr)) session->shared().switched_off = true;
+  if (Session* session = current_session.exchange(nullptr)) session->shared().switched_off = true;
   Warn("process " + std::to_string(getpid()) + " goes unrecorded: " + std::string(reason));
 }
 

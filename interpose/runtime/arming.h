@@ -1,14 +1,18 @@
 // Whether this process records. A hook that gets no session only forwards its call.
 #pragma once
 
+#include <atomic>
 #include <string_view>
 
 #include "interpose/runtime/session.h"
 
 namespace lockstep {
 
+// Only arming.cc writes it.
+inline constinit std::atomic<Session*> current_session = nullptr;
+
 // Never arms. Async-signal-safe.
-Session* CurrentSession();
+inline Session* CurrentSession() { return current_session.load(std::memory_order_acquire); }
 
 // Arms a process that has shown that it uses PyTorch or NCCL, unless it is a forked child.
 Session* Arm();

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-void Call::SetOrigin(const Origin& origin) {
+[[gnu::hot]] void Call::SetOrigin(const Origin& origin) {
   CallFacts& facts = event_.facts;
   facts.thread = origin.thread;
   facts.in_backward = origin.in_backward;
@@ -15,8 +15,8 @@ void Call::SetOrigin(const Origin& origin) {
   std::memcpy(label_values_, origin.site.label_values, sizeof label_values_);
 }
 
-void Call::Enter(Group& group, uint64_t number, const void* work,
-                 std::span<const uint64_t> exchange) {
+[[gnu::hot]] void Call::Enter(Group& group, uint64_t number, const void* work,
+                              std::span<const uint64_t> exchange) {
   CallFacts& facts = event_.facts;
   facts.group = group.id();
   facts.dimensions = shape_.dimensions;
@@ -37,6 +37,7 @@ void Call::Enter(Group& group, uint64_t number, const void* work,
   const size_t dimensions = shape_.dimensions == kNoShape ? 0 : shape_.dimensions;
   group.session().events().Write(
       event_, {{label_values_, facts.label_count}, {shape_.sizes, dimensions}, exchange});
+  group.session().shared().WakeSender();
 }
 
 void Call::Settle(Session& session, Outcome outcome) {

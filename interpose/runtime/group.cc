@@ -85,8 +85,7 @@ void Group::Close(bool aborted) {
   session_.Post(note::Close{id(), aborted, CurrentStack()});
 }
 
-std::atomic<uint64_t>* Group::Counter(const CallFacts& facts) {
-  if (facts.channel == ChannelType::kCollective) return &collectives_;
+std::atomic<uint64_t>* Group::OtherCounter(const CallFacts& facts) {
   if (facts.channel == ChannelType::kControl) return &controls_;
   if (facts.channel == ChannelType::kUnmatched) return nullptr;
   const std::tuple key(facts.channel, facts.peer, facts.tag);

@@ -42,9 +42,13 @@ class Group {
   void Close(bool aborted);
 
   // The counter of the call's channel, or null if it takes no position.
-  std::atomic<uint64_t>* Counter(const CallFacts& facts);
+  std::atomic<uint64_t>* Counter(const CallFacts& facts) {
+    return facts.channel == ChannelType::kCollective ? &collectives_ : OtherCounter(facts);
+  }
 
  private:
+  std::atomic<uint64_t>* OtherCounter(const CallFacts& facts);
+
   enum class State { kOpen, kClosed, kAborted };
 
   Session& session_;

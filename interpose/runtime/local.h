@@ -5,54 +5,77 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <utility>
 
 #include "interpose/runtime/export.h"
 #include "interpose/runtime/session.h"
 
 namespace lockstep {
 
-// The process's one T.
+namespace local {
+
 template <typename T>
-T& ProcessLocal(const Session& session) {
-  struct Holder {
-    const Session* owner;
-    Holder* abandoned;
-    T value;
-  };
-  static constinit std::atomic<Holder*> current = nullptr;
-  Holder* holder = current.load(std::memory_order_acquire);
-  while (holder == nullptr || holder->owner != &session) [[unlikely]] {
-      auto* const made = new Holder{&session, holder, {}};
-      if (current.compare_exchange_strong(holder, made)) return made->value;
-      delete made;
-    }
+struct Holder {
+  const Session* owner;
+  Holder* abandoned;
+  T value;
+};
+
+template <typename T>
+inline constinit std::atomic<Holder<T>*> of_process = nullptr;
+
+template <typename T>
+inline LOCKSTEP_THREAD_LOCAL Holder<T>* of_thread = nullptr;
+
+template <typename T>
+[[gnu::cold, gnu::noinline]] T& MakeForProcess(const Session& session, Holder<T>* holder) {
+  while (holder == nullptr || holder->owner != &session) {
+    auto* const made = new Holder<T>{&session, holder, {}};
+    if (of_process<T>.compare_exchange_strong(holder, made)) return made->value;
+    delete made;
+  }
   return holder->value;
 }
+
+}  // namespace local
+
+// The process's one T.
+template <typename T>
+inline T& ProcessLocal(const Session& session) {
+  auto* const holder = local::of_process<T>.load(std::memory_order_acquire);
+  if (holder != nullptr && holder->owner == &session) return holder->value;
+  return local::MakeForProcess(session, holder);
+}
+
+namespace local {
+
+template <typename T>
+struct ThreadCleanup {
+  static void Destroy(void* ended) {
+    if (ended == of_thread<T>) delete std::exchange(of_thread<T>, nullptr);
+  }
+
+  pthread_key_t key;
+  bool usable = pthread_key_create(&key, Destroy) == 0;
+};
+
+template <typename T>
+[[gnu::cold, gnu::noinline]] T& MakeForThread(const Session& session) {
+  of_thread<T> = new Holder<T>{&session, of_thread<T>, {}};
+  const auto& cleanup = ProcessLocal<ThreadCleanup<T>>(session);
+  if (cleanup.usable) pthread_setspecific(cleanup.key, of_thread<T>);
+  return of_thread<T>->value;
+}
+
+}  // namespace local
 
 // This thread's one T, destroyed when the thread ends. Unlike a C++ thread_local, it is still
 // usable in exit handlers and static destructors.
 template <typename T>
-T& ThreadLocal(const Session& session) {
-  struct Holder {
-    const Session* owner;
-    Holder* abandoned;
-    T value;
-  };
-  static LOCKSTEP_THREAD_LOCAL Holder* holder = nullptr;
-  if (holder == nullptr || holder->owner != &session) [[unlikely]] {
-    struct Cleanup {
-      pthread_key_t key;
-      bool usable = pthread_key_create(&key, [](void* ended) {
-                      if (ended != holder) return;
-                      holder = nullptr;
-                      delete static_cast<Holder*>(ended);
-                    }) == 0;
-    };
-    holder = new Holder{&session, holder, {}};
-    const Cleanup& cleanup = ProcessLocal<Cleanup>(session);
-    if (cleanup.usable) pthread_setspecific(cleanup.key, holder);
-  }
-  return holder->value;
+inline T& ThreadLocal(const Session& session) {
+  auto* const holder = local::of_thread<T>;
+  if (holder != nullptr && holder->owner == &session) return holder->value;
+  return local::MakeForThread<T>(session);
 }
 
 }  // namespace lockstep

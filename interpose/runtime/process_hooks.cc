@@ -36,6 +36,7 @@ void NoteSignal(pid_t target, int signal) {
   if (session == nullptr || target == getpid()) return;
   const auto pid = static_cast<uint32_t>(target == 0 ? getpgrp() : std::labs(target));
   session->events().Write(SignalSent{NowNs(), pid, static_cast<uint32_t>(signal)});
+  session->shared().WakeSender();
 }
 
 }  // namespace

@@ -85,8 +85,10 @@ void Session::StartGeneration(uint32_t first_id) {
 bool Session::Push(const Note& note, size_t bytes_to_spare) {
   const std::string bytes = EncodeNote(note);
   const std::lock_guard lock(mutex_);
-  return shared_.notes.free_bytes() >= bytes.size() + bytes_to_spare &&
-         shared_.notes.Push(events().head(), NowNs(), bytes);
+  const bool pushed = shared_.notes.free_bytes() >= bytes.size() + bytes_to_spare &&
+                      shared_.notes.Push(events().head(), NowNs(), bytes);
+  shared_.WakeSender();
+  return pushed;
 }
 
 void Session::PostModulesIfLoaded() {

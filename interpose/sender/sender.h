@@ -6,6 +6,7 @@
 #include "interpose/ring/shared_memory.h"
 #include "interpose/sender/batch_log.h"
 #include "interpose/sender/collector_link.h"
+#include "interpose/sender/doorbell.h"
 #include "interpose/sender/rank_process.h"
 #include "interpose/sender/ring_reader.h"
 #include "interpose/sender/trace_file.h"
@@ -23,9 +24,11 @@ class Sender {
 
  private:
   void Poll(uint64_t now);
+  bool IsQuiet(uint64_t now) const;
+  bool BatchIsDue(const RingReader::Progress& progress, uint64_t now) const;
   bool HeartbeatIsDue(uint64_t now) const;
   void Deliver();
-  // Returns early if the collector has something to say, or the rank ends.
+  // Returns early if the collector has something to say, or the rank rings or ends.
   void Sleep(uint64_t until_ns);
   void Finish();
   void AwaitAcknowledgement(uint64_t ended_ns);
@@ -38,6 +41,7 @@ class Sender {
   BatchLog log_;
   Translator translator_;
   RingReader reader_;
+  Doorbell doorbell_{shared_.sender_bell};
   std::optional<TraceFile> trace_;
   std::optional<CollectorLink> link_;
 

@@ -81,7 +81,7 @@ class PythonCapture {
  private:
   ObjectReader reader() const { return {python_, Memory::Direct()}; }
 
-  uint64_t Fingerprint() const {
+  [[gnu::noinline]] uint64_t Fingerprint() const {
     const ObjectReader objects = reader();
     uint64_t hash = 0;
     for (const RawFrame& frame : frames_) {
@@ -165,8 +165,9 @@ CapturedSite CapturePython(SiteTable& table) {
 uint32_t CaptureNative(SiteTable& table) {
   NativeBuffer buffer;
   const std::span<const uint64_t> addresses = FastNativeStack(buffer);
-  uint64_t hash = 0;
-  for (const uint64_t address : addresses) hash = Mix(hash, address);
+  // Two at a time, since each multiplication waits for the one before.
+  uint64_t hash = addresses.size() % 2 == 0 ? 0 : Mix(0, addresses.back());
+  for (size_t i = 1; i < addresses.size(); i += 2) hash = Mix(hash, addresses[i - 1], addresses[i]);
   if (const uint32_t site = SiteTable::Reader(table).Site(hash); site != kNoSite) return site;
   return table.AddSite(hash, {.native = {addresses.begin(), addresses.end()}});
 }
@@ -178,7 +179,7 @@ void StartSites(SiteSink* sink) {
   current_sink = sink;
 }
 
-CapturedSite CaptureSite() {
+[[gnu::hot, gnu::flatten]] CapturedSite CaptureSite() {
   CapturedSite result;
   WithTable([&result](SiteTable& table) {
     result = CapturePython(table);

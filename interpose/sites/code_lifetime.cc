@@ -29,7 +29,7 @@ void WatchCodeLifetimes(const Python& python) {
   }
 }
 
-uint64_t CodeEpoch(const Python& python) {
+[[gnu::hot]] uint64_t CodeEpoch(const Python& python) {
   return DestructorSlot(python).load() == CountAndDestroy ? epoch.load() : ++epoch;
 }
 

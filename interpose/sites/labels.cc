@@ -2,7 +2,8 @@
 
 namespace lockstep {
 
-Object ValueInDict(const Python& python, const RawFrame& frame, const LabelSource& source) {
+[[gnu::hot]] Object ValueInDict(const Python& python, const RawFrame& frame,
+                                const LabelSource& source) {
   const ObjectReader reader(python, Memory::Direct());
   const PythonLayout& layout = python.layout;
   const bool global = source.variable.place == Variable::Place::kGlobals;

@@ -42,7 +42,7 @@ int RegisterAtExit(void* /*unused*/) {
 
 }  // namespace
 
-OwnFrames::OwnFrames(const Python& python) {
+[[gnu::hot]] OwnFrames::OwnFrames(const Python& python) {
   if (role == ThreadRole::kUnknown) {
     role = gettid() == getpid() ? ThreadRole::kMain : ThreadRole::kOther;
   }
@@ -57,7 +57,7 @@ OwnFrames::OwnFrames(const Python& python) {
   }
 }
 
-OwnFrames::~OwnFrames() {
+[[gnu::hot]] OwnFrames::~OwnFrames() {
   if (counted_) --readers;
 }
 

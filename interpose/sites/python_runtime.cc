@@ -78,11 +78,13 @@ const PythonLayout* LayoutFor(std::string_view version) {
   return nullptr;
 }
 
-const PythonSearch& FindPython() {
+[[gnu::hot]] const PythonSearch& FindPython() {
   // Threads may race to search. A guarded static would stay locked in the child of a fork.
   static std::atomic<Found*> result = nullptr;
   Found* known = result.load(std::memory_order_acquire);
-  if (known != nullptr) return known->search;
+  if (known != nullptr) [[likely]] {
+    return known->search;
+  }
   auto found = std::make_unique<Found>();
   Search(*found);
   dlerror();  // A name that we missed is no error of the job's.

@@ -13,7 +13,8 @@ uint64_t Address(const void* work) { return reinterpret_cast<uintptr_t>(work); }
 
 }  // namespace
 
-GlooCall::GlooCall(const void* backend, const Request& request) : request_(request) {
+[[gnu::hot, gnu::flatten]] GlooCall::GlooCall(const void* backend, const Request& request)
+    : request_(request) {
   if (outermost_ != nullptr) {
     ++outermost_->depth_;
     return;
@@ -44,7 +45,7 @@ void GlooCall::Enter(const void* work) {
   entered_ = true;
 }
 
-void GlooCall::OnEnqueue(const void* work) {
+[[gnu::hot, gnu::flatten]] void GlooCall::OnEnqueue(const void* work) {
   GlooCall* call = outermost_;
   if (call == nullptr || !call->group_) return;
   if (!call->entered_ && call->depth_ == 0) return call->Enter(work);
@@ -56,7 +57,7 @@ void GlooCall::OnEnqueue(const void* work) {
   call->group_->session().events().Write(WorkAdded{call->call_.number(), Address(work)});
 }
 
-void GlooCall::Returned(const void* work) {
+[[gnu::hot]] void GlooCall::Returned(const void* work) {
   returned_ = true;
   if (!group_) return;
   if (request_.is_transfer()) {
@@ -69,7 +70,7 @@ void GlooCall::Returned(const void* work) {
   }
 }
 
-GlooCall::~GlooCall() {
+[[gnu::hot]] GlooCall::~GlooCall() {
   if (outermost_ != this) {
     --outermost_->depth_;
     return;
@@ -112,13 +113,13 @@ void CloseGlooGroup(const void* backend) {
   if (const auto group = ProcessLocal<GlooGroups>(*session).Unbind(backend)) group->Close(false);
 }
 
-void SettleWork(const void* work, Outcome outcome) {
+[[gnu::hot]] void SettleWork(const void* work, Outcome outcome) {
   if (Session* session = CurrentSession()) {
     session->events().Write(WorkSettled{Address(work), NowNs(), outcome});
   }
 }
 
-WorkWait::WorkWait(const void* work) {
+[[gnu::hot]] WorkWait::WorkWait(const void* work) {
   if (Session* session = CurrentSession()) {
     waiting_.emplace(*session, ThreadSlot::kForWork | Address(work), ActingThread(*session));
   }

@@ -73,7 +73,7 @@ std::optional<uint64_t> ReadBackendTimeout(const void* options) {
   return std::nullopt;
 }
 
-Reduction ReadReduction(const void* options) {
+[[gnu::hot]] Reduction ReadReduction(const void* options) {
   const size_t header = object_header.load(std::memory_order_relaxed);
   if (header == 0) return Reduction::kNone;
   return std::min(FieldAt<Reduction>(options, header), Reduction::kNone);
@@ -98,7 +98,7 @@ std::optional<uint16_t> ReadStorePort(const void* store, std::string_view host) 
   return std::nullopt;
 }
 
-TensorFacts ReadTensor(const Tensor& tensor) {
+[[gnu::hot]] TensorFacts ReadTensor(const Tensor& tensor) {
   TensorFacts facts;
   auto* read_sizes = sizes_function.As<Sizes(const void*)>();
   if (read_sizes == nullptr) return facts;

@@ -46,8 +46,8 @@ std::span<const uint64_t> CountExchange(Session& session, const Request& request
 
 }  // namespace
 
-std::span<const uint64_t> Describe(Session& session, const Request& request, uint32_t members,
-                                   Call& call) {
+[[gnu::hot]] std::span<const uint64_t> Describe(Session& session, const Request& request,
+                                                uint32_t members, Call& call) {
   CallFacts& facts = call.facts();
   facts.operation = request.operation;
   facts.reduction = request.reduction;
