@@ -19,6 +19,7 @@ from shim.harness import (
     build_setting,
     fields,
     is_running,
+    output_of,
     read_trace,
     rig_libraries,
     wait_for,
@@ -156,6 +157,20 @@ def test_pythons_own_tools(start: Start, wrapper: list[str]) -> None:
     job = start(sys.executable, *wrapper, program, LD_LIBRARY_PATH=rig_libraries()).finish()
     assert "done\n" in job.stdout and job.stderr == ""
     assert [call["labels"]["name"] for call in job.rank().calls] == ["weights", "biases"]
+
+
+@needs_plain_build
+def test_under_coverage(start: Start, tmp_path: Path) -> None:
+    command = [sys.executable, "-m", "coverage", "run", PROGRAMS / "ctypes_caller.py"]
+    job = start(*command, LD_LIBRARY_PATH=rig_libraries(), COVERAGE_FILE=tmp_path / "c").finish()
+    assert (job.stdout, job.stderr, len(job.rank().calls)) == ("done\n", "", 2)
+
+
+@needs_plain_build
+def test_a_job_with_its_own_zeromq_protobuf_and_libstdcxx(start: Start, tmp_path: Path) -> None:
+    own = shutil.copy(output_of("c++", "-print-file-name=libstdc++.so.6"), tmp_path)
+    job = start(sys.executable, PROGRAMS / "own_libraries.py", own, LD_LIBRARY_PATH=rig_libraries())
+    assert (job.finish().stdout, job.stderr, len(job.rank().calls)) == ("own\ndone\nown\n", "", 2)
 
 
 @needs_plain_build

@@ -27,7 +27,11 @@ def worker(index, folder):
     dist.destroy_process_group()
 
     rank = WORLD - 1 - index
-    dist.init_process_group(BACKEND, f"file://{folder}/train", TIMEOUT, WORLD, rank)
+    # Without LOCAL_RANK, PyTorch's nccl2 backend would take the device that is numbered `rank`.
+    bound = device if BACKEND == "nccl" else None
+    dist.init_process_group(
+        BACKEND, f"file://{folder}/train", TIMEOUT, WORLD, rank, device_id=bound
+    )
     evaluators = dist.new_group([0, 1], timeout=TIMEOUT)
     weights = torch.full((5,), float(index), device=device)
     dist.broadcast(weights, src=0)
