@@ -17,6 +17,8 @@ from e2e.product import PYTHON, analyze
 
 ROUNDS = 40
 BATCHES_PER_TURN = 5
+# Enough to go once round the ring, whose pages fault when they are first written.
+WARM_UP_BATCHES = 200
 # Flight Recorder is on by default, for Gloo too, and an empty buffer turns it off.
 PLAIN = {"TORCH_FR_BUFFER_SIZE": 0, "TORCH_DISTRIBUTED_DEBUG": "OFF"}
 CONFIGURATIONS = {
@@ -69,10 +71,13 @@ def measure(folder, start):
     for job in everyone:
         job.ask(1)
     check_detail_of_record(jobs["lockstep"][0], batch)
+    for job in jobs["lockstep"]:
+        job.ask(WARM_UP_BATCHES)
     best = take_turns(everyone)
     for name, alike in jobs.items():
+        batches = 1 + ROUNDS * BATCHES_PER_TURN + (WARM_UP_BATCHES if name == "lockstep" else 0)
         for job in alike:
-            check_who_recorded(name, job, (1 + ROUNDS * BATCHES_PER_TURN) * batch)
+            check_who_recorded(name, job, batches * batch)
     return {name: [best[job] for job in alike] for name, alike in jobs.items()}
 
 

@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.support.figures import report, spread
@@ -23,9 +24,11 @@ RATE = 1000
 WINDOWS = 4
 WARM_UP_CALLS = 2000
 SHORT_RUN_CALLS = 15_000
-# By then the shim has sampled the stacks, and the collector's timers for that news have run out.
-SETTLE_S = 9
+# A quiet rank samples its stacks after 2, 8 and 16 seconds, and in the end once a minute.
+BEFORE_SAMPLE_S = 7
+AFTER_SAMPLE_S = 9.5
 IDLE_S = 4
+SAMPLE_EVERY_S = 60
 TRAINING = [GPULESS, PYTHON, PROGRAMS / "paced_training.py"]
 SETTINGS = {"GPULESS_NULL": 1, "TORCH_FR_BUFFER_SIZE": 0}
 
@@ -113,6 +116,15 @@ def report_busy_cpu(jobs):
         report_cpu(f"{rate} collectives a second", windows, 1)
 
 
+def idle_cpu(jobs):
+    """A stretch between two samples of the stacks, and one sample spread over its minute."""
+    time.sleep(BEFORE_SAMPLE_S)
+    sampling_s = AFTER_SAMPLE_S - BEFORE_SAMPLE_S
+    sampling = jobs.percent_of_core(lambda: time.sleep(sampling_s))
+    parts = jobs.percent_of_core(lambda: time.sleep(IDLE_S))
+    return {**parts, "stack samples": sampling["shim's thread"] * sampling_s / SAMPLE_EVERY_S}
+
+
 def report_bytes(start, folder):
     port = free_port()
     kept, own = folder / "collected", folder / "own"
@@ -134,10 +146,10 @@ def report_bytes(start, folder):
             }
         )
 
-    before = sizes_after(WARM_UP_CALLS, 0)
-    made = WARM_UP_CALLS
-    for rate in RATE, RATE // 10:
-        calls = 2 * rate
+    made = 100
+    before = sizes_after(made, 0)
+    # Definitions are restated every 6,000 calls or so. Only the second stretch is that long.
+    for rate, calls in (RATE // 10, 300), (RATE, 7000):
         after = sizes_after(calls, rate)
         each = {name: (after[name] - before[name]) / calls for name in after}
         assert len(each) == 3 and min(each.values()) > 0, each
@@ -156,10 +168,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder, workers() as start:
         jobs = Comparison(start, Path(folder) / "run")
         report_busy_cpu(jobs)
-        settled = time.monotonic() + SETTLE_S
-        report_bytes(start, Path(folder))
-        time.sleep(max(0, settled - time.monotonic()))
-        report_cpu("idle", [jobs.percent_of_core(lambda: time.sleep(IDLE_S))], 0.1)
+        with ThreadPoolExecutor() as meanwhile:
+            idle = meanwhile.submit(idle_cpu, jobs)
+            report_bytes(start, Path(folder))
+        report_cpu("idle", [idle.result()], 0.1)
         report_memory(jobs, SHORT_RUN_CALLS)
         report_memory(jobs, 10 * SHORT_RUN_CALLS)
         jobs.finish()

@@ -7,6 +7,7 @@ rank's thread spent inside them.
 
 import json
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -38,39 +39,53 @@ def timed_all_reduce(tensor):
     return time.thread_time_ns() - started
 
 
-def run_rank(rank, ranks, store, orders):
+def make_calls(calls, count, rate):
+    started = time.monotonic()
+    spent = 0
+    for number in range(1, count + 1):
+        spent += next(calls)
+        if rate:
+            time.sleep(max(0, started + number / rate - time.monotonic()))
+    return spent
+
+
+def lead(calls, followers):
+    print(json.dumps([os.getpid(), *(each.recv() for each in followers)]), flush=True)
+    for line in sys.stdin:
+        order = [int(word) for word in line.split()]
+        for each in followers:
+            each.send(order)
+        spent = make_calls(calls, *order)
+        print(json.dumps([spent, *(each.recv() for each in followers)]), flush=True)
+    for each in followers:
+        each.send(None)
+
+
+def follow(calls, leader):
+    leader.send(os.getpid())
+    for order in iter(leader.recv, None):
+        leader.send(make_calls(calls, *order))
+
+
+def run_rank(rank, ranks, store, pipes):
     torch.cuda.set_device(rank)
     dist.init_process_group("nccl", init_method=f"file://{store}", rank=rank, world_size=ranks)
-    calls = training_calls()
-    for count, rate in iter(orders.recv, None):
-        started = time.monotonic()
-        spent = 0
-        for number in range(1, count + 1):
-            spent += next(calls)
-            if rate:
-                time.sleep(max(0, started + number / rate - time.monotonic()))
-        orders.send(spent)
+    if rank == 0:
+        lead(training_calls(), [near for near, _ in pipes])
+    else:
+        follow(training_calls(), pipes[rank - 1][1])
     dist.destroy_process_group()
 
 
-def main(count, folder):
-    forking = multiprocessing.get_context("fork")
-    ranks = {}
-    for rank in range(count):
-        ours, theirs = forking.Pipe()
-        ranks[ours] = forking.Process(target=run_rank, args=(rank, count, f"{folder}/s", theirs))
-        ranks[ours].start()
-        theirs.close()
-    print(json.dumps([process.pid for process in ranks.values()]), flush=True)
-    for line in sys.stdin:
-        for orders in ranks:
-            orders.send([int(word) for word in line.split()])
-        print(json.dumps([orders.recv() for orders in ranks]), flush=True)
-    for orders in ranks:
-        orders.send(None)
-    for process in ranks.values():
-        process.join()
+def main(ranks):
+    """Like a launcher, this process only waits."""
+    pipes = [multiprocessing.Pipe() for _ in range(ranks - 1)]
+    with tempfile.TemporaryDirectory() as folder:
+        for rank in range(ranks):
+            if os.fork() == 0:
+                run_rank(rank, ranks, f"{folder}/store", pipes)
+                os._exit(0)
+        sys.exit(any(os.wait()[1] for _ in range(ranks)))
 
 
-with tempfile.TemporaryDirectory() as store_folder:
-    main(int(sys.argv[1]), store_folder)
+main(int(sys.argv[1]))
