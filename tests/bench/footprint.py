@@ -146,8 +146,10 @@ def report_bytes(start, folder):
             }
         )
 
-    made = 100
-    before = sizes_after(made, 0)
+    # The first calls bring their definitions, which take the sender a while.
+    job.ask(100, 0)
+    job.await_rank(lambda rank: len(rank.calls) == 100)
+    made, before = 125, sizes_after(25, 0)
     # Definitions are restated every 6,000 calls or so. Only the second stretch is that long.
     for rate, calls in (RATE // 10, 300), (RATE, 7000):
         after = sizes_after(calls, rate)

@@ -51,7 +51,7 @@ def make_calls(calls, count, rate):
 
 def lead(calls, followers):
     print(json.dumps([os.getpid(), *(each.recv() for each in followers)]), flush=True)
-    for line in sys.stdin:
+    while line := sys.stdin.readline():  # As the target of a `for`, it would be a label.
         order = [int(word) for word in line.split()]
         for each in followers:
             each.send(order)
