@@ -28,7 +28,6 @@ RingReader::Progress RingReader::Poll(RankState state) {
   }
   FindRejections();
 
-  const uint64_t calls_before = calls_seen_;
   for (ReadNotes(); cursor_.place() < end; ReadNotes()) {
     if (!cursor_.Load()) {
       if (ShouldWaitForWriter(state, now)) break;
@@ -59,7 +58,6 @@ RingReader::Progress RingReader::Poll(RankState state) {
   translator_.OnReturned(not_returned);
   previous_waits_ = waits;
   progress_.filling_fast = end - std::exchange(previous_end_, end) > EventRing::kWords / 32;
-  progress_.found_calls = calls_seen_ != calls_before;
   return progress_;
 }
 

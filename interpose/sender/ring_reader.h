@@ -19,7 +19,6 @@ class RingReader {
     uint64_t complete_to_ns = 0;  // All that happened before has been handed on.
     uint64_t gpu_polled_ns = 0;
     bool filling_fast = false;
-    bool found_calls = false;
   };
 
   RingReader(SharedMemory& shared, Translator& translator, Warnings& warnings)

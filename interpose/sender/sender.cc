@@ -16,7 +16,6 @@ namespace {
 constexpr uint64_t kPollInterval = 50 * kMillisecond;
 constexpr uint64_t kHurriedPollInterval = 5 * kMillisecond;
 constexpr uint64_t kLookInterval = 250 * kMillisecond;
-constexpr uint64_t kGatherInterval = 200 * kMillisecond;
 constexpr uint64_t kDozeAfter = kSecond;
 constexpr uint64_t kEagerHeartbeats = kSecond;
 constexpr uint64_t kHeartbeatInterval = kSecond;
@@ -85,7 +84,7 @@ void Sender::Poll(uint64_t now) {
   }
   if (translator_.has_records()) last_news_ns_ = now;
   if (was_quiet && IsQuiet(now) && progress.complete_to_ns >= now) next_poll_ns_ = next_look_ns_;
-  if (!BatchIsDue(progress, now)) return;
+  if (!translator_.has_records() && !HeartbeatIsDue(now)) return;
   if (link_ && now < last_batch_ns_ + link_->pace_ns()) return;
   translator_.CutBatch(progress.complete_to_ns, progress.gpu_polled_ns);
   last_batch_ns_ = now;
@@ -94,14 +93,6 @@ void Sender::Poll(uint64_t now) {
 
 bool Sender::IsQuiet(uint64_t now) const {
   return doorbell_.fd() >= 0 && !translator_.has_unfinished() && now >= last_news_ns_ + kDozeAfter;
-}
-
-bool Sender::BatchIsDue(const RingReader::Progress& progress, uint64_t now) const {
-  if (!translator_.has_records()) return HeartbeatIsDue(now);
-  // A batch costs as much as a hundred calls. A rank that is in trouble soon stops making them.
-  const bool is_routine =
-      progress.found_calls && !progress.filling_fast && !translator_.has_urgent_records();
-  return !is_routine || now >= last_batch_ns_ + kGatherInterval;
 }
 
 bool Sender::HeartbeatIsDue(uint64_t now) const {

@@ -25,7 +25,6 @@ class Sender {
  private:
   void Poll(uint64_t now);
   bool IsQuiet(uint64_t now) const;
-  bool BatchIsDue(const RingReader::Progress& progress, uint64_t now) const;
   bool HeartbeatIsDue(uint64_t now) const;
   void Deliver();
   // Returns early if the collector has something to say, or the rank rings or ends.

@@ -97,7 +97,6 @@ void Translator::OnLastingWaits(const std::set<Wait>& waits, uint64_t time_ns) {
 void Translator::Add(pb::Record record, uint64_t time_ns) {
   record.set_time_us(Micros(time_ns));
   encoder_.Add(std::move(record));
-  has_urgent_records_ = true;
 }
 
 // In the middle of a poll, a batch can vouch for no later time than the previous one did.
@@ -113,7 +112,6 @@ void Translator::CutBatch(uint64_t complete_to_ns, uint64_t gpu_polled_ns) {
   const bool lags = gpu_polled_ns != 0 && gpu_polled_ns < complete_to_ns_;
   log_.Add(
       encoder_.Take(Micros(complete_to_ns_), lags ? (complete_to_ns_ - gpu_polled_ns) / 1000 : 0));
-  has_urgent_records_ = false;
   if (kinds_.full()) kinds_.Forget();
 }
 

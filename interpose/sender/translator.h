@@ -35,8 +35,6 @@ class Translator {
   void Add(pb::Record record, uint64_t time_ns);
 
   bool has_records() const { return encoder_.has_records(); }
-  // Any that say more than that calls begin and end.
-  bool has_urgent_records() const { return has_urgent_records_; }
   bool has_groups() const { return has_groups_; }
   bool has_unfinished() const { return !open_.empty() || !joining_.empty(); }
 
@@ -67,7 +65,6 @@ class Translator {
 
   uint64_t complete_to_ns_ = 0;
   uint64_t gpu_polled_ns_ = 0;
-  bool has_urgent_records_ = false;
   bool has_groups_ = false;
   std::set<uint32_t> joining_;
   std::set<std::pair<uint64_t, uint32_t>> blocked_;  // Sequence number and thread.
