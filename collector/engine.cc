@@ -122,7 +122,10 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
 }
 
 void Engine::Interrupt(uint32_t signal) {
-  state_->model.interruption = {signal, state_->model.now};
+  // A second Ctrl-C must not make a fault of what the first one caused.
+  std::optional<Model::Interruption>& known = state_->model.interruption;
+  if (!known || state_->model.now - known->at > kSignalLasts) known = {signal, state_->model.now};
+  if (IsNotice(known->signal)) known->signal = signal;
   for (Attempt& attempt : state_->model.attempts) attempt.active_at = state_->model.now;
 }
 

@@ -125,8 +125,7 @@ class Supervisor {
   void Handle(const signalfd_siginfo& info) {
     const int number = static_cast<int>(info.ssi_signo);
     if (number == SIGCHLD) return job_.Reap();
-    if (session_ && number != SIGUSR1 && number != SIGUSR2)
-      session_->collector().NoteInterruption(number);
+    if (session_) session_->collector().NoteInterruption(number);
     // The terminal signals the whole process group, and a second Ctrl-C would cut clean-up short.
     if (info.ssi_code != SI_KERNEL || number == SIGHUP) job_.Signal(number);
   }

@@ -76,6 +76,8 @@ inline constexpr std::string_view kKilled =
     "SIGKILL from nobody in the job is usually the kernel's out-of-memory killer: look in dmesg "
     "and "
     "at the job's memory limit.";
+inline constexpr std::string_view kVanished =
+    "Its host or container has probably gone down, or been cut off. Look at the scheduler's log.";
 inline constexpr std::string_view kSignalled = "Find out what sent the signal to that rank alone.";
 inline constexpr std::string_view kPrivateKeys =
     "This is right if each rank loops over its own data. If these name the values, loop over one "

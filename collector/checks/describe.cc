@@ -48,6 +48,7 @@ std::string WithoutParameters(const std::string& function) {
 std::string NamePeer(const Track& track) {
   if (track.channel->type != Channel::Type::kPair) return "";
   const std::vector<Track>& ends = track.channel->tracks;
+  if (ends[0].seat == ends[1].seat && track.seat->receives_from_anyone) return " from anyone";
   return &track == &ends[Channel::kSender]
              ? fmt::format(" to rank {}", ends[Channel::kReceiver].seat->global)
              : fmt::format(" from rank {}", ends[Channel::kSender].seat->global);

@@ -91,6 +91,16 @@ bool TellAsSkip(Finding& finding, const Need& need, const std::string& ending) {
   return true;
 }
 
+Finding TellVanished(Finding finding, const Process& process, const std::optional<Need>& need) {
+  finding.summary =
+      fmt::format("{} on {} vanished: the records stop, and other ranks lost their connections",
+                  NameRanks(finding.culprits), process.host);
+  finding.advice = advice::kVanished;
+  finding.began_at = process.heard_at;
+  if (need && need->own != nullptr) Cite(finding, need->waiting, *need->other->At(need->position));
+  return finding;
+}
+
 }  // namespace
 
 Finding TellEnding(const Ending& ending) {
@@ -99,8 +109,9 @@ Finding TellEnding(const Ending& ending) {
   Finding finding{.kind = Kind::kExited};
   for (const Process* each : ending.processes) finding.culprits.push_back(each->rank.value_or(0));
   finding.culprits = Sorted(std::move(finding.culprits));
-  finding.began_at = process.IsGone() ? process.gone_at() : ending.closed->closed->seen_at;
   if (need) finding.waiting = need->waiting;
+  if (ending.vanished) return TellVanished(std::move(finding), process, need);
+  finding.began_at = process.IsGone() ? process.gone_at() : ending.closed->closed->seen_at;
 
   std::string how = process.IsGone()
                         ? NameEnd(process)

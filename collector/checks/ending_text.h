@@ -13,6 +13,7 @@ struct Ending {
   std::vector<const Process*> processes;
   std::optional<Need> need;
   const Seat* closed = nullptr;
+  bool vanished = false;  // Their records stop with no end, and their peers lost them.
 };
 
 Finding TellEnding(const Ending& ending);

@@ -18,9 +18,6 @@ constexpr Micros kWaitForPeers = 120 * kMillisecond;
 constexpr Micros kWaitForCause = kSecond;
 // A launcher says that it was interrupted only once it has ended its ranks.
 constexpr Micros kWaitForLauncher = 5 * kSecond;
-// Time for a pre-empted job to save a checkpoint. One that runs on after that has ignored the
-// signal.
-constexpr Micros kInterruptionLasts = 600 * kSecond;
 
 class EndingCheck {
  public:
@@ -71,7 +68,7 @@ class EndingCheck {
 
   bool FollowsInterruption(Micros gone_at, Micros slack) const {
     return interruption_ && interruption_->at <= gone_at + slack &&
-           gone_at <= interruption_->at + kInterruptionLasts;
+           gone_at <= interruption_->at + kSignalLasts;
   }
 
   // False while more records could still change the verdict.
@@ -83,13 +80,15 @@ class EndingCheck {
 
   void Judge(const Process& process) {
     const Fate fate = FateOf(process);
+    const bool own_fault = fate == Fate::kException || fate == Fate::kCrash;
     if (FollowsInterruption(process.gone_at(),
-                            fate == Fate::kKilled ? kWaitForLauncher : kWaitForPeers)) {
+                            fate == Fate::kKilled ? kWaitForLauncher : kWaitForPeers) &&
+        !(own_fault && IsNotice(interruption_->signal))) {
       round_.interrupted |= fate != Fate::kCleanExit || needs_.Of(process);
       return;
     }
     if (fate == Fate::kCtrlC || fate == Fate::kTornDown || fate == Fate::kLostPeer) return;
-    const bool own_fault = fate == Fate::kException || fate == Fate::kCrash;
+    if (process.LeftWithoutJoining() && CountOf(Fate::kLostPeer) == 0) return;
     const bool brought_others_down =
         fate != Fate::kCleanExit && CountOf(Fate::kTornDown) + CountOf(Fate::kLostPeer) > 0;
     // Once one has been explained, its like need no search through the group.
@@ -148,12 +147,33 @@ class EndingCheck {
     }
   }
 
+  // A host that dies takes its senders with it. True if that is, or may yet prove to be, the cause.
+  bool BlameVanished() {
+    const auto victim =
+        std::ranges::find(attempt_.gone, Fate::kLostPeer, [](auto* each) { return FateOf(*each); });
+    if (victim == attempt_.gone.end()) return false;
+    Ending ending{.vanished = true};
+    for (const Process* process : attempt_.processes) {
+      if (!process->joined() || process->IsGone() ||
+          process->heard_at > (*victim)->gone_at() + kWaitForPeers)
+        continue;
+      if (!IsRipe(process->heard_at, process->longest_silence())) return true;
+      ending.processes.push_back(process);
+    }
+    if (ending.processes.empty()) return false;
+    ending.need = needs_.Of(*ending.processes.front());
+    endings_.push_back(std::move(ending));
+    return true;
+  }
+
   // With no other cause in sight, a failed call is the cause.
   void BlameFailures() {
+    if (CountOf(Fate::kLostPeer) == 0 || BlameVanished()) return;
     for (const Process* process : attempt_.gone) {
       if (!IsRank(*process) || FateOf(*process) != Fate::kLostPeer) continue;
       if (!process->exception && process->end->exit_code == 0U) continue;
-      if (!IsRipe(process->gone_at(), kWaitForCause)) return;
+      // Longer than a heartbeat, which may show that the call timed out on a rank that lives on.
+      if (!IsRipe(process->gone_at(), kWaitForCause * 3 / 2)) return;
       if (endings_.empty()) endings_.push_back({{}, needs_.Of(*process)});
       Ending& first = endings_.front();
       if (first.processes.empty() || NameEnd(*first.processes.front()) == NameEnd(*process)) {
@@ -207,11 +227,20 @@ class EndingCheck {
   bool undecided_ = false;
 };
 
-// A group that all have closed, level with each other, can be forgotten.
-bool IsDone(Group* group) {
-  if (group->closed < group->seats.size()) return false;
-  for (const auto& [key, channel] : group->channels) {
-    if (channel.divergence || channel.settled != channel.furthest) return false;
+// The calls of a group that all have closed, level with each other, are of no further use.
+bool ReleaseIfDone(Group* group) {
+  const auto is_level = [](const auto& entry) {
+    return !entry.second.divergence && entry.second.settled == entry.second.furthest;
+  };
+  if (group->closed < group->seats.size() || !std::ranges::all_of(group->channels, is_level))
+    return false;
+  for (auto& [key, channel] : group->channels) {
+    const auto differs = [](const auto& source) { return source.second.differs_at.has_value(); };
+    if (std::ranges::any_of(channel.key_sources, differs)) continue;
+    for (Track& track : channel.tracks) {
+      track.first_kept = track.end_kept();
+      track.kept.clear();
+    }
   }
   return true;
 }
@@ -219,7 +248,7 @@ bool IsDone(Group* group) {
 }  // namespace
 
 void CheckEndings(Round& round) {
-  std::erase_if(round.attempt.closing, IsDone);
+  std::erase_if(round.attempt.closing, ReleaseIfDone);
   if (!round.attempt.gone.empty() || !round.attempt.closing.empty()) EndingCheck(round).Run();
 }
 

@@ -28,6 +28,14 @@ std::optional<uint32_t> OutsideSignalOf(const Process& process) {
   return IsOutsideSignal(signal) ? std::optional(signal) : std::nullopt;
 }
 
+bool WasAskedToEnd(const Process& process, Micros by_unix_us) {
+  if (!process.signalled) return false;
+  const Micros since = by_unix_us - process.signalled->unix_us;
+  const bool obeyed_notice = process.end && !process.exception;
+  return since >= 0 && since <= kSignalLasts &&
+         (obeyed_notice || !IsNotice(process.signalled->signal));
+}
+
 bool IsAboutAPeer(const Process::Exception& exception) {
   return Contains(exception.type, "DistNetworkError") ||
          Contains(exception.type, "DistStoreError") ||
@@ -60,14 +68,14 @@ std::string Headline(const std::string& message) {
 Fate FateOf(const Process& process) {
   const bool lost_peer = process.failure_seen_at.has_value();
   if (!process.IsGone()) {
-    if (process.signalled_unix_us) return Fate::kTornDown;
+    if (WasAskedToEnd(process, process.started_unix_us + process.now_us + kSecond))
+      return Fate::kTornDown;
     return lost_peer ? Fate::kLostPeer : Fate::kAlive;
   }
   const std::optional<uint32_t> outside = OutsideSignalOf(process);
   const bool crashed = !process.exception && process.end->signal && !outside;
   if (outside == SIGINT) return Fate::kCtrlC;
-  if (!crashed && process.signalled_unix_us &&
-      *process.signalled_unix_us <= process.gone_unix_us()) {
+  if (!crashed && WasAskedToEnd(process, process.gone_unix_us())) {
     return Fate::kTornDown;
   }
   if (outside) return Fate::kKilled;

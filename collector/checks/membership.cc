@@ -29,6 +29,11 @@ const Seat& FirstSeated(const Group& group) {
 bool IsStarvedBy(const Group& group, const Group& other) {
   if (std::ranges::none_of(group.seats, &Seat::began_joining)) return false;
   if (group.backend == Backend::kNccl) return true;
+  // A group that is whole by itself may belong to an earlier life of its ranks.
+  const bool is_whole = other.seated == other.seats.size();
+  if (is_whole &&
+      (other.seats.size() == 1 || other.closed > 0 || other.backend == Backend::kRendezvous))
+    return false;
   const Ranks elsewhere = SeatedRanks(other);
   return std::ranges::any_of(group.seats, [&](const Seat& seat) {
     return seat.process == nullptr && std::ranges::binary_search(elsewhere, seat.global);

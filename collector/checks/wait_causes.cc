@@ -5,6 +5,8 @@
 #include <numeric>
 #include <optional>
 
+#include "collector/checks/fate.h"
+
 namespace lockstep {
 namespace {
 
@@ -28,6 +30,8 @@ class Finder {
     FindCycles(Certainty::kSure);
     FindCycles(Certainty::kLikely);
     FindAbsent();
+    AddCause(WaitCause::Type::kDeparted,
+             Select([&](const Meeting& meeting) { return WasLeft(meeting); }));
     AddCause(WaitCause::Type::kUnknown, Select([](const Meeting& meeting) {
                return meeting.gone.empty() && !meeting.unknown.empty();
              }));
@@ -43,6 +47,17 @@ class Finder {
   }
 
  private:
+  bool WasLeft(const Meeting& meeting) const {
+    const auto left_unprompted = [](const Process* process) {
+      return FateOf(*process) == Fate::kCleanExit || FateOf(*process) == Fate::kAlive;
+    };
+    const auto still_waits = [&](size_t wait) {
+      return FateOf(*graph_.waits[wait].process) == Fate::kAlive;
+    };
+    return !meeting.gone.empty() && std::ranges::all_of(meeting.gone, left_unprompted) &&
+           std::ranges::any_of(meeting.waits, still_waits);
+  }
+
   std::vector<size_t> Select(const std::function<bool(const Meeting&)>& wanted) const {
     std::vector<size_t> selected;
     for (size_t i = 0; i < graph_.meetings.size(); ++i) {

@@ -13,6 +13,7 @@ struct WaitCause {
     kCycle,
     kAbsent,     // Ranks that wait for nobody, or that were never seen.
     kTransport,  // All are there, and nothing happens.
+    kDeparted,   // A member has exited cleanly or given the group up, and nothing else says so.
     kUnknown,    // The records do not say where some member is.
   };
 

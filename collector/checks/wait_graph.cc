@@ -16,10 +16,6 @@ using Certainty = WaitGraph::Certainty;
 using Meeting = WaitGraph::Meeting;
 using Wait = WaitGraph::Wait;
 
-// Senders report every second, or every ten before their process joins a group.
-constexpr Micros kSilenceOfRank = 4 * kSecond;
-constexpr Micros kSilenceBeforeJoining = 25 * kSecond;
-
 // Rooted collectives and NCCL's small sends need not wait for every member.
 bool MayFinishAlone(const PendingCall& call) {
   const Signature& signature = call.call.spec->signature;
@@ -109,11 +105,6 @@ class Builder {
     graph_.waits.push_back(wait);
   }
 
-  bool IsSilent(const Process& process) const {
-    return !process.end &&
-           now_ - process.heard_at > (process.joined() ? kSilenceOfRank : kSilenceBeforeJoining);
-  }
-
   void AddMember(Meeting& meeting, const Track& track) {
     const Seat& seat = *track.seat;
     Process* process = seat.process;
@@ -131,7 +122,7 @@ class Builder {
       meeting.finished_on_some = true;
     } else if (process->IsGone()) {
       meeting.gone.push_back(process);
-    } else if (IsSilent(*process)) {
+    } else if (process->IsSilent(now_)) {
       meeting.unknown.push_back(&seat);
     } else if (process->stopped) {
       meeting.absent.push_back({&seat, process});
@@ -189,7 +180,7 @@ class Builder {
 
   // A member that has not made the call: what keeps it?
   void AddLatecomer(Meeting& meeting, const Seat& seat, Process& process, const Track* track) {
-    if (IsSilent(process)) return meeting.unknown.push_back(&seat);
+    if (process.IsSilent(now_)) return meeting.unknown.push_back(&seat);
     const bool timed_out_elsewhere = process.failure_seen_at && waiters_.contains(&process);
     if ((process.IsGone() || seat.closed) && !timed_out_elsewhere)
       return meeting.gone.push_back(&process);

@@ -7,6 +7,7 @@
 #include "collector/checks/advice.h"
 #include "collector/checks/cycle_blame.h"
 #include "collector/checks/describe.h"
+#include "collector/checks/fate.h"
 #include "collector/model/roster.h"
 #include "collector/phrases.h"
 
@@ -43,6 +44,9 @@ class Teller {
         break;
       case WaitCause::Type::kTransport:
         TellTransport();
+        break;
+      case WaitCause::Type::kDeparted:
+        TellDeparted();
         break;
       case WaitCause::Type::kUnknown:
         TellUnknown();
@@ -240,14 +244,32 @@ class Teller {
     finding_.advice = advice::kDevice;
   }
 
+  void TellDeparted() {
+    for (const Process* process : meeting_.gone)
+      finding_.culprits.push_back(process->rank.value_or(0));
+    finding_.culprits = Sorted(std::move(finding_.culprits));
+    const Process& first = *meeting_.gone.front();
+    finding_.kind = Kind::kExited;
+    finding_.summary = fmt::format(
+        "{} {}, and {}", NameRanks(finding_.culprits),
+        first.IsGone() ? NameEnd(first) : "gave up " + NameGroup(*meeting_.group), NameWaiting());
+    finding_.advice = advice::kLeftEarly;
+    CiteWait(FirstIn(meeting_), waiters_);
+  }
+
   void TellUnknown() {
+    finding_.kind = Kind::kStalled;
+    CiteWait(FirstIn(meeting_), waiters_);
+    if (meeting_.channel != nullptr ? !meeting_.channel->IsChecked()
+                                    : !meeting_.group->IsChecked()) {
+      finding_.summary = NameWaiting() + ", and the calls there cannot be paired to say for whom";
+      return;
+    }
     Ranks unknown;
     for (const Seat* seat : meeting_.unknown) unknown.push_back(seat->global);
-    finding_.kind = Kind::kStalled;
     finding_.summary = fmt::format("{}, and records from {} are missing", NameWaiting(),
                                    NameRanks(Sorted(std::move(unknown))));
     finding_.advice = advice::kUnseen;
-    CiteWait(FirstIn(meeting_), waiters_);
   }
 
   const Attempt& attempt_;

@@ -81,8 +81,16 @@ bool HasTimedOut(const Round& round, const WaitGraph& graph, const WaitCause& ca
     const Micros timeout = wait.seat->group->timeout;
     if (timeout > 0 && wait.age + kTimeoutSlack >= timeout) return true;
     // A call may have a timeout of its own. It failed though the rank that it needs lives on.
-    return wait.failed && cause.type == WaitCause::Type::kAbsent && wait.process->failure_seen_at &&
-           round.HasHeardOut(*wait.process->failure_seen_at, kWaitForCauseOfFailure);
+    if (!wait.failed || cause.type != WaitCause::Type::kAbsent || !wait.process->failure_seen_at)
+      return false;
+    const Micros failed_at = *wait.process->failure_seen_at;
+    const auto failed_too = [](const Process* gone) { return gone->failure_seen_at.has_value(); };
+    const auto lives_on = [&](const WaitGraph::Absentee& absentee) {
+      return absentee.process == nullptr || absentee.process->heard_at > failed_at + kTimeoutSlack;
+    };
+    return round.HasHeardOut(failed_at, kWaitForCauseOfFailure) &&
+           std::ranges::all_of(graph.meetings[meeting].gone, failed_too) &&
+           std::ranges::all_of(graph.meetings[cause.meetings.front()].absent, lives_on);
   });
 }
 
@@ -178,14 +186,19 @@ void WaitCheck::Consider(Round& round, const WaitGraph& graph, WaitCause cause) 
   const Sighting& sighting = sightings_.at(key);
   const Wait& wait = LongestWait(graph, cause);
   // A rank that has only just become the last link of a chain is not to blame for the whole wait.
-  const Micros waited = std::min(wait.age, round.now() - sighting.first_at +
-                                               std::min(sighting.first_age, 2 * kYoungestInStall));
+  const Micros stall_after = round.settings.stall_after;
+  const Micros before_sighting = std::min(
+      {sighting.first_age, 2 * kYoungestInStall, stall_after > 0 ? stall_after / 2 : kNoteAfter});
+  const Micros waited = std::min(wait.age, round.now() - sighting.first_at + before_sighting);
+  // Ranks report one by one, so the wait may be over already. The waiter must say that it is not.
+  if (wait.process->heard_at <= sighting.first_at && !wait.failed && !wait.process->end &&
+      !round.is_last)
+    return;
 
   const bool is_cycle =
       cause.type == WaitCause::Type::kCycle && cause.certainty != Certainty::kPossible;
   const bool timed_out = !is_cycle && HasTimedOut(round, graph, cause) &&
                          (cause.type == WaitCause::Type::kAbsent || waited >= wait.age / 2);
-  const Micros stall_after = round.settings.stall_after;
   Severity severity = Severity::kNote;
   if (timed_out || (stall_after > 0 && waited >= stall_after)) {
     severity = Severity::kError;
@@ -212,7 +225,10 @@ void WaitCheck::Consider(Round& round, const WaitGraph& graph, WaitCause cause) 
       entry->second = episodes_.size();
     }
     if (entry->second == episodes_.size()) {
-      if (episodes_.size() == kMaxEpisodes) return void(episode_by_place_.erase(entry));
+      if (episodes_.size() >= kMaxEpisodes && severity != Severity::kError) {
+        episode_by_place_.erase(entry);
+        return;
+      }
       episodes_.push_back({.finding = {.count = 0}});
     }
     known = episodes_.begin() + entry->second;

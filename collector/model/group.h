@@ -161,7 +161,7 @@ struct Group {
 
   std::vector<Seat> seats;
   uint32_t seated = 0;
-  uint32_t formed = 0;  // Seats on which joining succeeded.
+
   uint32_t closed = 0;
 
   struct Duplicate {

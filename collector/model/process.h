@@ -55,6 +55,13 @@ constexpr bool IsOutsideSignal(uint32_t signal) {
          signal == SIGQUIT || signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGXCPU;
 }
 
+// One that schedulers send ahead of the end, and that jobs also use to mean "save now".
+constexpr bool IsNotice(uint32_t signal) { return signal == SIGUSR1 || signal == SIGUSR2; }
+
+// Time for a signalled job to save a checkpoint. One that runs on after that has ignored the
+// signal.
+inline constexpr Micros kSignalLasts = 600 * kSecond;
+
 // Members named *_us are on the process's own clock, and *_at on the collector's.
 struct Process {
   uint64_t id = 0;
@@ -121,11 +128,20 @@ struct Process {
     Micros seen_at = 0;
   };
   std::optional<End> end;
-  // When another process of the job first signalled it, as Unix time on their host.
-  std::optional<Micros> signalled_unix_us;
+  // By another process of the job.
+  struct Signalled {
+    uint32_t signal = 0;
+    Micros unix_us = 0;  // On their host.
+  };
+  std::optional<Signalled> signalled;
 
   bool joined() const { return !seats.empty(); }
   bool IsLauncher() const { return has_ranked_child && !joined(); }
+  // Senders report every second, or every ten before their process joins a group.
+  Micros longest_silence() const { return joined() ? 4 * kSecond : 25 * kSecond; }
+  bool IsSilent(Micros now) const { return !end && now - heard_at > longest_silence(); }
+  // It may have been a script that ran before the rank's own, with the same variables.
+  bool LeftWithoutJoining() const { return !joined() && !exception && end && end->exit_code == 0U; }
   bool IsGone() const { return end || exception; }
   // When it was first known to be ending.
   Micros gone_at() const { return exception ? exception->seen_at : end->seen_at; }

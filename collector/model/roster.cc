@@ -37,7 +37,7 @@ bool EndedBefore(const Process& earlier, const Process& later) {
 
 // Launchers count restarts per node, and not all of them, so the count alone cannot tell.
 bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Rank> rank,
-               uint32_t world_size) {
+               uint32_t world_size, Micros now) {
   const auto siblings = attempt.restart_counts.find(LauncherOf(process));
   if (siblings != attempt.restart_counts.end() &&
       siblings->second != process.identity.restart_count) {
@@ -47,9 +47,9 @@ bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Ran
       claimants != attempt.by_rank.end()) {
     for (const Process* other : claimants->second) {
       const bool same_role = other->joined() || other->identity.source == process.identity.source;
-      const bool replaced =
-          other->host == process.host ? EndedBefore(*other, process) : !!other->end;
-      if (other != &process && same_role && replaced) return true;
+      const bool replaced = other->host == process.host ? EndedBefore(*other, process)
+                                                        : other->end || other->IsSilent(now);
+      if (other != &process && same_role && replaced && !other->LeftWithoutJoining()) return true;
     }
   }
   if (attempt.joined == 0 || attempt.ended < attempt.joined) return false;
@@ -66,7 +66,7 @@ Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> ra
   uint32_t number = 0;
   for (Attempt& attempt : model.attempts) {
     if (!IsSameJob(attempt, process)) continue;
-    if (!IsOverFor(attempt, process, rank, world_size)) return attempt;
+    if (!IsOverFor(attempt, process, rank, world_size, model.now)) return attempt;
     number = attempt.number + 1;
   }
   Attempt& attempt = model.attempts.emplace_back();
@@ -104,7 +104,7 @@ Attempt* AttemptWithCommunicator(Model& model, const GroupAnnouncement& announce
   if (announcement.backend != Backend::kNccl || announcement.ambiguous) return nullptr;
   for (Attempt& attempt : model.attempts) {
     const auto found = attempt.groups_by_key.find(announcement.key);
-    if (found == attempt.groups_by_key.end()) continue;
+    if (found == attempt.groups_by_key.end() || found->second.empty()) continue;
     const std::vector<Seat>& seats = found->second.front()->seats;
     if (announcement.rank < seats.size() && seats[announcement.rank].process == nullptr) {
       return &attempt;
@@ -140,11 +140,24 @@ Group& GroupFor(Attempt& attempt, GroupAnnouncement& announcement, Micros now) {
       alias != attempt.key_aliases.end()) {
     announcement.key.first = alias->second;
   }
+  const auto has_shape = [&](const Group* group) {
+    return group->seats.size() == announcement.size &&
+           (announcement.backend == Backend::kNccl ||
+            group->declared_members == announcement.members);
+  };
   std::vector<Group*>& variants = attempt.groups_by_key[announcement.key];
-  for (Group* variant : variants) {
-    const bool same_members =
-        announcement.backend == Backend::kNccl || variant->declared_members == announcement.members;
-    if (variant->seats.size() == announcement.size && same_members) return *variant;
+  if (const auto same = std::ranges::find_if(variants, has_shape); same != variants.end())
+    return **same;
+  // Generations are counted by each process, and one may have used the key without the others.
+  for (auto other = attempt.groups_by_key.lower_bound({announcement.key.first, 0});
+       announcement.backend != Backend::kNccl && other != attempt.groups_by_key.end() &&
+       other->first.first == announcement.key.first;
+       ++other) {
+    for (Group* group : other->second) {
+      if (has_shape(group) && group->closed == 0 &&
+          group->seats[announcement.rank].process == nullptr)
+        return *group;
+    }
   }
   Group& group = attempt.groups.emplace_back();
   group.serial = attempt.groups.size() - 1;

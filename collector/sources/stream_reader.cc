@@ -39,12 +39,15 @@ Backend BackendOf(pb::Group::Backend backend) {
 }  // namespace
 
 StreamDecoder::Result StreamReader::Read(const pb::Batch& batch) {
+  // Nothing follows an end.
+  if (process_ != nullptr && process_->end) return StreamDecoder::Result::kRepeated;
   const StreamDecoder::Result result = decoder_.Read(batch, *this);
   if (result == StreamDecoder::Result::kMalformed) OnGap(0);
   if (result == StreamDecoder::Result::kRead) {
     if (!process_->end) process_->now_us = Time(batch.time_us());
     process_->completion_lag_us = Time(batch.completion_lag_us());
     process_->heard_at = model_.now;
+    if (process_->end) ForgetDefinitions();
     // A launcher's records bear on its ranks' attempt.
     if (process_->attempt != nullptr) {
       process_->attempt->active_at = model_.now;
@@ -56,9 +59,7 @@ StreamDecoder::Result StreamReader::Read(const pb::Batch& batch) {
 }
 
 void StreamReader::OnChapter(const pb::Process& process, bool resumed) {
-  frames_.clear();
-  sites_.clear();
-  kinds_.clear();
+  ForgetDefinitions();
   if (process_ != nullptr) {
     if (resumed) OnGap(0);
     return;
@@ -206,7 +207,7 @@ void StreamReader::OnJoinEnd(const pb::JoinEnd& end, Micros time_us) {
     process_->failure_seen_at = model_.now;
     return;
   }
-  if (!join->peer) ++join->seat->group->formed;
+
   process_->joins.erase(join);
 }
 
@@ -274,10 +275,15 @@ void StreamReader::OnException(const pb::Exception& exception, Micros time_us) {
 void StreamReader::OnSignalSent(const pb::SignalSent& signal, Micros time_us) {
   const auto target = model_.by_host_and_pid.find({process_->host, signal.pid()});
   if (target == model_.by_host_and_pid.end() || target->second == process_ ||
-      !IsOutsideSignal(signal.signal()) || target->second->signalled_unix_us) {
+      !IsOutsideSignal(signal.signal())) {
     return;
   }
-  target->second->signalled_unix_us = process_->started_unix_us + time_us;
+  // The first request to end explains what follows, not the SIGKILL that enforces it.
+  const Micros unix_us = process_->started_unix_us + time_us;
+  std::optional<Process::Signalled>& signalled = target->second->signalled;
+  if (!signalled || IsNotice(signalled->signal) || unix_us - signalled->unix_us > kSignalLasts) {
+    signalled = {signal.signal(), unix_us};
+  }
   if (target->second->attempt != nullptr) target->second->attempt->active_at = model_.now;
 }
 
@@ -307,14 +313,21 @@ Track* StreamReader::TrackOn(const pb::Channel& channel) const {
       return &CollectiveTrack(*seat, Channel::Type::kControl);
     case pb::Channel::SEND:
     case pb::Channel::RECEIVE:
+      if (std::cmp_greater_equal(channel.peer(), seat->group->seats.size())) return nullptr;
+      // A receive from anyone is filed as one from itself, where it can be waited in but not
+      // matched.
       seat->receives_from_anyone |= channel.peer() < 0;
-      if (channel.peer() < 0 || std::cmp_greater_equal(channel.peer(), seat->group->seats.size())) {
-        return nullptr;
-      }
-      return &PairTrack(*seat, channel.type() == pb::Channel::SEND, channel.peer(), channel.tag());
+      return &PairTrack(*seat, channel.type() == pb::Channel::SEND,
+                        channel.peer() < 0 ? seat->rank : channel.peer(), channel.tag());
     default:
       return nullptr;
   }
+}
+
+void StreamReader::ForgetDefinitions() {
+  frames_ = {};
+  sites_ = {};
+  kinds_ = {};
 }
 
 void StreamReader::NoteGoing() {

@@ -47,6 +47,7 @@ class StreamReader : private StreamVisitor {
 
   Seat* SeatIn(uint32_t group) const;
   Track* TrackOn(const pb::Channel& channel) const;
+  void ForgetDefinitions();
   void NoteGoing();
 
   Model& model_;

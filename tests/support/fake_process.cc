@@ -58,13 +58,14 @@ void FakeProcess::Add(pb::Record record) {
   encoder_.Add(std::move(record));
 }
 
-void FakeProcess::Join(uint32_t id, const Ranks& members, uint32_t line) {
+void FakeProcess::Join(uint32_t id, const Ranks& members, uint32_t line, uint32_t generation) {
   groups_[id] = members;
   pb::Record announcement;
   pb::Group& group = *announcement.mutable_group();
   group.set_id(id);
   group.set_backend(options_.nccl ? pb::Group::NCCL : pb::Group::GLOO);
   group.set_key(options_.nccl ? Mix(id, options_.restart_count) : id);
+  group.set_generation(generation);
   group.set_name(std::to_string(id));
   group.set_rank(IndexOf(members, options_.rank));
   group.set_size(members.size());

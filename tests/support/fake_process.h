@@ -29,7 +29,7 @@ class FakeProcess {
   explicit FakeProcess(Options options);
 
   // Announces the group, which is named after its id, and begins to join it.
-  void Join(uint32_t id, const Ranks& members, uint32_t line = 5);
+  void Join(uint32_t id, const Ranks& members, uint32_t line = 5, uint32_t generation = 0);
   void EndJoin(uint32_t id);
   // Returns the call's sequence number, or 0 within a gap.
   uint64_t Enter(const Op& op);

@@ -109,6 +109,63 @@ TEST_F(Evidence, ALaterCtrlCDoesNotExcuseAnException) {
   EXPECT_THAT(Only(After(5 * kSecond)).summary, HasSubstr("IndexError"));
 }
 
+TEST_F(Evidence, ASecondCtrlCDoesNotMakeAFaultOfTheFirst) {
+  StartWaiting();
+  engine_.Interrupt(SIGINT);
+  ranks_[1]->Exit(1);
+  After(8 * kSecond);
+  engine_.Interrupt(SIGINT);
+  EXPECT_EQ(Only(After(2 * kSecond)).kind, Kind::kInterrupted);
+  EXPECT_EQ(worst_said_, Severity::kNote);
+}
+
+TEST_F(Evidence, ARequestToSaveExcusesNoException) {
+  StartWaiting();
+  engine_.Interrupt(SIGUSR1);
+  launcher_->Signal(*ranks_[1], SIGUSR1);
+  After(kSecond);
+  ranks_[1]->Raise("IndexError", "", 3);
+  EXPECT_THAT(Only(After(kSecond)).summary, HasSubstr("IndexError"));
+}
+
+TEST_F(Evidence, AHostThatVanishesIsBlamedRatherThanThoseWhoLoseIt) {
+  StartWaiting();
+  ranks_[0]->Fail(call_);
+  ranks_[0]->Raise("RuntimeError", "Connection closed by peer", 1);
+  After(200 * kMillisecond, ranks_[1]);
+  EXPECT_THAT(Only(After(6 * kSecond, ranks_[1])).summary, HasSubstr("rank 1 on node0 vanished"));
+}
+
+TEST_F(Evidence, ASlowRankIsNotBlamedWhenARankThatWaitsForItIsKilled) {
+  const auto ranks = StartWorld(3);
+  ranks[0]->Block(ranks[0]->Enter({}));
+  const uint64_t call = ranks[1]->Enter({});
+  ranks[1]->Block(call);
+  After(3 * kSecond);
+  ranks[0]->Die(SIGKILL);
+  ranks[1]->Fail(call);
+  EXPECT_THAT(Only(After(5 * kSecond)).culprits, ElementsAre(0));
+}
+
+TEST_F(Evidence, ARankThatExitsWithItsNcclCallUnfinishedIsNamedWhenItsPeerHangs) {
+  const auto ranks = StartWorld(2, {.nccl = true});
+  for (FakeProcess* rank : ranks) rank->Enter({});
+  ranks[1]->Exit(0);
+  EXPECT_THAT(After(5 * kSecond).findings, IsEmpty());
+  EXPECT_THAT(Only(After(15 * kSecond)).summary,
+              HasSubstr("rank 1 exited with code 0, and rank 0 has waited"));
+}
+
+TEST_F(Evidence, ARankThatReportsTheEndOfAWaitLastIsNotStuck) {
+  engine_.Configure({.stall_after = kSecond});
+  StartWaiting();
+  After(3 * kSecond);
+  ranks_[1]->Finish(ranks_[1]->Enter({}));
+  ranks_[0]->Finish(call_);
+  EXPECT_EQ(Only(After(900 * kMillisecond, ranks_[0])).kind, Kind::kStalled);
+  EXPECT_TRUE(Only(After(kSecond)).closed_at);
+}
+
 TEST_F(Evidence, OppositeOrderThatFinishesOnNcclWorksOnlyByLuck) {
   const auto ranks = StartWorld(2, {.nccl = true});
   for (Rank rank = 0; rank < 2; ++rank) {

@@ -48,6 +48,40 @@ TEST_F(StartUp, AChildThatInheritsARanksVariablesIsNoRank) {
   EXPECT_THAT(After(5 * kSecond).findings, IsEmpty());
 }
 
+TEST_F(StartUp, AScriptThatRunsOnOneRankBeforeItsOwnIsNoRank) {
+  FakeProcess& waiting = Start({.rank = 1, .world_size = 2});
+  FakeProcess& script = Start({.rank = 0, .world_size = 2, .pid = 50});
+  waiting.Join(0, World(2));
+  After(kSecond);
+  script.Exit(0);
+  After(5 * kSecond);
+  FakeProcess& own = Start({.rank = 0, .world_size = 2, .pid = 51});
+  own.Join(0, World(2));
+  for (FakeProcess* rank : {&waiting, &own}) rank->EndJoin(0);
+  const Report report = After(20 * kSecond);
+  EXPECT_EQ(report.ranks, 2);
+  EXPECT_THAT(report.findings, IsEmpty());
+  EXPECT_EQ(worst_said_, Severity::kNote);
+}
+
+TEST_F(StartUp, ARankMayFirstFormAWorldOfItsOwnOnTheSameStore) {
+  FakeProcess& first = Start({.rank = 0, .world_size = 2});
+  FakeProcess& second = Start({.rank = 1, .world_size = 2});
+  pb::Record alone;
+  alone.mutable_group()->set_id(9);
+  alone.mutable_group()->set_backend(pb::Group::GLOO);
+  alone.mutable_group()->set_size(1);
+  alone.mutable_group()->set_whole_world(true);
+  first.Add(alone);
+  second.Join(0, World(2));
+  EXPECT_THAT(After(3 * kSecond).findings, IsEmpty());
+  first.Join(0, World(2), 5, 1);
+  for (FakeProcess* rank : {&first, &second}) rank->EndJoin(0);
+  first.Enter({.count = 1});
+  second.Enter({.count = 2});
+  EXPECT_EQ(Only(After(kSecond)).kind, Kind::kMismatch);
+}
+
 TEST_F(StartUp, UnequalWorldSizesAreAnErrorAtOnce) {
   for (Rank rank = 0; rank < 3; ++rank)
     Start({.rank = rank, .world_size = 3}).Join(0, World(rank == 1 ? 4 : 3));
