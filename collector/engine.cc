@@ -54,6 +54,20 @@ bool IsIgnored(const Finding& finding, const Settings& settings) {
   });
 }
 
+void Place(Finding& finding, const Attempt& attempt) {
+  constexpr size_t kMaxHosts = 8;
+  finding.job = attempt.job;
+  finding.attempt_serial = attempt.serial;
+  finding.hosts.clear();
+  for (const Rank rank : finding.culprits) {
+    const auto claimants = attempt.by_rank.find(rank);
+    if (claimants == attempt.by_rank.end() || claimants->second.empty()) continue;
+    const std::string& host = claimants->second.back()->host;
+    if (std::ranges::count(finding.hosts, host) == 0) finding.hosts.push_back(host);
+    if (finding.hosts.size() == kMaxHosts) break;
+  }
+}
+
 Verdict VerdictOf(const Report& report) {
   const Severity worst = report.findings.empty() ? Severity::kNote : report.findings[0].severity;
   if (worst == Severity::kError) return Verdict::kFault;
@@ -73,6 +87,7 @@ struct Engine::State {
       Round round{model, attempt, settings, is_last};
       checks[attempt.serial].Run(round);
       std::erase_if(round.claims, [&](auto& claim) { return IsIgnored(claim.second, settings); });
+      for (auto& [key, finding] : round.claims) Place(finding, attempt);
       ledger.Update(attempt.serial, attempt.number, std::move(round.claims), model.now);
     }
     checked_at = model.now;
@@ -134,6 +149,10 @@ std::vector<Finding> Engine::Check() { return state_->Check(false); }
 std::vector<Finding> Engine::Conclude() { return state_->Check(true); }
 
 void Engine::Freeze() { state_->concluded = true; }
+
+void Engine::Observe(CallObserver* observer) { state_->model.observer = observer; }
+
+const Model& Engine::model() const { return state_->model; }
 
 uint32_t Engine::ranks() const {
   size_t most = 0;

@@ -10,6 +10,9 @@
 
 namespace lockstep {
 
+struct Model;
+class CallObserver;
+
 // Turns records into findings. It is a pure function of what it is given and in which order: it
 // reads no clock, so a live run and a replay of its trace agree.
 class Engine {
@@ -37,6 +40,10 @@ class Engine {
   std::vector<Finding> Conclude();
   // Keeps the findings as they are, whatever follows: lockstep itself is about to end the job.
   void Freeze();
+
+  // `observer` is told of each call from now on. Null ends that.
+  void Observe(CallObserver* observer);
+  const Model& model() const;
 
   Report MakeReport() const;
   uint32_t ranks() const;

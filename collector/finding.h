@@ -113,6 +113,11 @@ struct Finding {
   // More members may yet arrive and change the blame.
   bool awaits_members = false;
 
+  // Set by the engine.
+  std::string job;                 // As its launcher names it, or empty.
+  uint32_t attempt_serial = 0;     // Index into Model::attempts.
+  std::vector<std::string> hosts;  // Of the first few culprits.
+
   // Set by the ledger.
   uint32_t id = 0;
   uint32_t revision = 0;

@@ -1,7 +1,14 @@
-add_library(lockstep_viewer STATIC announcer.cc json_report.cc live_session.cc text_report.cc)
-target_link_libraries(lockstep_viewer PUBLIC lockstep_collector PRIVATE nlohmann_json::nlohmann_json)
+add_subdirectory(reports)
+add_subdirectory(console)
+add_subdirectory(operators)
 
-add_executable(lockstep_command analyze.cc collect.cc job.cc main.cc run.cc signals.cc)
+file(GLOB sources CONFIGURE_DEPENDS live/*.cc)
+add_library(lockstep_live STATIC ${sources})
+target_link_libraries(lockstep_live PUBLIC lockstep_reports lockstep_console lockstep_operators)
+
+add_executable(lockstep_command cli/main.cc)
 set_target_properties(lockstep_command PROPERTIES OUTPUT_NAME lockstep)
 target_compile_definitions(lockstep_command PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(lockstep_command PRIVATE lockstep_viewer CLI11::CLI11)
+# Arguments are parsed once, so optimising the parser would only slow the build.
+target_compile_options(lockstep_command PRIVATE -O0)
+target_link_libraries(lockstep_command PRIVATE lockstep_live CLI11::CLI11)

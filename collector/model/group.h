@@ -80,6 +80,13 @@ struct Slot {
   bool continues_launch = false;  // In one NCCL group with the position before, on the first.
   // Calls on other channels that members launched just before this one: the first, and the latest.
   std::array<std::pair<const Channel*, uint64_t>, 2> after{};
+
+  // Members finish together, so the one that spent least time in the call came last. That needs no
+  // common clock.
+  uint32_t finished = 0;
+  Micros total_us = 0;
+  Micros least_us = 0;
+  Process* latest = nullptr;
 };
 
 // How a string label at a call has compared between ranks.

@@ -11,6 +11,8 @@ constexpr size_t kPairWindow = 32;
 // Calls that a host makes past a divergence tell a skip from a swap; more would push out its cause.
 constexpr uint64_t kCallsKeptPastDivergence = 256;
 constexpr uint64_t kSettledSlotsKept = 4;
+constexpr uint64_t kUnfinishedSlotsKept = 256;
+constexpr Micros kLongestChargedWait = kSecond * 3600 * 24;
 constexpr size_t kMaxHazards = 256;
 constexpr size_t kMaxKeySources = 1024;
 
@@ -162,6 +164,34 @@ void AddPending(Process& process, PendingCall call) {
   process.pending.push_back(std::move(call));
 }
 
+void ChargeLatest(Process& process, const PendingCall& call, Micros spent_us) {
+  Channel& channel = *call.track->channel;
+  Slot* slot = channel.SlotAt(call.position);
+  // A root, or a sender, may finish before the others have come.
+  if (slot == nullptr || channel.type != Channel::Type::kCollective ||
+      call.call.spec->signature.root)
+    return;
+  spent_us = std::clamp<Micros>(spent_us, 0, kLongestChargedWait);
+  slot->total_us += spent_us;
+  if (slot->finished++ == 0 || spent_us < slot->least_us) {
+    slot->least_us = spent_us;
+    slot->latest = &process;
+  }
+  const auto members = static_cast<Micros>(channel.tracks.size());
+  if (slot->finished == members && members > 1) {
+    slot->latest->kept_waiting_us += (slot->total_us - members * slot->least_us) / (members - 1);
+  }
+}
+
+// Hosts run ahead of streams, so a call may finish long after all members have made it.
+bool IsDoneWith(const Channel& channel, uint64_t reached) {
+  if (channel.first_slot + kSettledSlotsKept >= reached) return false;
+  const Slot& slot = channel.slots.front();
+  return channel.type != Channel::Type::kCollective || slot.finished == channel.tracks.size() ||
+         !slot.first || slot.first->signature.root ||
+         channel.first_slot + kUnfinishedSlotsKept < reached;
+}
+
 bool KeyDiffers(const Channel& channel, uint64_t position, const Label& key) {
   return std::ranges::any_of(channel.tracks, [&](const Track& track) {
     const Call* call = track.At(position);
@@ -262,6 +292,7 @@ void Finish(Process& process, uint64_t sequence, Micros time_us) {
   const auto call = FindPending(process, sequence);
   if (call == process.pending.end()) return;
   Seat& seat = *call->track->seat;
+  ChargeLatest(process, *call, time_us - std::max(call->entered_us, seat.progress_us));
   seat.progress_us = std::max(seat.progress_us, time_us);
   const Micros entered_us = call->entered_us;
   process.pending.erase(call);
@@ -314,8 +345,7 @@ void Settle(Attempt& attempt, Micros now) {
       }
     }
     channel->settled = reached;
-    for (; !channel->slots.empty() && channel->first_slot + kSettledSlotsKept < reached;
-         ++channel->first_slot) {
+    for (; !channel->slots.empty() && IsDoneWith(*channel, reached); ++channel->first_slot) {
       channel->slots.pop_front();
     }
   }

@@ -12,6 +12,8 @@
 
 namespace lockstep {
 
+class CallObserver;
+
 // All that is known of the jobs that report to one collector.
 struct Model {
   // Declared first, so that they outlive every handle.
@@ -25,6 +27,7 @@ struct Model {
   std::map<std::pair<std::string, uint32_t>, Process*> by_host_and_pid;  // The newest.
   std::deque<Attempt> attempts;
   uint64_t calls = 0;
+  CallObserver* observer = nullptr;
   std::set<std::string> limitations;
 
   struct Interruption {

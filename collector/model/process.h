@@ -106,6 +106,9 @@ struct Process {
     uint64_t position = 0;
   } last_launch;
 
+  // For each collective that it reached last, the mean of how much longer the others were in it.
+  Micros kept_waiting_us = 0;
+
   bool stopped = false;
   Micros resumed_us = 0;
   std::vector<ThreadStack> stacks;  // Sampled since its last call.

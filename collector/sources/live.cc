@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "proto/format.h"
+#include "proto/listener.h"
 #include "proto/trace_writer.h"
-#include "proto/transport.h"
 
 namespace lockstep {
 namespace {
@@ -40,7 +40,7 @@ struct LiveCollector::State {
   State(const LiveOptions& options, std::function<void(const std::string&)> complain)
       : options(options),
         complain(std::move(complain)),
-        listener(context, options.address),
+        listener(options.endpoint),
         engine(options.settings) {
     if (!options.trace_dir) return;
     pb::Block preamble;
@@ -70,8 +70,12 @@ struct LiveCollector::State {
     const Micros until = Now() + 4 * kCheckInterval;
     size_t bytes = 0;
     for (uint32_t count = 1; bytes < kFullBlockBytes && listener.Receive(message); ++count) {
-      bytes += message.batch.size();
-      Take(message);
+      for (const std::string& batch : message.upload.batches()) {
+        bytes += batch.size();
+        Take(message.peer, batch);
+      }
+      if (!message.upload.query().empty())
+        queries.push_back({message.peer, message.upload.query()});
       if (count % 256 == 0 && Now() > until) return NoteBacklog();
     }
     if (bytes >= kFullBlockBytes) return NoteBacklog();
@@ -85,21 +89,21 @@ struct LiveCollector::State {
                  "the collector cannot keep up, so findings come late; the job is not slowed");
   }
 
-  void Take(const Listener::Message& message) {
+  void Take(const std::string& route, const std::string& batch) {
     Engine::Receipt receipt;
     try {
-      receipt = engine.Ingest(message.batch.to_string_view());
+      receipt = engine.Ingest(batch);
     } catch (const InputError& error) {
       return ComplainOnce(refused_format, error.what());
     }
     if (receipt.process_id == 0) return;
     Peer& peer = peers[receipt.process_id];
-    if (peer.route != message.peer.to_string_view()) peer.route = message.peer.to_string();
+    peer.route = route;
 
     using Outcome = Engine::Receipt::Outcome;
     pb::Command command;
     if (receipt.outcome == Outcome::kRead || receipt.outcome == Outcome::kMalformed) {
-      if (writer) block.add_batches(message.batch.data(), message.batch.size());
+      if (writer) block.add_batches(batch);
     }
     if (peer.report_interval != engine.report_interval()) {
       peer.report_interval = engine.report_interval();
@@ -139,8 +143,10 @@ struct LiveCollector::State {
 
   void Send(uint64_t process, pb::Command& command) {
     command.set_process_id(process);
+    pb::Download download;
+    *download.add_commands() = command;
     if (const auto peer = peers.find(process); peer != peers.end())
-      listener.Send(peer->second.route, command);
+      listener.Send(peer->second.route, download);
   }
 
   void ComplainOnce(bool& done, const std::string& text) const {
@@ -150,13 +156,14 @@ struct LiveCollector::State {
   const LiveOptions options;
   const std::function<void(const std::string&)> complain;
   const Micros clock_offset = Read<std::chrono::system_clock>() - Read<steady_clock>();
-  zmq::context_t context;
+
   Listener listener;
   Engine engine;
   std::optional<TraceWriter> writer;
   std::unordered_map<uint64_t, Peer> peers;
   std::vector<uint64_t> ended;
   pb::Block block;
+  std::vector<Query> queries;
   Micros checked_at = 0;
   Micros caught_up_at = 0;
   bool fell_behind = false;
@@ -186,6 +193,7 @@ std::vector<Finding> LiveCollector::Poll(int wake_descriptor) {
   state.checked_at = state.Now();
   state.block.set_time_us(state.checked_at);
   state.engine.SetTime(state.checked_at);
+  state.queries.clear();
   state.Receive();
   if (state.block.interrupted_by() != 0) state.engine.Interrupt(state.block.interrupted_by());
   if (state.block.aborted()) state.engine.Freeze();
@@ -194,6 +202,18 @@ std::vector<Finding> LiveCollector::Poll(int wake_descriptor) {
 }
 
 std::vector<Finding> LiveCollector::Conclude() { return state_->engine.Conclude(); }
+
+const std::vector<LiveCollector::Query>& LiveCollector::queries() const { return state_->queries; }
+
+void LiveCollector::Answer(const Query& query, std::string answer) {
+  pb::Download download;
+  download.set_answer(std::move(answer));
+  state_->listener.Send(query.peer, download);
+}
+
+Refusals LiveCollector::refusals() const { return state_->listener.refusals(); }
+
+Micros LiveCollector::backlog() const { return state_->checked_at - state_->caught_up_at; }
 
 void LiveCollector::NoteInterruption(uint32_t signal) { state_->block.set_interrupted_by(signal); }
 

@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "collector/engine.h"
+#include "proto/key.h"
+#include "proto/refusals.h"
 
 namespace lockstep {
 
 struct LiveOptions {
-  std::string address;
+  Endpoint endpoint;
   std::optional<std::filesystem::path> trace_dir;
   uint64_t trace_bytes_per_rank = 0;
   Settings settings;
@@ -35,6 +37,17 @@ class LiveCollector {
   // findings that changed.
   std::vector<Finding> Poll(int wake_descriptor);
   std::vector<Finding> Conclude();
+
+  // Consoles' queries that the last Poll took.
+  struct Query {
+    std::string peer;
+    std::string bytes;
+  };
+  const std::vector<Query>& queries() const;
+  void Answer(const Query& query, std::string answer);
+  Refusals refusals() const;
+  // How long records have been arriving faster than they are read. 0 while it keeps up.
+  Micros backlog() const;
 
   // Each takes effect with the next Poll.
   void NoteInterruption(uint32_t signal);

@@ -9,6 +9,7 @@
 
 #include "collector/engine.h"
 #include "collector/phrases.h"
+#include "collector/sources/dumps/import.h"
 #include "proto/format.h"
 #include "proto/trace_reader.h"
 
@@ -72,20 +73,24 @@ std::vector<fs::path> ListFiles(const std::vector<fs::path>& paths) {
 
 class Replayer {
  public:
-  explicit Replayer(const Settings& overrides) : overrides_(overrides), engine_(overrides) {}
+  Replayer(const Settings& overrides, Engine& engine) : overrides_(overrides), engine_(engine) {}
 
   // Senders' files follow the collectors', to add only what those never received.
   Report Run(const std::vector<fs::path>& paths) {
     std::map<uint64_t, Stream> collectors;
     std::map<uint64_t, Stream> senders;
+    std::vector<fs::path> others;
     for (const fs::path& file : ListFiles(paths)) {
       if (std::optional<TraceReader> reader = TraceReader::Open(file)) {
         const FileHeader header = reader->header();
         (header.origin == TraceOrigin::kCollector ? collectors : senders)[header.writer].Add(
             std::move(*reader));
+      } else {
+        others.push_back(file);
       }
     }
     if (collectors.empty() && senders.empty()) {
+      if (std::optional<Report> report = ImportDumps(others, engine_)) return *report;
       throw InputError(fmt::format(
           "no lockstep trace in {}{}; record one with `lockstep run --trace-dir DIR -- COMMAND`, "
           "then give DIR",
@@ -146,14 +151,19 @@ class Replayer {
   }
 
   const Settings& overrides_;
-  Engine engine_;
+  Engine& engine_;
   std::vector<std::string> damage_;
 };
 
 }  // namespace
 
-Report Replay(const std::vector<fs::path>& paths, const Settings& overrides) {
-  return Replayer(overrides).Run(paths);
+Replayed Replay(const std::vector<fs::path>& paths, const Settings& overrides,
+                CallObserver* observer) {
+  auto engine = std::make_unique<Engine>(overrides);
+  engine->Observe(observer);
+  Report report = Replayer(overrides, *engine).Run(paths);
+  engine->Observe(nullptr);
+  return {std::move(engine), std::move(report)};
 }
 
 }  // namespace lockstep

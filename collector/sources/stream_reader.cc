@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "collector/model/call_observer.h"
 #include "collector/model/roster.h"
 #include "collector/sources/definitions.h"
 
@@ -147,10 +148,13 @@ void StreamReader::OnEnter(uint32_t id, uint64_t sequence, uint64_t time_us,
     entered.call.counters[i] = std::in_range<int32_t>(integers[i]) ? integers[i] : Call::kTooLarge;
   }
   Enter(*kind.track, entered, model_.now);
+  if (model_.observer != nullptr)
+    model_.observer->OnEnter(*kind.track, kind.track->next - 1, entered);
 }
 
 void StreamReader::OnFinish(uint64_t sequence, uint64_t time_us) {
   Finish(*process_, sequence, Time(time_us));
+  if (model_.observer != nullptr) model_.observer->OnFinish(*process_, sequence, Time(time_us));
 }
 
 void StreamReader::OnCallKind(const pb::CallKind& kind) {

@@ -1,7 +1,6 @@
 #include "interpose/sender/collector_link.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "interpose/ring/shared_memory.h"
@@ -13,33 +12,15 @@ constexpr uint64_t kPatience = 3 * kSecond;
 constexpr uint64_t kSlowestPace = kSecond;
 // Each batch that was on its way draws the same request.
 constexpr uint64_t kEchoTime = kSecond;
-constexpr const char* kMonitorAddress = "inproc://uplink";
+constexpr size_t kBundleBytes = size_t{8} << 10;
 
 }  // namespace
 
-CollectorLink::CollectorLink(const std::string& address, uint64_t process_id, Warnings& warnings)
-    : address_(address),
+CollectorLink::CollectorLink(const Endpoint& endpoint, uint64_t process_id, Warnings& warnings)
+    : address_(endpoint.address),
       process_id_(process_id),
       warnings_(warnings),
-      uplink_(context_, address),
-      monitor_(context_, zmq::socket_type::pair) {
-  monitor_.set(zmq::sockopt::linger, 0);
-  zmq_socket_monitor(uplink_.socket().handle(), kMonitorAddress,
-                     ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
-  monitor_.connect(kMonitorAddress);
-}
-
-bool CollectorLink::connected() {
-  zmq::message_t part;
-  while (monitor_.recv(part, zmq::recv_flags::dontwait)) {
-    if (!part.more()) continue;  // The event's address.
-    uint16_t event = 0;
-    std::memcpy(&event, part.data(), std::min(part.size(), sizeof event));
-    connected_ = event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
-    rewound_to_.reset();
-  }
-  return connected_;
-}
+      uplink_(context_, endpoint) {}
 
 CollectorLink::Requests CollectorLink::Exchange(const BatchLog& log) {
   Requests requests;
@@ -47,23 +28,29 @@ CollectorLink::Requests CollectorLink::Exchange(const BatchLog& log) {
   for (bool received = true; received;) {
     Send(log);
     received = false;
-    while (const std::optional<pb::Command> command = uplink_.Receive()) {
-      if (command->process_id() != process_id_) continue;
+    while (const std::optional<pb::Download> download = uplink_.Receive()) {
       received = true;
-      if (command->has_resend_from()) Rewind(command->resend_from(), log);
-      if (command->has_report_every_ms()) {
-        pace_ns_ = std::min(command->report_every_ms() * kMillisecond, kSlowestPace);
+      for (const pb::Command& command : download->commands()) {
+        if (command.process_id() == process_id_) Obey(command, log, requests);
       }
-      end_received_ = end_received_ || command->has_received_end();
-      requests.stacks = requests.stacks || command->send_stacks();
-      requests.end_process = requests.end_process || command->end_process();
     }
   }
   return requests;
 }
 
+void CollectorLink::Obey(const pb::Command& command, const BatchLog& log, Requests& requests) {
+  if (command.has_resend_from()) Rewind(command.resend_from(), log);
+  if (command.has_report_every_ms()) {
+    pace_ns_ = std::min(command.report_every_ms() * kMillisecond, kSlowestPace);
+  }
+  end_received_ = end_received_ || command.has_received_end();
+  requests.stacks = requests.stacks || command.send_stacks();
+  requests.end_process = requests.end_process || command.end_process();
+}
+
 void CollectorLink::Rewind(uint64_t number, const BatchLog& log) {
-  connected();
+  const uint64_t connections = uplink_.connections();
+  if (std::exchange(connections_, connections) != connections) rewound_to_.reset();
   const bool being_served = next_ < rewound_until_ || NowNs() < rewind_served_ns_ + kEchoTime;
   if (number >= next_ || (rewound_to_ == number && being_served)) return;
   rewound_to_ = number;
@@ -76,14 +63,19 @@ void CollectorLink::Send(const BatchLog& log) {
     WarnIfBehind(log);
     next_ = log.begin();
   }
-  while (next_ < log.end() && uplink_.Send(log.at(next_).bytes)) {
-    if (++next_ <= rewound_until_) rewind_served_ns_ = NowNs();
+  while (next_ < log.end()) {
+    pb::Upload upload;
+    uint64_t end = next_;
+    for (size_t bytes = 0; end < log.end() && bytes < kBundleBytes; ++end) {
+      upload.add_batches(log.at(end).bytes);
+      bytes += log.at(end).bytes.size();
+    }
+    if (!uplink_.Send(upload)) break;
+    if (std::exchange(next_, end) < rewound_until_) rewind_served_ns_ = NowNs();
     refused_since_ns_ = 0;
-    if (!std::exchange(ever_sent_, true))
-      connected_ = true;  // The monitor may have begun too late.
   }
   if (next_ == log.end()) return;
-  connected();
+  uplink_.state();  // Events would pile up unread.
   if (refused_since_ns_ == 0) refused_since_ns_ = NowNs();
   if (NowNs() > refused_since_ns_ + kPatience) WarnIfBehind(log);
 }
@@ -92,11 +84,8 @@ void CollectorLink::RepeatLast(const BatchLog& log) { next_ = std::min(next_, lo
 
 void CollectorLink::WarnIfBehind(const BatchLog& log) {
   if (end_received_ || (connected() && next_ == log.end())) return;
-  const char* state = !ever_sent_  ? " cannot be reached"
-                      : connected_ ? " is not keeping up"
-                                   : " was lost";
-  warnings_.Say(Loss::kCollector, "the collector at " + address_ + state +
-                                      ", so calls go unchecked until it answers");
+  warnings_.Say(Loss::kCollector,
+                uplink_.DescribeTrouble() + ", so calls go unchecked until it answers");
 }
 
 void CollectorLink::WarnIfUnconfirmed() {

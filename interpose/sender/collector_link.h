@@ -7,7 +7,7 @@
 
 #include "interpose/sender/batch_log.h"
 #include "interpose/sender/warnings.h"
-#include "proto/transport.h"
+#include "proto/uplink.h"
 
 namespace lockstep {
 
@@ -20,13 +20,13 @@ class CollectorLink {
   };
 
   // Throws InputError for a malformed address.
-  CollectorLink(const std::string& address, uint64_t process_id, Warnings& warnings);
+  CollectorLink(const Endpoint& endpoint, uint64_t process_id, Warnings& warnings);
 
   // Never blocks. Call it whenever fd() is readable, and after adding to the log.
   Requests Exchange(const BatchLog& log);
   int fd() { return uplink_.socket().get(zmq::sockopt::fd); }
 
-  bool connected();
+  bool connected() { return uplink_.state() == Uplink::State::kConnected; }
   bool end_received() const { return end_received_; }
   // The least time between batches that the collector asks for.
   uint64_t pace_ns() const { return pace_ns_; }
@@ -37,6 +37,7 @@ class CollectorLink {
   void WarnIfUnconfirmed();
 
  private:
+  void Obey(const pb::Command& command, const BatchLog& log, Requests& requests);
   void Rewind(uint64_t number, const BatchLog& log);
   void Send(const BatchLog& log);
 
@@ -45,9 +46,7 @@ class CollectorLink {
   Warnings& warnings_;
   zmq::context_t context_;
   Uplink uplink_;
-  zmq::socket_t monitor_;
-  bool connected_ = false;
-  bool ever_sent_ = false;
+  uint64_t connections_ = 0;
   bool end_received_ = false;
   uint64_t pace_ns_ = 0;
   uint64_t next_ = 0;

@@ -50,7 +50,8 @@ Sender::Sender(SharedMemory& shared)
   }
   if (const std::string address = Setting("LOCKSTEP_COLLECTOR"); !address.empty()) {
     try {
-      link_.emplace(address, process_id_, warnings_);
+      link_.emplace(Endpoint::At(address, Setting("LOCKSTEP_INSECURE") == "1"), process_id_,
+                    warnings_);
     } catch (const std::exception& error) {
       warnings_.Say(Loss::kCollector, error.what());
     }

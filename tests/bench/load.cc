@@ -1,6 +1,6 @@
 // Stands in for many ranks' senders, with the real encoder, sockets and trace files.
-//   load send ADDRESS REPLICAS SECONDS HALF   the even (0) or odd (1) of 128 ranks per replica. It
-//     starts at the Unix time, in microseconds, that it reads. A rank skips the very last key.
+//   load send ADDRESS REPLICAS SECONDS   128 ranks per replica, and one connection per host of 8.
+//     It starts at the Unix time, in microseconds, that it reads. A rank skips the very last key.
 //   load write FOLDER RANKS CALLS        all-reduces on the world; the last rank's last is too long
 #include <sys/resource.h>
 
@@ -13,7 +13,7 @@
 
 #include "proto/stream_encoder.h"
 #include "proto/trace_writer.h"
-#include "proto/transport.h"
+#include "proto/uplink.h"
 
 namespace lockstep {
 namespace {
@@ -133,84 +133,105 @@ std::vector<FakeRank::Call> DefineStep(FakeRank& fake, uint32_t rank, uint32_t r
 }
 
 struct FakeSender {
-  FakeSender(zmq::context_t& context, const std::string& address, uint32_t rank, uint32_t replicas)
-      : fake(rank, replicas * kTensor * kStages),
-        step(DefineStep(fake, rank, replicas)),
-        uplink(context, address) {}
+  FakeSender(uint32_t rank, uint32_t replicas)
+      : rank(rank),
+        fake(rank, replicas * kTensor * kStages),
+        step(DefineStep(fake, rank, replicas)) {}
 
-  // As a sender does: keep what the socket refuses, and obey the collector's pace.
+  const uint32_t rank;
+  FakeRank fake;
+  const std::vector<FakeRank::Call> step;
+};
+
+// As a relay does, it bundles its senders' batches. As they do, it keeps what the socket refuses
+// and obeys the collector's pace.
+struct FakeHost {
+  FakeHost(zmq::context_t& context, const Endpoint& endpoint, uint32_t host, uint32_t replicas)
+      : uplink(context, endpoint) {
+    for (uint32_t i = 0; i < kTensor; ++i) senders.emplace_back(host * kTensor + i, replicas);
+  }
+
+  // The culprit leaves out the call numbered `skipped`, and the others go no further.
+  void Train(uint64_t time_us, uint64_t skipped) {
+    const uint64_t end = std::min(time_us / kCallUs, skipped) + 1;
+    for (FakeSender& sender : senders) {
+      for (uint64_t call = made; call < end; ++call) {
+        const uint64_t index = call + (sender.rank == kCulprit && call == skipped ? 1 : 0);
+        sender.fake.Make(sender.step[index % kCallsPerStep], call * kCallUs,
+                         static_cast<int64_t>(index / kCallsPerStep));
+      }
+    }
+    made = end;
+  }
+
   void Report(uint64_t time_us) {
-    unsent.push_back(fake.Take(time_us).bytes);
+    pb::Upload& upload = unsent.emplace_back();
+    for (FakeSender& sender : senders) upload.add_batches(sender.fake.Take(time_us).bytes);
     Flush();
   }
 
   void Flush() {
     while (!unsent.empty() && uplink.Send(unsent.front())) unsent.pop_front();
-    while (const auto command = uplink.Receive()) {
-      if (command->has_report_every_ms())
-        pace_us = std::max<uint64_t>(kOwnPaceUs, command->report_every_ms() * 1000);
+    while (const auto download = uplink.Receive()) {
+      for (const pb::Command& command : download->commands()) {
+        if (command.has_report_every_ms())
+          pace_us = std::max<uint64_t>(kOwnPaceUs, command.report_every_ms() * 1000);
+      }
     }
   }
 
-  FakeRank fake;
-  const std::vector<FakeRank::Call> step;
+  std::deque<FakeSender> senders;
   Uplink uplink;
-  std::deque<std::string> unsent;
+  std::deque<pb::Upload> unsent;
   uint64_t pace_us = kOwnPaceUs;
   uint64_t due_us = 0;
   uint64_t made = 0;
 };
 
-void Connect(std::deque<FakeSender>& senders) {
-  for (FakeSender& sender : senders) sender.Report(0);
-  for (FakeSender& sender : senders) {
-    for (; !sender.unsent.empty(); sender.Flush())
+void Connect(std::deque<FakeHost>& hosts) {
+  for (FakeHost& host : hosts) host.Report(0);
+  for (FakeHost& host : hosts) {
+    for (; !host.unsent.empty(); host.Flush())
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  // Two heartbeats tell each sender the pace for the job's full size.
-  for (int round = 0; round < 2; ++round) {
-    for (FakeSender& sender : senders) sender.Report(0);
+  // Heartbeats tell each sender the pace for the job's full size.
+  for (int round = 0; round < 3; ++round) {
+    for (FakeHost& host : hosts) host.Report(0);
     std::this_thread::sleep_for(std::chrono::seconds(1));
   }
   std::cout << "connected" << std::endl;
 }
 
-// In halves, since each socket takes two descriptors.
-void Send(const std::string& address, uint32_t replicas, uint64_t seconds, uint32_t half) {
+void Send(const std::string& address, uint32_t replicas, uint64_t seconds) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   setrlimit(RLIMIT_NOFILE, &descriptors);
-  const uint32_t ranks = replicas * kTensor * kStages / 2;
-  zmq::context_t context(1, static_cast<int>(ranks));
-  std::deque<FakeSender> senders;
-  for (uint32_t rank = 0; rank < ranks; ++rank)
-    senders.emplace_back(context, address, 2 * rank + half, replicas);
-  Connect(senders);
+  const uint32_t count = replicas * kStages;
+  constexpr int kSocketsPerUplink = 3;
+  zmq::context_t context(1, kSocketsPerUplink * static_cast<int>(count));
+  const Endpoint endpoint = Endpoint::At(address, false);
+  std::deque<FakeHost> hosts;
+  for (uint32_t host = 0; host < count; ++host)
+    hosts.emplace_back(context, endpoint, host, replicas);
+  Connect(hosts);
 
-  const uint64_t total = seconds * kCallsPerStep;
-  const uint64_t skipped = total - 2;
+  const uint64_t skipped = seconds * kCallsPerStep - 2;
   uint64_t start_us = 0;
   std::cin >> start_us;
   std::this_thread::sleep_until(
       std::chrono::system_clock::time_point(std::chrono::microseconds(start_us)));
-  for (uint32_t rank = 0; rank < ranks; ++rank)
-    senders[rank].due_us = senders[rank].pace_us * rank / ranks;
-  for (uint32_t done = 0; done < ranks; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+  for (uint32_t host = 0; host < count; ++host)
+    hosts[host].due_us = hosts[host].pace_us * host / count;
+  for (uint32_t done = 0; done < count; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
     uint64_t now_us = NowUs() - start_us;
-    for (uint32_t rank = 0; rank < ranks; ++rank) {
-      FakeSender& sender = senders[rank];
-      if (sender.due_us > now_us) continue;
+    for (FakeHost& host : hosts) {
+      if (host.due_us > now_us) continue;
       now_us = NowUs() - start_us;
-      for (; sender.made <= std::min(now_us / kCallUs, skipped); ++sender.made) {
-        const uint64_t index =
-            sender.made + (2 * rank + half == kCulprit && sender.made == skipped ? 1 : 0);
-        sender.fake.Make(sender.step[index % kCallsPerStep], sender.made * kCallUs,
-                         static_cast<int64_t>(index / kCallsPerStep));
-      }
-      sender.Report(now_us);
-      const bool is_done = sender.made > skipped && sender.unsent.empty();
-      sender.due_us = is_done ? UINT64_MAX : now_us + sender.pace_us;
+      host.Train(now_us, skipped);
+      host.Report(now_us);
+      const bool is_done = host.made > skipped && host.unsent.empty();
+      host.due_us = is_done ? UINT64_MAX : host.due_us + host.pace_us;
       done += is_done ? 1 : 0;
     }
   }
@@ -243,8 +264,8 @@ void Write(const std::string& folder, uint32_t ranks, uint64_t calls) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv, argv + argc);
-  if (argc == 6 && words[1] == "send") {
-    lockstep::Send(words[2], std::stoul(words[3]), std::stoul(words[4]), std::stoul(words[5]));
+  if (argc == 5 && words[1] == "send") {
+    lockstep::Send(words[2], std::stoul(words[3]), std::stoul(words[4]));
   } else if (argc == 5 && words[1] == "write") {
     lockstep::Write(words[2], std::stoul(words[3]), std::stoul(words[4]));
   } else {

@@ -1,4 +1,4 @@
-"""One collector, fed over TCP by a load generator with one ZeroMQ socket per rank."""
+"""One collector, fed over TCP with CURVE by a load generator with one connection per host."""
 
 import json
 import re
@@ -21,22 +21,18 @@ def measure(replicas, seconds):
     with commands() as (folder, start):
         collector = start(LOCKSTEP, "collect", "--listen", "tcp://127.0.0.1:*", "--trace-dir", "t")
         address = collector.await_output("collecting on").stderr.split()[-1]
-        load = [BUILD / "tests/bin/load", "send", address, replicas, seconds]
-        halves = [start(*load, half) for half in (0, 1)]
-        for half in halves:
-            half.await_output("connected")
+        load = start(BUILD / "tests/bin/load", "send", address, replicas, seconds)
+        load.await_output("connected")
         began, cpu_before = time.time() + 0.1, cpu_ns(collector.process.pid)
-        for half in halves:
-            half.process.stdin.write(b"%d\n" % (began * 1e6))
-            half.process.stdin.flush()
+        load.process.stdin.write(b"%d\n" % (began * 1e6))
+        load.process.stdin.flush()
         # The culprit reaches its barrier as the others reach their last key.
         fault_at = began + seconds - 0.02
         time.sleep(fault_at - time.time())
         collector.await_output(CAUSE)
         latency = time.time() - fault_at
         cores = (cpu_ns(collector.process.pid) - cpu_before) / 1e9 / (time.time() - began)
-        for half in halves:
-            half.await_output("sent")
+        load.await_output("sent")
         status = Path(f"/proc/{collector.process.pid}/status").read_text()
         peak_mb = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
         collector.signal(signal.SIGTERM).finish()

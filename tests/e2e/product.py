@@ -8,7 +8,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from shim.harness import BUILD, PATIENCE_S, REPO, build_setting, rig_libraries, wait_for
+from shim.harness import BUILD, KEY, PATIENCE_S, REPO, build_setting, rig_libraries, wait_for
 
 LOCKSTEP = BUILD / "bin/lockstep"
 PYTHON = os.environ.get("LOCKSTEP_JOB_PYTHON", REPO / ".venv/bin/python")
@@ -70,6 +70,7 @@ class Command:
         self.stderr_path = folder / f"{name}.err"
         environment = {
             **{key: value for key, value in os.environ.items() if not key.startswith("LOCKSTEP_")},
+            "LOCKSTEP_KEY": KEY,
             "OMP_NUM_THREADS": "1",
             "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
             "TSAN_OPTIONS": "die_after_fork=0:atexit_sleep_ms=0:ignore_noninstrumented_modules=1",

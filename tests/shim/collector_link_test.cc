@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "proto/listener.h"
+
 namespace lockstep {
 namespace {
 
@@ -29,7 +31,8 @@ class CollectorLinkTest : public testing::Test {
     while (numbers.empty() || numbers.back() != last) {
       link_.Exchange(log_);
       if (listener_->Receive(message_)) {
-        numbers.push_back(std::stoull(message_.batch.to_string()));
+        for (const std::string& batch : message_.upload.batches())
+          numbers.push_back(std::stoull(batch));
       } else {
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
       }
@@ -39,7 +42,9 @@ class CollectorLinkTest : public testing::Test {
 
   void Tell(pb::Command command, uint64_t process = kProcess) {
     command.set_process_id(process);
-    listener_->Send(message_.peer.to_string_view(), command);
+    pb::Download download;
+    *download.add_commands() = command;
+    listener_->Send(message_.peer, download);
   }
 
   void AskAgainFrom(uint64_t number, uint64_t process = kProcess) {
@@ -56,12 +61,11 @@ class CollectorLinkTest : public testing::Test {
     while (!link_.Exchange(log_).stacks) std::this_thread::yield();
   }
 
-  zmq::context_t context_;
-  std::optional<Listener> listener_{std::in_place, context_, "tcp://127.0.0.1:*"};
+  std::optional<Listener> listener_{std::in_place, Endpoint{"tcp://127.0.0.1:*", Key{1}}};
   Listener::Message message_;
   Warnings warnings_{0};
   BatchLog log_;
-  CollectorLink link_{listener_->address(), kProcess, warnings_};
+  CollectorLink link_{{listener_->address(), Key{1}}, kProcess, warnings_};
 };
 
 TEST_F(CollectorLinkTest, SendsMoreThanItsQueueHoldsWithoutHoles) {

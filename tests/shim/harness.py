@@ -19,6 +19,8 @@ from typing import Any, TypeVar
 
 REPO = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD_DIR", REPO / "build")).resolve()
+# So that no test makes a key in the real home.
+KEY = "5e" * 32
 SHIM = BUILD / "lib/liblockstep.so"
 PROGRAMS = Path(__file__).parent / "programs"
 GPULESS = REPO / "tests/gpuless/gpuless"
@@ -147,6 +149,7 @@ class Job:
         environment = {
             **inherited,
             "LD_PRELOAD": SHIM,
+            "LOCKSTEP_KEY": KEY,
             "LOCKSTEP_TRACE_DIR": trace,
             # The stand-in, which is not instrumented, keeps its memory until exit.
             "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",

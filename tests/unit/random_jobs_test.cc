@@ -9,7 +9,7 @@
 #include "tests/support/random_job.h"
 #include "tests/support/scratch_dir.h"
 #include "tests/support/simulation.h"
-#include "viewer/text_report.h"
+#include "viewer/reports/text_report.h"
 
 namespace lockstep::testing {
 namespace {
@@ -31,7 +31,7 @@ SimulationResult RunAndReplay(const RandomJob& job, uint64_t seed) {
                                               .settings = {.stall_after = 3 * kSecond},
                                               .settle_after_error = 3 * kSecond,
                                               .collector_trace = trace.path()});
-  const Report replayed = Replay({trace.path()});
+  const Report replayed = Replay({trace.path()}).report;
   EXPECT_TRUE(replayed.findings == live.report.findings)
       << "seed " << seed << "\n"
       << TextReport(live.report) << TextReport(replayed);

@@ -1,6 +1,6 @@
 #include "collector/phrases.h"
 #include "tests/unit/scenario.h"
-#include "viewer/json_report.h"
+#include "viewer/reports/json_report.h"
 
 namespace lockstep::testing {
 namespace {

@@ -7,7 +7,7 @@
 #include <ostream>
 
 #include "tests/support/simulation.h"
-#include "viewer/text_report.h"
+#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 

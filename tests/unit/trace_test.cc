@@ -56,7 +56,7 @@ TEST_F(Trace, SendersFilesGiveTheLiveVerdictThoughClocksAreSkewed) {
                                             .settle_after_error = 3 * kSecond,
                                             .sender_traces = files.path()})
                             .report;
-    const Report replayed = Replay({files.path()}, settings);
+    const Report replayed = Replay({files.path()}, settings).report;
     ASSERT_EQ(replayed.verdict, live.verdict) << "seed " << seed << "\n" << TextReport(replayed);
     if (live.verdict != Verdict::kFault) continue;
     EXPECT_EQ(replayed.findings[0].culprits, live.findings[0].culprits) << "seed " << seed << "\n"
@@ -72,7 +72,7 @@ TEST_F(Trace, FilesMayBeRenamedCopiedNestedAndMixedWithOthers) {
   WriteFile(dir() / "an earlier copy", ReadFile(dir() / "2.0.lockstep").substr(0, 500));
   WriteFile(dir() / "train.log", "epoch 1\r\n");
   WriteFile(dir() / "empty", "");
-  const Report report = Replay({dir()});
+  const Report report = Replay({dir()}).report;
   EXPECT_EQ(Only(report).summary, kSummary);
   EXPECT_THAT(report.limitations, IsEmpty());
 }
@@ -87,7 +87,7 @@ TEST_F(Trace, NoCutOrFlippedByteMakesACorrectJobFaulty) {
     damaged[at] ^= 0x40;
     if (round % 2 == 0) damaged.resize(at + 1);
     WriteFile(dir() / "1.0.lockstep", damaged);
-    const Report report = Replay({dir()});
+    const Report report = Replay({dir()}).report;
     EXPECT_THAT(report.findings, IsEmpty()) << "at byte " << at;
     EXPECT_THAT(report.limitations, Contains(HasSubstr("damaged or cut off")));
   }
@@ -123,7 +123,7 @@ TEST_F(Trace, ALongRunKeepsItsNewestCallsWithinTheLimit) {
   uint64_t bytes = 0;
   for (const auto& file : fs::directory_iterator(dir())) bytes += file.file_size();
   EXPECT_LE(bytes, 3 * kLimit);
-  const Report report = Replay({dir()});
+  const Report report = Replay({dir()}).report;
   EXPECT_LT(report.collectives, 3 * kSteps);
   EXPECT_EQ(Only(report).aligned.value().rows.back().call, kSteps);
 }

@@ -8,12 +8,13 @@
 #include <memory>
 
 #include "proto/format.h"
-#include "proto/transport.h"
-#include "viewer/commands.h"
-#include "viewer/job.h"
-#include "viewer/live_session.h"
-#include "viewer/signals.h"
-#include "viewer/text_report.h"
+#include "proto/uplink.h"
+#include "viewer/exit_codes.h"
+#include "viewer/live/commands.h"
+#include "viewer/live/job.h"
+#include "viewer/live/live_session.h"
+#include "viewer/live/signals.h"
+#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 namespace {
@@ -146,7 +147,7 @@ int Run(RunOptions options) {
   const bool embedded = options.collector.empty();
   if (!embedded) {
     zmq::context_t context;
-    const Uplink refuses_a_malformed_address(context, options.collector);
+    const Uplink refuses_a_malformed_address(context, {options.collector});
   }
 
   const fs::path shown_dir = options.trace_dir.value_or(NewTraceDir());
@@ -156,6 +157,7 @@ int Run(RunOptions options) {
   setenv("LOCKSTEP_COLLECTOR", address.c_str(), 1);
   SetOrUnset("LOCKSTEP_SPILL_DIR", embedded ? options.trace_dir : std::nullopt);
   SetOrUnset("LOCKSTEP_TRACE_DIR", embedded ? std::nullopt : options.trace_dir);
+  if (options.insecure) setenv("LOCKSTEP_INSECURE", "1", 1);
   setenv("LOCKSTEP_ON_FAULT", options.abort_on_fault ? "abort" : "report", 1);
   auto session = embedded ? std::make_unique<LiveSession>(address, options) : nullptr;
   if (options.trace_dir)

@@ -1,4 +1,4 @@
-#include "viewer/text_report.h"
+#include "viewer/reports/text_report.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,12 @@
-#include "viewer/live_session.h"
+#include "viewer/live/live_session.h"
 
 #include <fmt/core.h>
 
 #include <cstdlib>
 
 #include "proto/format.h"
-#include "viewer/text_report.h"
+#include "viewer/live/attachments.h"
+#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 namespace {
@@ -32,14 +33,25 @@ void SetMember(std::set<uint32_t>& set, uint32_t id, bool is_member) {
 
 }  // namespace
 
-LiveSession::LiveSession(const std::string& address, const WatchOptions& options)
+LiveSession::LiveSession(const std::string& address, const SessionOptions& options)
     : abort_on_fault_(options.abort_on_fault),
-      collector_({address, options.trace_dir, TraceBytesPerRank(), options.settings}, Complain),
-      announcer_(options.trace_dir) {}
+      collector_({Endpoint::At(address, options.insecure), options.trace_dir, TraceBytesPerRank(),
+                  options.settings},
+                 Complain),
+      announcer_(options.trace_dir),
+      attachments_(MakeAttachments(options.operators)) {
+  if (options.trace_dir)
+    std::ofstream(*options.trace_dir / "address") << collector_.address() << '\n';
+}
+
+void LiveSession::Publish(const std::vector<Finding>& changes) {
+  announcer_.Announce(changes);
+  for (const auto& attachment : attachments_) attachment->OnCheck(collector_, changes);
+}
 
 bool LiveSession::Step(int wake_descriptor) {
   const std::vector<Finding> changes = collector_.Poll(wake_descriptor);
-  announcer_.Announce(changes);
+  Publish(changes);
   for (const Finding& finding : changes) {
     const bool is_open = !finding.withdrawn && !finding.closed_at;
     const bool is_error = is_open && finding.severity == Severity::kError;
@@ -77,7 +89,7 @@ bool LiveSession::IsTimeToAbort() {
 }
 
 Report LiveSession::Conclude() {
-  announcer_.Announce(collector_.Conclude());
+  Publish(collector_.Conclude());
   Report report = collector_.engine().MakeReport();
   Say(Outcome(report));
   return report;

@@ -1,3 +1,5 @@
+#include "viewer/reports/analyze.h"
+
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -5,14 +7,14 @@
 
 #include "collector/sources/replay.h"
 #include "proto/format.h"
-#include "viewer/commands.h"
-#include "viewer/json_report.h"
-#include "viewer/text_report.h"
+#include "viewer/exit_codes.h"
+#include "viewer/reports/json_report.h"
+#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 
 int Analyze(const AnalyzeOptions& options) {
-  const Report report = Replay(options.paths, options.settings);
+  const Report report = Replay(options.paths, options.settings).report;
   std::ofstream file;
   if (options.output) file.open(*options.output);
   std::ostream& out = options.output ? file : std::cout;

@@ -1,4 +1,4 @@
-#include "viewer/json_report.h"
+#include "viewer/reports/json_report.h"
 
 #include <nlohmann/json.hpp>
 
@@ -68,8 +68,10 @@ Json FindingJson(const Finding& finding) {
           {"revision", finding.revision},
           {"kind", NameOf(finding.kind)},
           {"severity", NameOf(finding.severity)},
+          {"job", finding.job},
           {"attempt", finding.attempt},
           {"culprits", finding.culprits},
+          {"hosts", finding.hosts},
           {"waiting", finding.waiting},
           {"summary", finding.summary},
           {"details", finding.details},

@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
-#include "viewer/commands.h"
-#include "viewer/live_session.h"
-#include "viewer/signals.h"
+#include "viewer/exit_codes.h"
+#include "viewer/live/commands.h"
+#include "viewer/live/live_session.h"
+#include "viewer/live/signals.h"
 
 namespace lockstep {
 namespace {
@@ -23,7 +24,7 @@ void AllowAllDescriptors() {
 int Collect(const CollectOptions& options) {
   AllowAllDescriptors();
   const Signals signals{SIGTERM, SIGINT, SIGHUP};
-  WatchOptions watch = options;
+  SessionOptions watch = options;
   if (watch.trace_dir) watch.trace_dir = PrepareTraceDir(*watch.trace_dir);
   LiveSession session(options.listen, watch);
   LiveCollector& collector = session.collector();

@@ -5,15 +5,16 @@
 #include <string>
 
 #include "collector/sources/live.h"
-#include "viewer/announcer.h"
-#include "viewer/commands.h"
+#include "viewer/live/announcer.h"
+#include "viewer/live/attachment.h"
+#include "viewer/live/commands.h"
 
 namespace lockstep {
 
 // What `run` and `collect` share: a collector whose findings are announced and acted on.
 class LiveSession {
  public:
-  LiveSession(const std::string& address, const WatchOptions& options);
+  LiveSession(const std::string& address, const SessionOptions& options);
 
   LiveCollector& collector() { return collector_; }
   // Takes one turn. True, once, when the job is to be aborted.
@@ -22,11 +23,13 @@ class LiveSession {
   Report Conclude();
 
  private:
+  void Publish(const std::vector<Finding>& changes);
   bool IsTimeToAbort();
 
   const bool abort_on_fault_;
   LiveCollector collector_;
   Announcer announcer_;
+  std::vector<std::unique_ptr<Attachment>> attachments_;
   std::set<uint32_t> open_errors_;
   std::set<uint32_t> awaiting_members_;
   std::optional<Micros> fault_at_;

@@ -1,10 +1,10 @@
-#include "viewer/announcer.h"
+#include "viewer/live/announcer.h"
 
 #include <algorithm>
 #include <cstdio>
 
-#include "viewer/json_report.h"
-#include "viewer/text_report.h"
+#include "viewer/reports/json_report.h"
+#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 

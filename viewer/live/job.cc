@@ -1,4 +1,4 @@
-#include "viewer/job.h"
+#include "viewer/live/job.h"
 
 #include <spawn.h>
 #include <sys/prctl.h>

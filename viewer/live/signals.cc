@@ -1,4 +1,4 @@
-#include "viewer/signals.h"
+#include "viewer/live/signals.h"
 
 #include <unistd.h>
 

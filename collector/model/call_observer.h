@@ -1,0 +1,16 @@
+#pragma once
+
+#include "collector/model/matching.h"
+
+namespace lockstep {
+
+// Sees every call, whereas the model keeps only the recent ones. Times are on the process's clock.
+class CallObserver {
+ public:
+  virtual ~CallObserver() = default;
+
+  virtual void OnEnter(const Track& track, uint64_t position, const EnteredCall& entered) = 0;
+  virtual void OnFinish(const Process& process, uint64_t sequence, Micros time_us) = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "collector/settings.h"
+
+// The headers in this folder are for main.cc alone, since CLI11 is slow to compile.
+
+namespace lockstep {
+
+// The command that the arguments chose. It returns the exit code.
+using Action = std::function<int()>;
+
+// Returns the options for the parser to fill. `run` gets them if `command` is chosen.
+template <typename Options, typename Run>
+Options& Bind(CLI::App& command, Action& action, Run run) {
+  const auto options = std::make_shared<Options>();
+  command.callback([&action, options, run] { action = [options, run] { return run(*options); }; });
+  return *options;
+}
+
+inline CLI::Option* AddInsecure(CLI::App& command, bool& insecure) {
+  return command.add_flag("--insecure", insecure, "Use TCP without a key or encryption");
+}
+
+inline Micros ParseDuration(const std::string& text) {
+  const std::map<std::string, Micros> units{{"ms", kMillisecond},
+                                            {"s", kSecond},
+                                            {"m", 60 * kSecond},
+                                            {"min", 60 * kSecond},
+                                            {"h", 3600 * kSecond}};
+  char* unit = nullptr;
+  const double amount = std::strtod(text.c_str(), &unit);
+  const auto found = units.find(unit);
+  const double micros = found == units.end() ? 0 : amount * static_cast<double>(found->second);
+  if (!(micros >= kMillisecond && micros < 1e15)) {
+    throw CLI::ValidationError("--stall-after",
+                               "'" + text + "' is not a duration; write it like 15s, 500ms or 2m");
+  }
+  return static_cast<Micros>(micros / kMillisecond) * kMillisecond;
+}
+
+inline std::string CheckSite(const std::string& site) {
+  const size_t colon = site.rfind(':');
+  const bool valid = colon != site.npos && colon > 0 && colon + 1 < site.size() &&
+                     site.find_first_not_of("0123456789", colon + 1) == site.npos;
+  return valid ? "" : "'" + site + "' is not FILE:LINE; write it like train.py:22";
+}
+
+inline std::vector<CLI::Option*> AddSettings(CLI::App& command, Settings& settings) {
+  const auto set_stall = [&settings](const std::string& text) {
+    settings.stall_after = ParseDuration(text);
+  };
+  return {command
+              .add_option_function<std::string>("--stall-after", set_stall,
+                                                "Make a wait of this length an error, such as 15s")
+              ->type_name("DURATION"),
+          command
+              .add_option("--ignore", settings.ignored_sites,
+                          "Silence a site's warnings; may be repeated")
+              ->type_name("FILE:LINE")
+              ->allow_extra_args(false)
+              ->check(CheckSite)};
+}
+
+}  // namespace lockstep

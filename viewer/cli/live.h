@@ -1,0 +1,63 @@
+#pragma once
+
+#include "viewer/cli/common.h"
+#include "viewer/cli/operators.h"
+#include "viewer/live/commands.h"
+
+namespace lockstep {
+
+inline void AddSessionOptions(CLI::App& command, SessionOptions& options,
+                              const std::string& trace_help, const std::string& fault_help) {
+  command
+      .add_option_function<std::string>(
+          "--trace-dir", [&options](const std::string& path) { options.trace_dir = path; },
+          trace_help)
+      ->type_name("DIR");
+  command
+      .add_option_function<std::string>(
+          "--on-fault",
+          [&options](const std::string& action) { options.abort_on_fault = action == "abort"; },
+          fault_help)
+      ->type_name("ACTION")
+      ->check(CLI::IsMember({"report", "abort"}).description(""));
+  AddInsecure(command, options.insecure);
+  AddOperatorOptions(command, options.operators);
+}
+
+inline void AddRun(CLI::App& app, Action& action) {
+  CLI::App* run = app.add_subcommand("run", "Run a job and report its faults as they happen");
+  auto& options = Bind<RunOptions>(*run, action, Run);
+  AddSessionOptions(*run, options,
+                    "Keep the trace here (default: a new folder in ./lockstep-traces)",
+                    "On an error: report (default), or abort the job and exit 86");
+  const std::vector<CLI::Option*> settings = AddSettings(*run, options.settings);
+  CLI::Option* collector = run->add_option("--collector", options.collector,
+                                           "Report to a `lockstep collect` at this address")
+                               ->type_name("ADDR");
+  for (CLI::Option* setting : settings) collector->excludes(setting);
+  run->add_option("COMMAND", options.command, "The job's command, after --")
+      ->required()
+      ->type_name("");
+  run->positionals_at_end();
+  run->footer(
+      "Example:\n  lockstep run --on-fault abort -- torchrun --nproc-per-node 8 train.py\n\n"
+      "Exits with the job's own code, or 86 if --on-fault abort ended it.");
+}
+
+inline void AddCollect(CLI::App& app, Action& action) {
+  CLI::App* collect =
+      app.add_subcommand("collect", "Run a collector for jobs that are started apart");
+  auto& options = Bind<CollectOptions>(*collect, action, Collect);
+  collect
+      ->add_option("--listen", options.listen, "A ZeroMQ address (default: " + options.listen + ")")
+      ->type_name("ADDR");
+  AddSessionOptions(*collect, options, "Keep the trace and findings.jsonl here",
+                    "On an error: report (default), or abort a job that allows it");
+  AddSettings(*collect, options.settings);
+  collect->footer(
+      "Example:\n  lockstep collect --trace-dir trace &\n"
+      "  lockstep run --collector tcp://127.0.0.1:7400 -- torchrun --nproc-per-node 8 train.py\n\n"
+      "Stops on SIGTERM or Ctrl-C.");
+}
+
+}  // namespace lockstep

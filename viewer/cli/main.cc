@@ -1,0 +1,55 @@
+#include "viewer/cli/live.h"
+#include "viewer/cli/reports.h"
+#include "viewer/cli/watch.h"
+#include "viewer/exit_codes.h"
+#include "viewer/live/announcer.h"
+#include "viewer/reports/text_report.h"
+
+namespace lockstep {
+namespace {
+
+int Main(int argc, char** argv) {
+  CLI::App app(
+      "Names the rank, the line and the key when a distributed job's collectives go wrong.\n\n"
+      "  lockstep run -- torchrun --nproc-per-node 8 train.py\n"
+      "  lockstep analyze lockstep-traces/FOLDER\n",
+      "lockstep");
+  app.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
+  app.get_formatter()->column_width(28);
+  app.require_subcommand(0, 1);
+  Action action;
+  AddRun(app, action);
+  AddWatch(app, action);
+  AddReportCommands(app, action);
+  AddCollect(app, action);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    // A mistyped flag takes its value with it, and so also looks like a missing argument.
+    std::vector<std::string> unknown = app.remaining(true);
+    std::erase(unknown, "--");
+    Say("lockstep: " +
+        Printable(unknown.empty() ? error.what() : "unknown argument " + unknown.front()) +
+        "\nSee `lockstep " + (chosen.empty() ? "" : chosen.front()->get_name() + " ") +
+        "--help`.\n");
+    return kExitUnusableInput;
+  }
+  if (action) return action();
+  Say(app.help());
+  return kExitUnusableInput;
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  try {
+    return lockstep::Main(argc, argv);
+  } catch (const std::exception& error) {
+    lockstep::Say("lockstep: " + lockstep::Printable(error.what()) + "\n");
+    return lockstep::kExitUnusableInput;
+  }
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/settings.h"
+#include "viewer/operators/options.h"
+
+namespace lockstep {
+
+struct SessionOptions {
+  Settings settings;
+  std::optional<std::filesystem::path> trace_dir;
+  bool abort_on_fault = false;
+  bool insecure = false;
+  OperatorOptions operators;
+};
+
+struct RunOptions : SessionOptions {
+  std::string collector;  // Empty for the embedded one.
+  std::vector<std::string> command;
+};
+
+struct CollectOptions : SessionOptions {
+  std::string listen = "tcp://127.0.0.1:7400";
+};
+
+int Run(RunOptions options);
+int Collect(const CollectOptions& options);
+
+}  // namespace lockstep

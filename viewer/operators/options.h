@@ -1,0 +1,7 @@
+#pragma once
+
+namespace lockstep {
+
+struct OperatorOptions {};
+
+}  // namespace lockstep
