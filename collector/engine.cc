@@ -99,7 +99,8 @@ struct Engine::State {
   std::unordered_map<uint64_t, StreamReader> readers;
   std::deque<AttemptChecks> checks;
   Ledger ledger;
-  pb::Batch batch;
+  alignas(
+      8) std::array<char, size_t{64} << 10> scratch;  // Parsing a usual batch allocates nothing.
   google::protobuf::LogSilencer malformed_batches_are_counted_instead;
   uint64_t malformed_batches = 0;
   Micros checked_at = 0;
@@ -118,7 +119,8 @@ void Engine::Configure(Settings settings) { state_->settings = std::move(setting
 void Engine::SetTime(Micros now) { state_->model.now = std::max(state_->model.now, now); }
 
 Engine::Receipt Engine::Ingest(std::string_view bytes) {
-  pb::Batch& batch = state_->batch;
+  google::protobuf::Arena arena(state_->scratch.data(), state_->scratch.size());
+  pb::Batch& batch = *google::protobuf::Arena::CreateMessage<pb::Batch>(&arena);
   if (!batch.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     ++state_->malformed_batches;
     return {};
@@ -127,6 +129,7 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
   if (!batch.has_process() && !state_->readers.contains(id))
     return {Receipt::Outcome::kOutOfTurn, id};
   StreamReader& reader = state_->readers.try_emplace(id, state_->model, id).first->second;
+  if (reader.process() != nullptr && report_interval() > 0) Prefetch(*reader.process());
   const StreamDecoder::Result result = reader.Read(batch);
   if (result == StreamDecoder::Result::kMalformed) ++state_->malformed_batches;
   if (batch.records_size() > 0) state_->news_at = state_->model.now;

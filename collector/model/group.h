@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -13,6 +12,7 @@
 #include "collector/model/call.h"
 #include "collector/model/leaps.h"
 #include "collector/model/units.h"
+#include "collector/model/window.h"
 
 namespace lockstep {
 
@@ -60,7 +60,7 @@ struct Track {
   uint32_t stream = 0;         // The only one that its calls have used.
   uint64_t last_launch = 0;
   uint64_t first_kept = 0;
-  std::deque<Call> kept;
+  Window<Call> kept;
   std::unique_ptr<LeapWatch> leap_watch;
 
   const Call* At(uint64_t position) const {
@@ -130,7 +130,7 @@ struct Channel {
   uint64_t furthest = 0;  // The most calls that any member has made.
   uint64_t settled = 0;   // The fewest, as of the last check.
   uint64_t first_slot = 0;
-  std::deque<Slot> slots;
+  Window<Slot> slots;
   bool unsettled = false;  // It is on its attempt's list of channels to settle.
   bool unchecked = false;  // Positions can no longer be trusted.
 

@@ -63,7 +63,7 @@ Slot* SlotFor(Channel& channel, uint64_t position, size_t max_lead) {
     channel.slots.clear();
     channel.first_slot = position;
   }
-  while (channel.first_slot + channel.slots.size() <= position) channel.slots.emplace_back();
+  while (channel.first_slot + channel.slots.size() <= position) channel.slots.push_back({});
   for (; channel.slots.size() > max_lead; ++channel.first_slot) channel.slots.pop_front();
   return channel.SlotAt(position);
 }
@@ -237,6 +237,29 @@ Track& PairTrack(Seat& seat, bool sends, Rank peer, int32_t tag) {
   return channel.tracks[sends ? Channel::kSender : Channel::kReceiver];
 }
 
+void Prefetch(const Process& process) {
+  constexpr size_t kMostSeats = 16;
+  constexpr size_t kMostTracks = 8;
+  constexpr size_t kCallsPerTrack = 12;
+  if (process.seats.size() > kMostSeats) return;
+  const auto for_each_track = [&](auto load) {
+    for (const Seat* seat : process.seats) {
+      for (size_t i = 0; i < std::min(seat->tracks.size(), kMostTracks); ++i)
+        load(*seat->tracks[i]);
+    }
+  };
+  PrefetchBytes(&process, sizeof process);
+  for (const Seat* seat : process.seats) PrefetchBytes(seat, sizeof *seat);
+  process.recent.Prefetch(3 * kCallsPerTrack);
+  for_each_track([](const Track& track) { PrefetchBytes(&track, sizeof track); });
+  for_each_track([](const Track& track) {
+    PrefetchBytes(track.channel, sizeof(Channel));
+    if (track.leap_watch) PrefetchBytes(track.leap_watch.get(), sizeof(LeapWatch));
+    track.kept.Prefetch(kCallsPerTrack);
+  });
+  for_each_track([](const Track& track) { track.channel->slots.Prefetch(kCallsPerTrack / 2); });
+}
+
 void MoveTo(Track& track, uint64_t position) {
   if (position < track.next) track.channel->unchecked = true;
   if (!track.IsKnown() || position != track.next) track.unseen_before = position;
@@ -302,13 +325,13 @@ void Finish(Process& process, uint64_t sequence, Micros time_us) {
   const auto was_handled = [&](const auto& wait) {
     return wait.failed_us && *wait.failed_us < entered_us;
   };
-  if (std::erase_if(process.pending, was_handled) + std::erase_if(process.joins, was_handled) > 0) {
+  if (process.pending.erase_if(was_handled) + std::erase_if(process.joins, was_handled) > 0) {
     process.failure_seen_at.reset();
   }
 }
 
-std::deque<PendingCall>::iterator FindPending(Process& process, uint64_t sequence) {
-  std::deque<PendingCall>& pending = process.pending;
+Window<PendingCall>::iterator FindPending(Process& process, uint64_t sequence) {
+  Window<PendingCall>& pending = process.pending;
   if (pending.empty() || pending.front().sequence == sequence) return pending.begin();
   const auto found = std::ranges::lower_bound(pending, sequence, {}, &PendingCall::sequence);
   return found != pending.end() && found->sequence == sequence ? found : pending.end();

@@ -21,10 +21,14 @@ Track& CollectiveTrack(Seat& seat, Channel::Type type);
 // `seat` is the sender if `sends`. `peer` is a rank of its group.
 Track& PairTrack(Seat& seat, bool sends, Rank peer, int32_t tag);
 
+// In a large job, a process's state has left the caches by the time of its next batch. Loading it
+// all at once is several times quicker than missing call by call.
+void Prefetch(const Process& process);
+
 void MoveTo(Track& track, uint64_t position);
 void Enter(Track& track, const EnteredCall& entered, Micros now);
 void Finish(Process& process, uint64_t sequence, Micros time_us);
-std::deque<PendingCall>::iterator FindPending(Process& process, uint64_t sequence);
+Window<PendingCall>::iterator FindPending(Process& process, uint64_t sequence);
 
 // The sender and the receiver, if these two members of a ragged exchange disagree.
 std::optional<std::pair<Rank, Rank>> FindUnequalCounts(const Track& a, const Track& b,

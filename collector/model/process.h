@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -94,9 +93,9 @@ struct Process {
   uint64_t lost_calls = 0;
 
   ThreadSet threads = 0;
-  std::deque<PendingCall> pending;  // Oldest first.
+  Window<PendingCall> pending;  // Oldest first.
   std::vector<PendingJoin> joins;
-  std::deque<RecentCall> recent;
+  Window<RecentCall> recent;
   std::optional<Micros> failure_seen_at;  // A call or a join failed, and none has succeeded since.
 
   struct LastLaunch {

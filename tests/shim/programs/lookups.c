@@ -4,7 +4,7 @@
 
 #include "job.h"
 
-#define FIND(library, name) ((__typeof__(&name))dlsym(library, #name))
+#define FIND(library, name) ((__typeof__(&(name)))dlsym(library, #name))
 
 static void* load(const char* path) {
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);

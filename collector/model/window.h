@@ -1,0 +1,134 @@
+#pragma once
+
+#include <algorithm>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <utility>
+
+namespace lockstep {
+
+inline constexpr size_t kCacheLine = 64;
+
+inline void PrefetchBytes(const void* start, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + offset, 1);
+    asm volatile("");  // GCC drops a loop that does nothing but prefetch.
+  }
+}
+
+// A queue in one circular array. The model slides a few of these per rank, for which std::deque
+// would allocate every few calls and take 600 bytes while empty. Growing moves the elements.
+template <typename T>
+class Window {
+ public:
+  template <typename Value>
+  class Iterator {
+   public:
+    using iterator_category = std::random_access_iterator_tag;
+    using value_type = T;
+    using difference_type = std::ptrdiff_t;
+    using pointer = Value*;
+    using reference = Value&;
+
+    Iterator() = default;
+    Iterator(const Window* window, difference_type index) : window_(window), index_(index) {}
+
+    Value& operator*() const { return window_->At(index_); }
+    Value* operator->() const { return &**this; }
+    Value& operator[](difference_type offset) const { return *(*this + offset); }
+    Iterator& operator+=(difference_type offset) { return *this = *this + offset; }
+    Iterator& operator-=(difference_type offset) { return *this += -offset; }
+    Iterator& operator++() { return *this += 1; }
+    Iterator& operator--() { return *this -= 1; }
+    Iterator operator++(int) { return std::exchange(*this, *this + 1); }
+    Iterator operator--(int) { return std::exchange(*this, *this - 1); }
+    Iterator operator+(difference_type offset) const { return {window_, index_ + offset}; }
+    Iterator operator-(difference_type offset) const { return {window_, index_ - offset}; }
+    friend Iterator operator+(difference_type offset, Iterator at) { return at + offset; }
+    difference_type operator-(const Iterator& other) const { return index_ - other.index_; }
+    auto operator<=>(const Iterator&) const = default;
+
+   private:
+    const Window* window_ = nullptr;
+    difference_type index_ = 0;
+  };
+  using iterator = Iterator<T>;
+
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T& operator[](size_t index) { return At(index); }
+  const T& operator[](size_t index) const { return At(index); }
+  T& front() { return items_[first_]; }
+  const T& front() const { return items_[first_]; }
+  T& back() { return At(size_ - 1); }
+  const T& back() const { return At(size_ - 1); }
+
+  iterator begin() { return {this, 0}; }
+  iterator end() { return {this, size_}; }
+  Iterator<const T> begin() const { return {this, 0}; }
+  Iterator<const T> end() const { return {this, size_}; }
+  auto rbegin() const { return std::reverse_iterator(end()); }
+  auto rend() const { return std::reverse_iterator(begin()); }
+
+  void push_back(T item) {
+    if (size_ == capacity_) Grow();
+    At(size_++) = std::move(item);
+  }
+
+  void pop_front() {
+    front() = {};
+    first_ = --size_ == 0 || first_ + 1 == capacity_ ? 0 : first_ + 1;
+  }
+
+  // Quickest near the front.
+  void erase(iterator at) {
+    std::move_backward(begin(), at, at + 1);
+    pop_front();
+  }
+
+  template <typename Predicate>
+  size_t erase_if(Predicate unwanted) {
+    const iterator first = std::remove_if(begin(), end(), unwanted);
+    const size_t erased = end() - first;
+    std::fill(first, end(), T{});
+    size_ -= erased;
+    return erased;
+  }
+
+  // Starts loading what the next few pushes and pops will touch.
+  void Prefetch(size_t elements) const {
+    if (empty()) return;
+    for (const T* start : {&front(), &back()}) {
+      PrefetchBytes(start,
+                    std::min<size_t>(elements, items_.get() + capacity_ - start) * sizeof(T));
+    }
+  }
+
+  // Gives its memory back too.
+  void clear() { *this = {}; }
+
+ private:
+  T& At(size_t index) const {
+    const size_t place = first_ + index;
+    return items_[place < capacity_ ? place : place - capacity_];
+  }
+
+  void Grow() {
+    const uint32_t capacity = capacity_ + capacity_ / 2 + 4;
+    auto items = std::make_unique<T[]>(capacity);
+    std::move(begin(), end(), items.get());
+    items_ = std::move(items);
+    capacity_ = capacity;
+    first_ = 0;
+  }
+
+  std::unique_ptr<T[]> items_;
+  uint32_t capacity_ = 0;
+  uint32_t first_ = 0;
+  uint32_t size_ = 0;
+};
+
+}  // namespace lockstep
