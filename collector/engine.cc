@@ -13,6 +13,7 @@
 #include "collector/checks/membership.h"
 #include "collector/checks/waits.h"
 #include "collector/ledger.h"
+#include "collector/model/retirement.h"
 #include "collector/phrases.h"
 #include "collector/sources/stream_reader.h"
 
@@ -68,6 +69,12 @@ void Place(Finding& finding, const Attempt& attempt) {
   }
 }
 
+void Note(std::optional<Interruption>& known, uint32_t signal, Micros now) {
+  // A second Ctrl-C must not make a fault of what the first one caused.
+  if (!known || now - known->at > kSignalLasts) known = {signal, now};
+  if (IsNotice(known->signal)) known->signal = signal;
+}
+
 Verdict VerdictOf(const Report& report) {
   const Severity worst = report.findings.empty() ? Severity::kNote : report.findings[0].severity;
   if (worst == Severity::kError) return Verdict::kFault;
@@ -83,7 +90,11 @@ struct Engine::State {
     concluded = is_last;
     checks.resize(model.attempts.size());
     for (Attempt& attempt : model.attempts) {
-      if (!is_last && checked_at > attempt.active_at + kLongestTimer) continue;
+      if (IsDueToRetire(model, attempt)) {
+        checks[attempt.serial] = {};
+        Retire(model, attempt);
+      }
+      if (attempt.frozen || (!is_last && checked_at > attempt.active_at + kLongestTimer)) continue;
       Round round{model, attempt, settings, is_last};
       checks[attempt.serial].Run(round);
       std::erase_if(round.claims, [&](auto& claim) { return IsIgnored(claim.second, settings); });
@@ -92,6 +103,13 @@ struct Engine::State {
     }
     checked_at = model.now;
     return ledger.TakeChanges();
+  }
+
+  Attempt* AttemptOf(uint64_t process) {
+    const auto reader = readers.find(process);
+    return reader == readers.end() || reader->second.process() == nullptr
+               ? nullptr
+               : reader->second.process()->attempt;
   }
 
   Model model;
@@ -140,11 +158,19 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
 }
 
 void Engine::Interrupt(uint32_t signal) {
-  // A second Ctrl-C must not make a fault of what the first one caused.
-  std::optional<Model::Interruption>& known = state_->model.interruption;
-  if (!known || state_->model.now - known->at > kSignalLasts) known = {signal, state_->model.now};
-  if (IsNotice(known->signal)) known->signal = signal;
+  Note(state_->model.interruption, signal, state_->model.now);
   for (Attempt& attempt : state_->model.attempts) attempt.active_at = state_->model.now;
+}
+
+void Engine::InterruptJobOf(uint64_t process, uint32_t signal) {
+  Attempt* attempt = state_->AttemptOf(process);
+  if (attempt == nullptr) return;
+  Note(attempt->interruption, signal, state_->model.now);
+  attempt->active_at = state_->model.now;
+}
+
+void Engine::FreezeJobOf(uint64_t process) {
+  if (Attempt* attempt = state_->AttemptOf(process)) attempt->frozen = true;
 }
 
 std::vector<Finding> Engine::Check() { return state_->Check(false); }
@@ -167,8 +193,14 @@ uint32_t Engine::ranks() const {
 
 Micros Engine::report_interval() const { return ReportInterval(state_->model.live_processes); }
 
-bool Engine::HasTimersRunning() const {
-  return !state_->concluded && state_->model.now <= state_->news_at + kLongestTimer;
+Micros Engine::LongestPause() const {
+  const Model& model = state_->model;
+  if (state_->concluded || model.now > state_->news_at + kLongestTimer) return kSecond;
+  // A healthy job's next records come sooner, which saves a check in between.
+  const bool has_trouble = std::ranges::any_of(model.attempts, [](const Attempt& attempt) {
+    return !attempt.frozen && (!attempt.diverged.empty() || !attempt.gone.empty());
+  });
+  return (has_trouble ? 40 : 130) * kMillisecond;
 }
 
 Report Engine::MakeReport() const {
@@ -182,7 +214,8 @@ Report Engine::MakeReport() const {
   Ranks with_gaps;
   for (const Process& process : model.processes) {
     // One that ended before it could join counts once a finding names it.
-    if (process.rank && !process.joined() && !process.IsLauncher() && !report.findings.empty() &&
+    if (process.rank && !process.attempt->retired && !process.joined() && !process.IsLauncher() &&
+        !report.findings.empty() &&
         std::ranges::binary_search(report.findings[0].culprits, *process.rank) &&
         !process.attempt->joined_ranks.contains(*process.rank)) {
       missed.push_back(*process.rank);
@@ -194,6 +227,10 @@ Report Engine::MakeReport() const {
     report.limitations.push_back(
         fmt::format("some records of {} were lost; the calls in them were not checked",
                     NameRanks(Sorted(std::move(with_gaps)))));
+  }
+  if (model.refused_places > 0) {
+    report.limitations.push_back(fmt::format(
+        "some groups were not checked, since all together may have {} members", Model::kMaxPlaces));
   }
   if (state_->malformed_batches > 0) {
     report.limitations.push_back(Count(state_->malformed_batches, "malformed message") +
@@ -214,11 +251,18 @@ std::vector<uint64_t> Engine::LiveProcesses() const {
 std::vector<uint64_t> Engine::LiveCulprits(const Finding& finding) const {
   std::vector<uint64_t> ids;
   for (const Process& process : state_->model.processes) {
-    if (!process.end && process.rank && process.attempt->number == finding.attempt &&
+    if (!process.end && process.rank && process.attempt->serial == finding.attempt_serial &&
         std::ranges::binary_search(finding.culprits, *process.rank)) {
       ids.push_back(process.id);
     }
   }
+  return ids;
+}
+
+std::vector<uint64_t> Engine::ProcessesOf(uint32_t attempt_serial) const {
+  std::vector<uint64_t> ids;
+  for (const Process* process : state_->model.attempts[attempt_serial].processes)
+    ids.push_back(process->id);
   return ids;
 }
 

@@ -33,13 +33,16 @@ class Engine {
   void SetTime(Micros now);
   // Throws InputError for a batch of a newer format.
   Receipt Ingest(std::string_view batch);
+  // A `lockstep run` received the signal: the collector's own, or the one that relays `process`.
   void Interrupt(uint32_t signal);
+  void InterruptJobOf(uint64_t process, uint32_t signal);
   // Runs the checks, and returns the findings that are new, revised or withdrawn.
   std::vector<Finding> Check();
   // The last check, which waits for no further records.
   std::vector<Finding> Conclude();
   // Keeps the findings as they are, whatever follows: lockstep itself is about to end the job.
   void Freeze();
+  void FreezeJobOf(uint64_t process);
 
   // `observer` is told of each call from now on. Null ends that.
   void Observe(CallObserver* observer);
@@ -49,11 +52,12 @@ class Engine {
   uint32_t ranks() const;
   // The least time between a sender's batches that the checks allow for.
   Micros report_interval() const;
-  // Whether a check might find something new even though no records arrive.
-  bool HasTimersRunning() const;
+  // How long the next check can wait if no records arrive.
+  Micros LongestPause() const;
   // Ids of the processes that have not ended: all, or those that a finding blames.
   std::vector<uint64_t> LiveProcesses() const;
   std::vector<uint64_t> LiveCulprits(const Finding& finding) const;
+  std::vector<uint64_t> ProcessesOf(uint32_t attempt_serial) const;
 
  private:
   struct State;

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "proto/format.h"
+
 namespace lockstep {
 
 // The secret that a collector, its senders and its consoles share.
@@ -21,6 +23,11 @@ struct Endpoint {
 
   std::string address;
   std::optional<Key> key;
+};
+
+class AddressTaken : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 }  // namespace lockstep

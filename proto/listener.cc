@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-constexpr int kQueuedMessages = 16;
+constexpr int kQueuedMessages = 4;
 constexpr int kListenBacklog = 4096;
 constexpr int kLastAcknowledgementsMs = 200;
 constexpr int kMaxRefusedInOneCall = 256;
@@ -56,22 +56,28 @@ Listener::Listener(const Endpoint& endpoint)
   socket_.set(zmq::sockopt::backlog, kListenBacklog);
   socket_.set(zmq::sockopt::tcp_keepalive, 1);
   socket_.set(zmq::sockopt::tcp_keepalive_idle, kProbeAfterIdleSeconds);
-  socket_.set(zmq::sockopt::ipv6, endpoint.address.starts_with("tcp://["));
+
   // Past this, ZeroMQ closes the connection without reading the message.
   socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(2 * kMaxMessageBytes));
+  Listen(endpoint);
+}
+
+// Each address keeps the options that the socket had when it was bound.
+void Listener::Listen(const Endpoint& endpoint) {
+  socket_.set(zmq::sockopt::ipv6, endpoint.address.starts_with("tcp://["));
   if (endpoint.key) {
     const CurveKeys keys(*endpoint.key);
-    doorkeeper_.emplace(context_, keys.published);
-    socket_.set(zmq::sockopt::curve_server, true);
+    if (!doorkeeper_) doorkeeper_.emplace(context_, keys.published);
     socket_.set(zmq::sockopt::curve_secretkey, keys.secret);
   }
+  socket_.set(zmq::sockopt::curve_server, endpoint.key.has_value());
   const mode_t mask = umask(S_IRWXG | S_IRWXO);  // For an ipc socket's file.
   try {
     socket_.bind(endpoint.address);
     umask(mask);
   } catch (const zmq::error_t& error) {
     umask(mask);
-    throw AddressError("listen on", endpoint.address, error);
+    RefuseAddress("listen on", endpoint.address, error);
   }
 }
 

@@ -29,8 +29,10 @@ class Listener {
 
   // Throws InputError, with the fix, if the address is malformed or taken.
   explicit Listener(const Endpoint& endpoint);
+  // On one more address. All that have a key have the same one.
+  void Listen(const Endpoint& endpoint);
 
-  // With the port filled in, if the address left it open.
+  // The newest, with the port filled in if that was left open.
   std::string address() const { return socket_.get(zmq::sockopt::last_endpoint); }
   // False if nothing waits, or after a long run of refused messages.
   bool Receive(Message& message);

@@ -36,8 +36,8 @@ std::optional<uint16_t> SocketEvents::Next() {
   return std::nullopt;
 }
 
-InputError AddressError(const std::string& action, const std::string& address,
-                        const zmq::error_t& error) {
+void RefuseAddress(const std::string& action, const std::string& address,
+                   const zmq::error_t& error) {
   std::string fix = "write it as tcp://HOST:PORT or ipc://PATH";
   if (error.num() == EADDRINUSE) {
     fix = "stop the program that holds it, or choose another port with --listen";
@@ -46,7 +46,9 @@ InputError AddressError(const std::string& action, const std::string& address,
   } else if (error.num() == EACCES) {
     fix = "choose a port above 1023, or a path that you may write to";
   }
-  return InputError("cannot " + action + " " + address + ": " + error.what() + "; " + fix);
+  const std::string message = "cannot " + action + " " + address + ": " + error.what() + "; " + fix;
+  if (error.num() == EADDRINUSE) throw AddressTaken(message);
+  throw InputError(message);
 }
 
 }  // namespace lockstep

@@ -41,7 +41,7 @@ inline constexpr int kHandshakeFailures = ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
                                           ZMQ_EVENT_HANDSHAKE_FAILED_AUTH;
 
 // `action` is "connect to" or "listen on".
-InputError AddressError(const std::string& action, const std::string& address,
-                        const zmq::error_t& error);
+[[noreturn]] void RefuseAddress(const std::string& action, const std::string& address,
+                                const zmq::error_t& error);
 
 }  // namespace lockstep

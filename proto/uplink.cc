@@ -34,7 +34,7 @@ Uplink::Uplink(zmq::context_t& context, const Endpoint& endpoint)
   try {
     socket_.connect(address_);
   } catch (const zmq::error_t& error) {
-    throw AddressError("connect to", address_, error);
+    RefuseAddress("connect to", address_, error);
   }
 }
 

@@ -14,6 +14,13 @@
 
 namespace lockstep {
 
+struct Model;
+
+struct Interruption {
+  uint32_t signal = 0;
+  Micros at = 0;
+};
+
 // One run of a job's processes, from a start or a restart. Calls never match across attempts.
 struct Attempt {
   using Launcher = std::pair<std::string, uint32_t>;  // Host and pid.
@@ -22,6 +29,11 @@ struct Attempt {
   uint32_t serial = 0;  // Among all attempts of all jobs.
   std::string job;
   uint32_t number = 0;  // Within the job.
+  bool frozen = false;  // lockstep has ended it, or it is retired. Its findings stay as they are.
+  bool retired = false;
+  Model* model = nullptr;
+  size_t places = 0;                         // Its share of Model::places.
+  std::optional<Interruption> interruption;  // Received by a `lockstep run` that relays it.
 
   // Those that joined a group, and those that their launcher gave a rank.
   std::vector<Process*> processes;

@@ -57,9 +57,12 @@ void Keep(Track& track, uint64_t position, const Call& call, const Attempt& atte
 }
 
 // Null if the position is too far behind the furthest member.
-Slot* SlotFor(Channel& channel, uint64_t position, size_t max_lead) {
+Slot* SlotFor(Channel& channel, uint64_t position, Attempt& attempt) {
+  if (Slot* slot = channel.SlotAt(position)) return slot;
   if (position < channel.first_slot) return nullptr;
-  if (position - channel.first_slot >= channel.slots.size() + max_lead) {
+  const size_t max_lead = attempt.max_lead;
+  const uint64_t skipped = position - channel.first_slot - channel.slots.size();
+  if (skipped >= max_lead || (skipped > 0 && !attempt.model->Afford(attempt, skipped))) {
     channel.slots.clear();
     channel.first_slot = position;
   }
@@ -281,7 +284,7 @@ void Enter(Track& track, const EnteredCall& entered, Micros now) {
   MarkUnsettled(attempt, channel);
 
   Keep(track, position, entered.call, attempt);
-  if (Slot* slot = SlotFor(channel, position, attempt.max_lead)) {
+  if (Slot* slot = SlotFor(channel, position, attempt)) {
     // After a gap, the launch that this call continues is not known.
     const bool launch_known = track.At(position - 1) != nullptr || position == 0;
     const bool continues = launch_known ? track.last_launch == launch : slot->continues_launch;

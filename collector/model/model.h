@@ -28,12 +28,24 @@ struct Model {
   std::deque<Attempt> attempts;
   uint64_t calls = 0;
   CallObserver* observer = nullptr;
+
+  // A few bytes can announce a group of a million, so seats, tracks and skipped positions are
+  // rationed.
+  static constexpr size_t kMaxPlaces = 6'000'000;
+  size_t places = 0;
+  uint64_t refused_places = 0;
+  bool Afford(Attempt& attempt, size_t count) {
+    if (count > kMaxPlaces - places) {
+      ++refused_places;
+      return false;
+    }
+    places += count;
+    attempt.places += count;
+    return true;
+  }
   std::set<std::string> limitations;
 
-  struct Interruption {
-    uint32_t signal = 0;
-    Micros at = 0;
-  };
+  using Interruption = lockstep::Interruption;
   std::optional<Interruption> interruption;  // Received by `lockstep run`.
 };
 

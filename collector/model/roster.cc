@@ -61,17 +61,30 @@ bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Ran
   });
 }
 
+// Where launchers give no name, only the first group tells two jobs apart.
+bool IsStrangerTo(const Attempt& attempt, const Process& process,
+                  const GroupAnnouncement* first_group) {
+  if (!process.identity.job.empty() || attempt.groups.empty() ||
+      attempt.restart_counts.contains(LauncherOf(process)))
+    return false;
+  if (first_group != nullptr) return !attempt.groups_by_key.contains(first_group->key);
+  return attempt.groups.front().seated == attempt.groups.front().seats.size();
+}
+
 Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> rank,
-                    uint32_t world_size) {
+                    uint32_t world_size, const GroupAnnouncement* first_group = nullptr) {
   uint32_t number = 0;
   for (Attempt& attempt : model.attempts) {
-    if (!IsSameJob(attempt, process)) continue;
-    if (!IsOverFor(attempt, process, rank, world_size, model.now)) return attempt;
+    if (!IsSameJob(attempt, process) || IsStrangerTo(attempt, process, first_group)) continue;
+    if (!attempt.retired && !IsOverFor(attempt, process, rank, world_size, model.now))
+      return attempt;
     number = attempt.number + 1;
   }
   Attempt& attempt = model.attempts.emplace_back();
   attempt.serial = model.attempts.size() - 1;
   attempt.number = number;
+  attempt.model = &model;
+  attempt.active_at = model.now;
   return attempt;
 }
 
@@ -135,7 +148,7 @@ Rank GlobalRank(const Process& process, const Group& group, const GroupAnnouncem
   return label_is_free ? *label : announcement.rank;
 }
 
-Group& GroupFor(Attempt& attempt, GroupAnnouncement& announcement, Micros now) {
+Group* GroupFor(Attempt& attempt, GroupAnnouncement& announcement, Micros now) {
   if (const auto alias = attempt.key_aliases.find(announcement.key.first);
       alias != attempt.key_aliases.end()) {
     announcement.key.first = alias->second;
@@ -147,7 +160,7 @@ Group& GroupFor(Attempt& attempt, GroupAnnouncement& announcement, Micros now) {
   };
   std::vector<Group*>& variants = attempt.groups_by_key[announcement.key];
   if (const auto same = std::ranges::find_if(variants, has_shape); same != variants.end())
-    return **same;
+    return *same;
   // Generations are counted by each process, and one may have used the key without the others.
   for (auto other = attempt.groups_by_key.lower_bound({announcement.key.first, 0});
        announcement.backend != Backend::kNccl && other != attempt.groups_by_key.end() &&
@@ -156,9 +169,11 @@ Group& GroupFor(Attempt& attempt, GroupAnnouncement& announcement, Micros now) {
     for (Group* group : other->second) {
       if (has_shape(group) && group->closed == 0 &&
           group->seats[announcement.rank].process == nullptr)
-        return *group;
+        return group;
     }
   }
+  // Each seat may get a track for collectives and one for control calls.
+  if (!attempt.model->Afford(attempt, size_t{3} * announcement.size)) return nullptr;
   Group& group = attempt.groups.emplace_back();
   group.serial = attempt.groups.size() - 1;
   group.backend = announcement.backend;
@@ -174,7 +189,7 @@ Group& GroupFor(Attempt& attempt, GroupAnnouncement& announcement, Micros now) {
   }
   variants.push_back(&group);
   if (variants.size() > 1) attempt.contested.insert(announcement.key);
-  return group;
+  return &group;
 }
 
 // Members 0..n-1 are written in two ways, which must not look like a disagreement.
@@ -239,10 +254,12 @@ Seat* TakeSeat(Model& model, Process& process, GroupAnnouncement announcement) {
     Enrol(process, attempt != nullptr
                        ? *attempt
                        : AttemptFor(model, process, declared ? declared : process.identity.rank,
-                                    is_world ? announcement.size : 0));
+                                    is_world ? announcement.size : 0, &announcement));
   }
   Attempt& attempt = *process.attempt;
-  Group& group = GroupFor(attempt, announcement, model.now);
+  Group* found = GroupFor(attempt, announcement, model.now);
+  if (found == nullptr) return nullptr;
+  Group& group = *found;
   group.ambiguous |= announcement.ambiguous;
   group.timeout = std::max(group.timeout, announcement.timeout);
 

@@ -1,9 +1,15 @@
 #include "collector/sources/live.h"
 
-#include <chrono>
-#include <system_error>
-#include <unordered_map>
+#include <unistd.h>
 
+#include <chrono>
+#include <fstream>
+#include <system_error>
+#include <utility>
+
+#include "collector/model/model.h"
+#include "collector/sources/notices.h"
+#include "collector/sources/peers.h"
 #include "proto/format.h"
 #include "proto/listener.h"
 #include "proto/trace_writer.h"
@@ -15,12 +21,14 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 using std::chrono::steady_clock;
 
-// Senders report about this often, so checking more often would find nothing sooner.
 constexpr Micros kCheckInterval = 25 * kMillisecond;
-constexpr Micros kTimerInterval = 60 * kMillisecond;
-constexpr Micros kIdleInterval = kSecond;
+// Senders report at the same moments, so the first message announces the others.
+constexpr Micros kWaitForOtherSenders = 3 * kMillisecond;
 constexpr Micros kResendInterval = 500 * kMillisecond;
 constexpr Micros kLongestBacklog = 5 * kSecond;
+constexpr size_t kMaxQueries = 256;
+// In one turn. One node of a job is enough to tell of a signal.
+constexpr int kMaxInterruptions = 16;
 constexpr size_t kFullBlockBytes = kMaxBlockBytes / 2;
 
 template <typename Clock>
@@ -28,20 +36,22 @@ Micros Read() {
   return std::chrono::duration_cast<microseconds>(Clock::now().time_since_epoch()).count();
 }
 
+uint64_t ResidentBytes() {
+  uint64_t mapped_pages = 0;
+  uint64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
 }  // namespace
 
 struct LiveCollector::State {
-  struct Peer {
-    std::string route;
-    Micros resend_asked_at = 0;
-    Micros report_interval = 0;
-  };
-
   State(const LiveOptions& options, std::function<void(const std::string&)> complain)
       : options(options),
         complain(std::move(complain)),
-        listener(options.endpoint),
+        listener(options.endpoints.front()),
         engine(options.settings) {
+    for (size_t i = 1; i < options.endpoints.size(); ++i) listener.Listen(options.endpoints[i]);
     if (!options.trace_dir) return;
     pb::Block preamble;
     preamble.mutable_settings()->set_stall_after_ms(options.settings.stall_after / kMillisecond);
@@ -70,12 +80,7 @@ struct LiveCollector::State {
     const Micros until = Now() + 4 * kCheckInterval;
     size_t bytes = 0;
     for (uint32_t count = 1; bytes < kFullBlockBytes && listener.Receive(message); ++count) {
-      for (const std::string& batch : message.upload.batches()) {
-        bytes += batch.size();
-        Take(message.peer, batch);
-      }
-      if (!message.upload.query().empty())
-        queries.push_back({message.peer, message.upload.query()});
+      bytes += Take(message);
       if (count % 256 == 0 && Now() > until) return NoteBacklog();
     }
     if (bytes >= kFullBlockBytes) return NoteBacklog();
@@ -89,18 +94,43 @@ struct LiveCollector::State {
                  "the collector cannot keep up, so findings come late; the job is not slowed");
   }
 
-  void Take(const std::string& route, const std::string& batch) {
+  size_t Take(const Listener::Message& message) {
+    const pb::Upload& upload = message.upload;
+    if (!upload.query().empty() && queries.size() < kMaxQueries)
+      queries.push_back({message.peer, upload.query()});
+    if (upload.has_meeting() && !upload.relayed()) meeting = upload.meeting();
+    size_t bytes = 0;
+    for (const std::string& batch : upload.batches()) {
+      bytes += batch.size();
+      if (is_full) {
+        ++refused.over_capacity;
+      } else if (batch.size() > kMaxBatchBytes) {
+        ++refused.oversized;
+      } else {
+        Take(message, batch);
+      }
+    }
+    if (upload.interrupted_by() != 0 && block.interruptions_size() < kMaxInterruptions) {
+      pb::Block::Interruption& interruption = *block.add_interruptions();
+      interruption.set_signal(upload.interrupted_by());
+      for (const uint64_t process : peers.ProcessesBehind(message.peer))
+        interruption.add_processes(process);
+    }
+    return bytes;
+  }
+
+  void Take(const Listener::Message& message, const std::string& batch) {
     Engine::Receipt receipt;
     try {
       receipt = engine.Ingest(batch);
     } catch (const InputError& error) {
       return ComplainOnce(refused_format, error.what());
     }
-    if (receipt.process_id == 0) return;
-    Peer& peer = peers[receipt.process_id];
-    peer.route = route;
-
     using Outcome = Engine::Receipt::Outcome;
+    if (receipt.outcome == Outcome::kMalformed) ++refused.malformed;
+    if (receipt.process_id == 0) return;
+    Peers::Peer& peer = peers.HeardFrom(receipt.process_id, message);
+
     pb::Command command;
     if (receipt.outcome == Outcome::kRead || receipt.outcome == Outcome::kMalformed) {
       if (writer) block.add_batches(batch);
@@ -108,7 +138,7 @@ struct LiveCollector::State {
     if (peer.report_interval != engine.report_interval()) {
       peer.report_interval = engine.report_interval();
       command.set_report_every_ms(peer.report_interval / kMillisecond);
-      Send(receipt.process_id, command);
+      peers.Queue(receipt.process_id, command);
     }
     if (receipt.has_ended) {
       ended.push_back(receipt.process_id);
@@ -116,7 +146,7 @@ struct LiveCollector::State {
                checked_at - peer.resend_asked_at >= kResendInterval) {
       peer.resend_asked_at = checked_at;
       command.set_resend_from(receipt.next_number);
-      Send(receipt.process_id, command);
+      peers.Queue(receipt.process_id, command);
     }
   }
 
@@ -134,19 +164,32 @@ struct LiveCollector::State {
     // Only now: a sender that is not answered writes its records to a file itself.
     pb::Command command;
     command.set_received_end(1);
-    for (const uint64_t process : ended) {
-      Send(process, command);
-      peers.erase(process);
-    }
-    ended.clear();
+    for (const uint64_t process : std::exchange(ended, {})) peers.Queue(process, command);
+    peers.Flush(listener);
   }
 
-  void Send(uint64_t process, pb::Command& command) {
-    command.set_process_id(process);
-    pb::Download download;
-    *download.add_commands() = command;
-    if (const auto peer = peers.find(process); peer != peers.end())
-      listener.Send(peer->second.route, download);
+  void WatchLimits() {
+    if (checked_at - limits_watched_at < kSecond && caught_up_at == checked_at) return;
+    limits_watched_at = checked_at;
+    is_full = ResidentBytes() > options.max_memory_bytes;
+    if (is_full) {
+      ComplainOnce(
+          was_full,
+          "the collector has reached its limit of " +
+              std::to_string(options.max_memory_bytes / 1'000'000) +
+              " MB and refuses further records; restart it with a higher LOCKSTEP_COLLECTOR_MB");
+    }
+    const Refusals& by_listener = listener.refusals();
+    if (by_listener.wrong_key > 0) {
+      ComplainOnce(refused_key,
+                   "a peer without this collector's key was refused; if it is yours, give both the "
+                   "same LOCKSTEP_KEY");
+    }
+    if (by_listener.malformed + by_listener.oversized + by_listener.flooding + refused.oversized >
+        0) {
+      ComplainOnce(refused_message,
+                   "a peer's messages were refused as malformed, too large or too many");
+    }
   }
 
   void ComplainOnce(bool& done, const std::string& text) const {
@@ -160,12 +203,19 @@ struct LiveCollector::State {
   Listener listener;
   Engine engine;
   std::optional<TraceWriter> writer;
-  std::unordered_map<uint64_t, Peer> peers;
+  Peers peers;
+  std::optional<pb::Meeting> meeting;
+  Refusals refused;
   std::vector<uint64_t> ended;
   pb::Block block;
   std::vector<Query> queries;
   Micros checked_at = 0;
   Micros caught_up_at = 0;
+  Micros limits_watched_at = 0;
+  bool is_full = false;
+  bool was_full = false;
+  bool refused_key = false;
+  bool refused_message = false;
   bool fell_behind = false;
   bool write_failed = false;
   bool refused_format = false;
@@ -177,6 +227,14 @@ LiveCollector::LiveCollector(const LiveOptions& options,
 
 LiveCollector::~LiveCollector() = default;
 
+void LiveCollector::Listen(const Endpoint& endpoint) { state_->listener.Listen(endpoint); }
+
+void LiveCollector::KeepNoTrace() { state_->writer.reset(); }
+
+std::optional<pb::Meeting> LiveCollector::TakeMeeting() {
+  return std::exchange(state_->meeting, std::nullopt);
+}
+
 std::string LiveCollector::address() const { return state_->listener.address(); }
 
 const Engine& LiveCollector::engine() const { return state_->engine; }
@@ -185,18 +243,20 @@ Micros LiveCollector::now() const { return state_->checked_at; }
 
 std::vector<Finding> LiveCollector::Poll(int wake_descriptor) {
   State& state = *state_;
-  const bool has_notice = state.block.aborted() || state.block.interrupted_by() != 0;
-  const Micros interval = state.engine.HasTimersRunning() ? kTimerInterval : kIdleInterval;
-  if (!has_notice && !state.Wait(wake_descriptor, state.checked_at + interval, true)) {
-    state.Wait(wake_descriptor, state.checked_at + kCheckInterval, false);
+  const bool has_notice =
+      !state.block.aborted_attempts().empty() || state.block.interrupted_by() != 0;
+  const Micros due_at = state.checked_at + state.engine.LongestPause();
+  if (!has_notice && !state.Wait(wake_descriptor, due_at, true) && state.Now() < due_at) {
+    const Micros gathered_at = backlog() > 0 ? 0 : state.Now() + kWaitForOtherSenders;
+    state.Wait(wake_descriptor, std::max(state.checked_at + kCheckInterval, gathered_at), false);
   }
   state.checked_at = state.Now();
   state.block.set_time_us(state.checked_at);
   state.engine.SetTime(state.checked_at);
   state.queries.clear();
   state.Receive();
-  if (state.block.interrupted_by() != 0) state.engine.Interrupt(state.block.interrupted_by());
-  if (state.block.aborted()) state.engine.Freeze();
+  ApplyNotices(state.block, state.engine);
+  state.WatchLimits();
   state.Store();
   return state.engine.Check();
 }
@@ -211,24 +271,64 @@ void LiveCollector::Answer(const Query& query, std::string answer) {
   state_->listener.Send(query.peer, download);
 }
 
-Refusals LiveCollector::refusals() const { return state_->listener.refusals(); }
+Refusals LiveCollector::refusals() const {
+  Refusals all = state_->listener.refusals();
+  all.malformed += state_->refused.malformed;
+  all.oversized += state_->refused.oversized;
+  all.over_capacity += state_->refused.over_capacity + engine().model().refused_places;
+  return all;
+}
 
 Micros LiveCollector::backlog() const { return state_->checked_at - state_->caught_up_at; }
 
 void LiveCollector::NoteInterruption(uint32_t signal) { state_->block.set_interrupted_by(signal); }
 
-void LiveCollector::NoteAbort() { state_->block.set_aborted(true); }
+void LiveCollector::NoteAbort(uint32_t attempt_serial) {
+  const std::vector<uint64_t> processes = engine().ProcessesOf(attempt_serial);
+  if (!processes.empty()) state_->block.add_aborted_attempts(processes.front());
+}
+
+void LiveCollector::NoteAbortOfAll() { state_->block.set_aborted(true); }
 
 void LiveCollector::RequestStacks(const std::vector<uint64_t>& processes) {
   pb::Command command;
   command.set_send_stacks(true);
-  for (const uint64_t process : processes) state_->Send(process, command);
+  for (const uint64_t process : processes) state_->peers.Queue(process, command);
+  state_->peers.Flush(state_->listener);
 }
 
-void LiveCollector::EndProcesses() {
+bool LiveCollector::WantsAbort(uint32_t attempt_serial) const {
+  return std::ranges::any_of(engine().ProcessesOf(attempt_serial), [&](uint64_t process) {
+    const Peers::Peer* peer = state_->peers.Find(process);
+    return peer != nullptr && peer->wants_abort;
+  });
+}
+
+void LiveCollector::EndJob(uint32_t attempt_serial) {
+  std::vector<std::string> summaries;
+  for (const Finding& finding : engine().MakeReport().findings) {
+    if (finding.attempt_serial == attempt_serial && finding.severity == Severity::kError)
+      summaries.push_back(finding.summary);
+  }
   pb::Command command;
   command.set_end_process(true);
-  for (const uint64_t process : state_->engine.LiveProcesses()) state_->Send(process, command);
+  for (const uint64_t process : engine().ProcessesOf(attempt_serial)) {
+    if (pb::Download* download = state_->peers.Queue(process, command)) {
+      download->mutable_summaries()->Assign(summaries.begin(), summaries.end());
+    }
+  }
+  state_->peers.Flush(state_->listener);
+}
+
+bool LiveCollector::HasOtherLocalJob(const std::vector<uint32_t>& attempt_serials) const {
+  bool has_other = false;
+  for (const Process& process : engine().model().processes) {
+    const Peers::Peer* peer = state_->peers.Find(process.id);
+    if (process.attempt == nullptr || peer == nullptr || peer->relayed) continue;
+    if (std::ranges::count(attempt_serials, process.attempt->serial) > 0) return false;
+    has_other |= !process.end;
+  }
+  return has_other;
 }
 
 }  // namespace lockstep

@@ -13,22 +13,32 @@
 
 namespace lockstep {
 
+namespace pb {
+class Meeting;
+}
+
 struct LiveOptions {
-  Endpoint endpoint;
+  std::vector<Endpoint> endpoints;
   std::optional<std::filesystem::path> trace_dir;
   uint64_t trace_bytes_per_rank = 0;
+  uint64_t max_memory_bytes = UINT64_MAX;
   Settings settings;
 };
 
 // Feeds an engine from senders over ZeroMQ, and stores exactly what it was fed.
 class LiveCollector {
  public:
-  // Throws InputError if it cannot listen. `complain` is told, once, if the trace cannot be
-  // written.
+  // Throws InputError if it cannot listen. `complain` is told of each kind of trouble once.
   LiveCollector(const LiveOptions& options, std::function<void(const std::string&)> complain);
   ~LiveCollector();
 
+  // On one more address.
+  void Listen(const Endpoint& endpoint);
+  void KeepNoTrace();
+  // The newest that it listens on.
   std::string address() const;
+  // As a sender last named it, once.
+  std::optional<pb::Meeting> TakeMeeting();
   const Engine& engine() const;
   // The time of the last check.
   Micros now() const;
@@ -51,10 +61,16 @@ class LiveCollector {
 
   // Each takes effect with the next Poll.
   void NoteInterruption(uint32_t signal);
-  void NoteAbort();
+  void NoteAbort(uint32_t attempt_serial);
+  // `lockstep run` kills all that it started.
+  void NoteAbortOfAll();
 
   void RequestStacks(const std::vector<uint64_t>& processes);
-  void EndProcesses();
+  // Whether the job was started with --on-fault abort.
+  bool WantsAbort(uint32_t attempt_serial) const;
+  void EndJob(uint32_t attempt_serial);
+  // Whether a job other than that of these attempts has live ranks that report without a relay.
+  bool HasOtherLocalJob(const std::vector<uint32_t>& attempt_serials) const;
 
  private:
   struct State;

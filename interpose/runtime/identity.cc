@@ -1,5 +1,7 @@
 #include "interpose/runtime/identity.h"
 
+#include <sys/utsname.h>
+
 #include <charconv>
 #include <mutex>
 #include <optional>
@@ -44,11 +46,14 @@ std::optional<uint32_t> Number(const char* variable) {
 
 std::string Job() {
   const auto text = [](const char* variable) { return std::string(Environment(variable)); };
-  const std::string address = text("MASTER_ADDR");
+  if (!text("LOCKSTEP_JOB").empty()) return text("LOCKSTEP_JOB");
+  std::string address = text("MASTER_ADDR");
   if (!address.empty() && !text("MASTER_PORT").empty()) {
     // The other hosts of this job must know the master by another name.
     const bool is_loopback = address == "localhost" || address.starts_with("127.");
     if (is_loopback && Number("GROUP_WORLD_SIZE").value_or(1) > 1) return "";
+    // Jobs on different hosts may all call their master localhost.
+    if (utsname host{}; is_loopback && uname(&host) == 0) address = host.nodename;
     const std::string run = text("TORCHELASTIC_RUN_ID");
     return (run.empty() ? "" : run + "@") + address + ":" + text("MASTER_PORT");
   }

@@ -38,7 +38,8 @@ std::vector<std::string> SenderEnvironment() {
   std::vector<std::string> kept;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view name(*entry, std::strcspn(*entry, "="));
-    if (name.starts_with("LOCKSTEP_") || name == "HOME" || name.ends_with("SAN_OPTIONS"))
+    if (name.starts_with("LOCKSTEP_") || name == "HOME" || name.starts_with("MASTER_") ||
+        name.starts_with("GROUP_") || name.ends_with("SAN_OPTIONS"))
       kept.emplace_back(*entry);
   }
   return kept;

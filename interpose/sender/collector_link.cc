@@ -16,8 +16,10 @@ constexpr size_t kBundleBytes = size_t{8} << 10;
 
 }  // namespace
 
-CollectorLink::CollectorLink(const Endpoint& endpoint, uint64_t process_id, Warnings& warnings)
+CollectorLink::CollectorLink(const Endpoint& endpoint, pb::Upload envelope, uint64_t process_id,
+                             Warnings& warnings)
     : address_(endpoint.address),
+      envelope_(std::move(envelope)),
       process_id_(process_id),
       warnings_(warnings),
       uplink_(context_, endpoint) {}
@@ -30,6 +32,7 @@ CollectorLink::Requests CollectorLink::Exchange(const BatchLog& log) {
     received = false;
     while (const std::optional<pb::Download> download = uplink_.Receive()) {
       received = true;
+      cut_off_ = download->cut_off();
       for (const pb::Command& command : download->commands()) {
         if (command.process_id() == process_id_) Obey(command, log, requests);
       }
@@ -64,7 +67,7 @@ void CollectorLink::Send(const BatchLog& log) {
     next_ = log.begin();
   }
   while (next_ < log.end()) {
-    pb::Upload upload;
+    pb::Upload upload = envelope_;
     uint64_t end = next_;
     for (size_t bytes = 0; end < log.end() && bytes < kBundleBytes; ++end) {
       upload.add_batches(log.at(end).bytes);
@@ -73,6 +76,7 @@ void CollectorLink::Send(const BatchLog& log) {
     if (!uplink_.Send(upload)) break;
     if (std::exchange(next_, end) < rewound_until_) rewind_served_ns_ = NowNs();
     refused_since_ns_ = 0;
+    cut_off_ = false;
   }
   if (next_ == log.end()) return;
   uplink_.state();  // Events would pile up unread.

@@ -19,14 +19,17 @@ class CollectorLink {
     bool end_process = false;
   };
 
-  // Throws InputError for a malformed address.
-  CollectorLink(const Endpoint& endpoint, uint64_t process_id, Warnings& warnings);
+  // Batches go out in copies of `envelope`. Throws InputError for a malformed address.
+  CollectorLink(const Endpoint& endpoint, pb::Upload envelope, uint64_t process_id,
+                Warnings& warnings);
 
   // Never blocks. Call it whenever fd() is readable, and after adding to the log.
   Requests Exchange(const BatchLog& log);
   int fd() { return uplink_.socket().get(zmq::sockopt::fd); }
 
   bool connected() { return uplink_.state() == Uplink::State::kConnected; }
+  // The relay has said that it has no collector.
+  bool cut_off() const { return cut_off_; }
   bool end_received() const { return end_received_; }
   // The least time between batches that the collector asks for.
   uint64_t pace_ns() const { return pace_ns_; }
@@ -42,11 +45,13 @@ class CollectorLink {
   void Send(const BatchLog& log);
 
   const std::string address_;
+  const pb::Upload envelope_;
   const uint64_t process_id_;
   Warnings& warnings_;
   zmq::context_t context_;
   Uplink uplink_;
   uint64_t connections_ = 0;
+  bool cut_off_ = false;
   bool end_received_ = false;
   uint64_t pace_ns_ = 0;
   uint64_t next_ = 0;

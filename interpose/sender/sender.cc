@@ -9,13 +9,15 @@
 #include <utility>
 
 #include "proto/format.h"
+#include "proto/meeting.h"
 
 namespace lockstep {
 namespace {
 
-constexpr uint64_t kPollInterval = 50 * kMillisecond;
+constexpr uint64_t kPollInterval = 100 * kMillisecond;
+constexpr uint64_t kStuckPollInterval = 50 * kMillisecond;
 constexpr uint64_t kHurriedPollInterval = 5 * kMillisecond;
-constexpr uint64_t kLookInterval = 250 * kMillisecond;
+constexpr uint64_t kLookInterval = 300 * kMillisecond;
 constexpr uint64_t kDozeAfter = kSecond;
 constexpr uint64_t kEagerHeartbeats = kSecond;
 constexpr uint64_t kHeartbeatInterval = kSecond;
@@ -28,6 +30,20 @@ constexpr uint64_t kLongestFarewell = 4 * kSecond;
 std::string Setting(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+pb::Upload Envelope(const std::string& address) {
+  pb::Upload envelope;
+  envelope.set_wants_abort(Setting("LOCKSTEP_ON_FAULT") == "abort");
+  const std::optional<pb::Meeting> meeting = MeetingOfNodes();
+  if (meeting && address.starts_with("ipc://")) *envelope.mutable_meeting() = *meeting;
+  return envelope;
+}
+
+// Senders that wake at the same moments of Unix time cost their relay and the collector one wake-up
+// between them. `phase` shifts those moments.
+uint64_t NextTick(uint64_t now, uint64_t interval, uint64_t phase = 0) {
+  return now + interval - (NowNs(CLOCK_REALTIME) - (NowNs() - now) + phase % interval) % interval;
 }
 
 uint64_t RandomId() {
@@ -50,8 +66,8 @@ Sender::Sender(SharedMemory& shared)
   }
   if (const std::string address = Setting("LOCKSTEP_COLLECTOR"); !address.empty()) {
     try {
-      link_.emplace(Endpoint::At(address, Setting("LOCKSTEP_INSECURE") == "1"), process_id_,
-                    warnings_);
+      link_.emplace(Endpoint::At(address, Setting("LOCKSTEP_INSECURE") == "1"), Envelope(address),
+                    process_id_, warnings_);
     } catch (const std::exception& error) {
       warnings_.Say(Loss::kCollector, error.what());
     }
@@ -77,7 +93,11 @@ void Sender::Poll(uint64_t now) {
   shared_.sender_dozing = was_quiet;
   const RingReader::Progress progress = reader_.Poll(
       rank_.stopped() ? RingReader::RankState::kStopped : RingReader::RankState::kRunning);
-  next_poll_ns_ = now + (progress.filling_fast ? kHurriedPollInterval : kPollInterval);
+  const bool may_be_stuck = !translator_.has_records() && translator_.has_unfinished() &&
+                            now < last_news_ns_ + kEagerHeartbeats;
+  next_poll_ns_ = progress.filling_fast
+                      ? now + kHurriedPollInterval
+                      : NextTick(now, may_be_stuck ? kStuckPollInterval : kPollInterval);
   if (rank_.stopped() != std::exchange(reported_stopped_, rank_.stopped())) {
     pb::Record record;
     record.mutable_run_state()->set_stopped(reported_stopped_);
@@ -86,7 +106,12 @@ void Sender::Poll(uint64_t now) {
   if (translator_.has_records()) last_news_ns_ = now;
   if (was_quiet && IsQuiet(now) && progress.complete_to_ns >= now) next_poll_ns_ = next_look_ns_;
   if (!translator_.has_records() && !HeartbeatIsDue(now)) return;
-  if (link_ && now < last_batch_ns_ + link_->pace_ns()) return;
+  if (link_ && link_->pace_ns() > 0) {
+    if (now < next_paced_batch_ns_) return;
+    // Hosts take turns, and this falls just before a poll.
+    const uint64_t turn = std::hash<std::string>{}(process_.host()) % 64 * kPollInterval;
+    next_paced_batch_ns_ = NextTick(now, link_->pace_ns(), turn) - kHurriedPollInterval;
+  }
   translator_.CutBatch(progress.complete_to_ns, progress.gpu_polled_ns);
   last_batch_ns_ = now;
   Deliver();
@@ -155,7 +180,9 @@ void Sender::AwaitAcknowledgement(uint64_t ended_ns) {
   const uint64_t connect_by_ns = shared_.started_ns + kTimeToConnect;
   while (!link_->end_received()) {
     const uint64_t now = NowNs();
-    if (now >= ended_ns + kLongestFarewell || (!link_->connected() && now >= connect_by_ns)) break;
+    if (now >= ended_ns + kLongestFarewell || link_->cut_off() ||
+        (!link_->connected() && now >= connect_by_ns))
+      break;
     if (now >= ended_ns + kLongestHoldOnStderr) {
       link_->WarnIfBehind(log_);
       link_->WarnIfUnconfirmed();

@@ -49,6 +49,7 @@ class Sender {
   uint64_t next_look_ns_ = 0;
   uint64_t last_news_ns_ = 0;
   uint64_t last_batch_ns_ = 0;
+  uint64_t next_paced_batch_ns_ = 0;
 };
 
 }  // namespace lockstep

@@ -57,15 +57,29 @@ def test_run_reports_to_a_collector_and_keeps_its_own_trace(
     assert analyze(tmp_path / "ours", tmp_path / "theirs")["collectives"] == CALLS
 
 
-@pytest.mark.parametrize("job_allows_it", [True, False])
-def test_a_collector_aborts_only_a_job_that_allows_it(collect, job, job_allows_it):
+def test_a_collector_told_to_abort_ends_with_the_job(collect, job):
     collector = collect("--on-fault", "abort")
-    running = job(3, 9, "skip", LOCKSTEP_ON_FAULT="abort" if job_allows_it else "report")
+    job(3, 9, "skip", LOCKSTEP_ON_FAULT="abort").finish(-signal.SIGKILL)
     collector.finish(ABORTED)
-    if job_allows_it:
-        running.finish(-signal.SIGKILL)
-    else:
-        assert sum(map(is_running, descendants(running.process.pid))) == 3
+
+
+def test_a_collector_keeps_jobs_apart_and_ends_only_one_that_asks(
+    lockstep, collect, job, steps, address, tmp_path
+):
+    collector = collect("--trace-dir", "t")
+    healthy = job(3, 9, "pause", LOCKSTEP_ON_FAULT="abort").await_output("pausing")
+    hung = job(3, 9, "skip")
+    collector.await_output("error: rank 1 skipped")
+    asks = lockstep("run", "--collector", address, "--on-fault", "abort", "--", *steps, 4, 9, "skip")
+    assert "error: rank 1 skipped" in asks.finish(ABORTED).stderr
+    assert healthy.finish().stdout.endswith("sum 6\n")
+    assert sum(map(is_running, descendants(hung.process.pid))) == 3
+    collector.signal(signal.SIGTERM).finish()
+    findings = analyze(tmp_path / "t")["findings"]
+    assert [(each["kind"], each["waiting"], each["attempt"]) for each in findings] == [
+        ("skipped", [0, 2], 0),
+        ("skipped", [0, 2, 3], 0),
+    ]
 
 
 def test_an_absent_collector_costs_the_job_a_line_per_process(job):

@@ -65,7 +65,7 @@ class CollectorLinkTest : public testing::Test {
   Listener::Message message_;
   Warnings warnings_{0};
   BatchLog log_;
-  CollectorLink link_{{listener_->address(), Key{1}}, kProcess, warnings_};
+  CollectorLink link_{{listener_->address(), Key{1}}, {}, kProcess, warnings_};
 };
 
 TEST_F(CollectorLinkTest, SendsMoreThanItsQueueHoldsWithoutHoles) {

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <cstdio>
+
+#include "proto/key.h"
 #include "viewer/cli/common.h"
 #include "viewer/cli/operators.h"
+#include "viewer/exit_codes.h"
 #include "viewer/live/commands.h"
 
 namespace lockstep {
@@ -16,7 +20,9 @@ inline void AddSessionOptions(CLI::App& command, SessionOptions& options,
   command
       .add_option_function<std::string>(
           "--on-fault",
-          [&options](const std::string& action) { options.abort_on_fault = action == "abort"; },
+          [&options](const std::string& action) {
+            options.on_fault = action == "abort" ? OnFault::kAbort : OnFault::kReport;
+          },
           fault_help)
       ->type_name("ACTION")
       ->check(CLI::IsMember({"report", "abort"}).description(""));
@@ -52,12 +58,19 @@ inline void AddCollect(CLI::App& app, Action& action) {
       ->add_option("--listen", options.listen, "A ZeroMQ address (default: " + options.listen + ")")
       ->type_name("ADDR");
   AddSessionOptions(*collect, options, "Keep the trace and findings.jsonl here",
-                    "On an error: report (default), or abort a job that allows it");
+                    "report: end no job, even one that asks. abort: exit 86 after ending one");
   AddSettings(*collect, options.settings);
   collect->footer(
       "Example:\n  lockstep collect --trace-dir trace &\n"
       "  lockstep run --collector tcp://127.0.0.1:7400 -- torchrun --nproc-per-node 8 train.py\n\n"
       "Stops on SIGTERM or Ctrl-C.");
+}
+
+inline void AddKey(CLI::App& app, Action& action) {
+  app.add_subcommand("key", "Print your key, for LOCKSTEP_KEY on hosts that share no home")
+      ->callback([&action] {
+        action = [] { return std::puts(ToHex(LoadKey()).c_str()) < 0 ? kExitUnusableInput : 0; };
+      });
 }
 
 }  // namespace lockstep

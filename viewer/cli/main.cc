@@ -22,6 +22,7 @@ int Main(int argc, char** argv) {
   AddWatch(app, action);
   AddReportCommands(app, action);
   AddCollect(app, action);
+  AddKey(app, action);
 
   try {
     app.parse(argc, argv);

@@ -10,10 +10,12 @@
 
 namespace lockstep {
 
+enum class OnFault { kAsJobAsks, kReport, kAbort };
+
 struct SessionOptions {
   Settings settings;
   std::optional<std::filesystem::path> trace_dir;
-  bool abort_on_fault = false;
+  OnFault on_fault = OnFault::kAsJobAsks;
   bool insecure = false;
   OperatorOptions operators;
 };

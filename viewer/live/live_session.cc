@@ -1,6 +1,7 @@
 #include "viewer/live/live_session.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -11,37 +12,58 @@
 namespace lockstep {
 namespace {
 
-constexpr Micros kLongestWaitForMembers = 2 * kSecond;
-// Also lets a rank that has raised print its traceback.
-constexpr Micros kWaitForStacks = 400 * kMillisecond;
+namespace fs = std::filesystem;
 
-uint64_t TraceBytesPerRank() {
-  const char* megabytes = std::getenv("LOCKSTEP_TRACE_MB");
+uint64_t Megabytes(const char* variable, uint64_t default_bytes) {
+  const char* megabytes = std::getenv(variable);
   const uint64_t limit = megabytes == nullptr ? 0 : std::strtoul(megabytes, nullptr, 10);
-  return limit == 0 || limit > UINT32_MAX ? kDefaultTraceBytesPerRank : limit * 1'000'000;
+  return limit == 0 || limit > UINT32_MAX ? default_bytes : limit * 1'000'000;
+}
+
+LiveOptions OptionsFor(const std::vector<Endpoint>& endpoints, const SessionOptions& options) {
+  const uint64_t machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return {endpoints, options.trace_dir, Megabytes("LOCKSTEP_TRACE_MB", kDefaultTraceBytesPerRank),
+          Megabytes("LOCKSTEP_COLLECTOR_MB", machine_bytes / 4), options.settings};
 }
 
 void Complain(const std::string& text) { Say("lockstep: " + Printable(text) + "\n"); }
 
-void SetMember(std::set<uint32_t>& set, uint32_t id, bool is_member) {
-  if (is_member) {
-    set.insert(id);
-  } else {
-    set.erase(id);
-  }
+// If the folder cannot be made, says so and gives none: a job must run all the same.
+std::optional<fs::path> Prepare(const std::optional<fs::path>& directory) {
+  std::error_code error;
+  if (directory) fs::create_directories(*directory, error);
+  if (!error) return directory;
+  Complain(fmt::format("no trace will be kept: cannot make {}: {}; choose another with --trace-dir",
+                       directory->string(), error.message()));
+  return std::nullopt;
 }
 
 }  // namespace
 
-LiveSession::LiveSession(const std::string& address, const SessionOptions& options)
-    : abort_on_fault_(options.abort_on_fault),
-      collector_({Endpoint::At(address, options.insecure), options.trace_dir, TraceBytesPerRank(),
-                  options.settings},
-                 Complain),
-      announcer_(options.trace_dir),
+LiveSession::LiveSession(const std::vector<Endpoint>& endpoints, const SessionOptions& options)
+    : may_abort_(options.on_fault != OnFault::kReport),
+      collector_(OptionsFor(endpoints, options), Complain),
+      trace_dir_(Prepare(options.trace_dir)),
+      announcer_(trace_dir_),
       attachments_(MakeAttachments(options.operators)) {
-  if (options.trace_dir)
-    std::ofstream(*options.trace_dir / "address") << collector_.address() << '\n';
+  if (!trace_dir_) {
+    collector_.KeepNoTrace();
+    return;
+  }
+  std::ofstream(*trace_dir_ / "address") << collector_.address() << '\n';
+}
+
+std::vector<Finding> LiveSession::Poll(int wake_descriptor) {
+  std::vector<Finding> changes = collector_.Poll(wake_descriptor);
+  Publish(changes);
+  for (const Finding& finding : changes) {
+    // Ranks sample their own stacks only now and then.
+    if (!finding.withdrawn && !finding.closed_at && !finding.whereabouts.empty() &&
+        finding.detected_at == collector_.now()) {
+      collector_.RequestStacks(collector_.engine().LiveCulprits(finding));
+    }
+  }
+  return changes;
 }
 
 void LiveSession::Publish(const std::vector<Finding>& changes) {
@@ -50,58 +72,32 @@ void LiveSession::Publish(const std::vector<Finding>& changes) {
 }
 
 bool LiveSession::Step(int wake_descriptor) {
-  const std::vector<Finding> changes = collector_.Poll(wake_descriptor);
-  Publish(changes);
-  for (const Finding& finding : changes) {
-    const bool is_open = !finding.withdrawn && !finding.closed_at;
-    const bool is_error = is_open && finding.severity == Severity::kError;
-    // Ranks sample their own stacks only now and then.
-    if (is_open && !finding.whereabouts.empty() && finding.detected_at == collector_.now()) {
-      collector_.RequestStacks(collector_.engine().LiveCulprits(finding));
-    }
-    SetMember(open_errors_, finding.id, is_error);
-    SetMember(awaiting_members_, finding.id, is_error && finding.awaits_members);
-  }
-  if (!abort_on_fault_ || aborted_ || !IsTimeToAbort()) return false;
+  EndJobs();
+  std::vector<Finding> changes = Poll(wake_descriptor);
+  if (!may_abort_) return false;
+  changes.insert(changes.begin(), unjudged_.begin(), unjudged_.end());
+  unjudged_.clear();
+  to_end_ = abort_watch_.Step(collector_, changes);
+  if (to_end_.empty()) return false;
 
-  aborted_ = true;
-  collector_.NoteAbort();
-  collector_.Poll(wake_descriptor);
+  has_aborted_ = true;
+  for (const uint32_t attempt : to_end_) collector_.NoteAbort(attempt);
+  unjudged_ = Poll(wake_descriptor);
   announcer_.AddStacks(collector_.engine().MakeReport());
   Say("lockstep: ending the job, as --on-fault abort asks\n");
-  return true;
+  return !collector_.HasOtherLocalJob(to_end_);
 }
 
-bool LiveSession::IsTimeToAbort() {
-  const Micros now = collector_.now();
-  if (open_errors_.empty()) {
-    fault_at_.reset();
-    stacks_asked_at_.reset();
-    return false;
-  }
-  if (!fault_at_) fault_at_ = now;
-  if (!stacks_asked_at_ &&
-      (awaiting_members_.empty() || now - *fault_at_ >= kLongestWaitForMembers)) {
-    collector_.RequestStacks(collector_.engine().LiveProcesses());
-    stacks_asked_at_ = now;
-  }
-  return stacks_asked_at_ && now - *stacks_asked_at_ >= kWaitForStacks;
+void LiveSession::EndJobs() {
+  for (const uint32_t attempt : std::exchange(to_end_, {})) collector_.EndJob(attempt);
 }
 
 Report LiveSession::Conclude() {
+  EndJobs();
   Publish(collector_.Conclude());
   Report report = collector_.engine().MakeReport();
   Say(Outcome(report));
   return report;
-}
-
-std::optional<std::filesystem::path> PrepareTraceDir(const std::filesystem::path& directory) {
-  std::error_code error;
-  std::filesystem::create_directories(directory, error);
-  if (!error) return std::filesystem::absolute(directory);
-  Complain(fmt::format("no trace will be kept: cannot make {}: {}; choose another with --trace-dir",
-                       directory.string(), error.message()));
-  return std::nullopt;
 }
 
 }  // namespace lockstep

@@ -8,12 +8,13 @@
 #include <memory>
 
 #include "proto/format.h"
-#include "proto/uplink.h"
+#include "proto/meeting.h"
 #include "viewer/exit_codes.h"
 #include "viewer/live/commands.h"
+#include "viewer/live/descriptors.h"
 #include "viewer/live/job.h"
-#include "viewer/live/live_session.h"
 #include "viewer/live/signals.h"
+#include "viewer/live/station.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
@@ -49,6 +50,13 @@ class PrivateDir {
 };
 
 fs::path NewTraceDir() {
+  // The tasks of a Slurm step agree on one folder, where they share a file system.
+  const char* job = std::getenv("SLURM_JOB_ID");
+  const char* step = std::getenv("SLURM_STEP_ID");
+  if (job != nullptr && step != nullptr && MeetingOfTasks()) {
+    return fs::path("lockstep-traces") /
+           fmt::format("slurm-{}.{}", std::atoll(job), std::atoll(step));
+  }
   return fs::path("lockstep-traces") /
          fmt::format("{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
 }
@@ -88,20 +96,21 @@ std::string ShellWord(const std::string& word) {
 
 class Supervisor {
  public:
-  Supervisor(const Signals& signals, Job& job, std::unique_ptr<LiveSession>& session)
-      : signals_(signals), job_(job), session_(session) {}
+  Supervisor(const Signals& signals, Job& job, std::optional<Station>& station)
+      : signals_(signals), job_(job), station_(station) {}
 
   // True if it aborted the job.
   bool RunToEnd() {
     while (!job_.status()) Step();
     const auto until = steady_clock::now() + kLongestDrain;
-    while (job_.HasSenders() && steady_clock::now() < until) Step();
+    while ((job_.HasSenders() || (station_ && station_->IsNeeded())) && steady_clock::now() < until)
+      Step();
     return aborted_;
   }
 
  private:
   void Step() {
-    if (session_) {
+    if (station_) {
       Collect();
     } else {
       pollfd signals{signals_.descriptor(), POLLIN, 0};
@@ -112,28 +121,29 @@ class Supervisor {
 
   void Collect() {
     try {
-      if (!session_->Step(signals_.descriptor())) return;
+      if (!station_->Step(signals_.descriptor())) return;
       aborted_ = true;
       job_.Kill();
-      session_->collector().EndProcesses();
+
     } catch (const std::exception& error) {
       Say(fmt::format("lockstep: the collector failed, and the job goes on unwatched: {}\n",
                       Printable(error.what())));
-      session_.reset();
+      station_.reset();
     }
   }
 
   void Handle(const signalfd_siginfo& info) {
     const int number = static_cast<int>(info.ssi_signo);
     if (number == SIGCHLD) return job_.Reap();
-    if (session_) session_->collector().NoteInterruption(number);
+    if (station_) station_->NoteInterruption(number);
     // The terminal signals the whole process group, and a second Ctrl-C would cut clean-up short.
     if (info.ssi_code != SI_KERNEL || number == SIGHUP) job_.Signal(number);
   }
 
   const Signals& signals_;
   Job& job_;
-  std::unique_ptr<LiveSession>& session_;
+  std::optional<Station>& station_;
+
   bool aborted_ = false;
 };
 
@@ -144,24 +154,20 @@ int Run(RunOptions options) {
   const Signals signals{SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
   const PrivateDir scratch;
   Preload(scratch);
-  const bool embedded = options.collector.empty();
-  if (!embedded) {
-    zmq::context_t context;
-    const Uplink refuses_a_malformed_address(context, {options.collector});
-  }
-
   const fs::path shown_dir = options.trace_dir.value_or(NewTraceDir());
-  options.trace_dir = PrepareTraceDir(shown_dir);
-  const std::string address =
-      embedded ? "ipc://" + (scratch.path() / "collector").string() : options.collector;
+  options.trace_dir = fs::absolute(shown_dir);
+  const bool abort_on_fault = options.on_fault == OnFault::kAbort;
+  const bool keeps_own_trace = !options.collector.empty();
+  const std::string address = "ipc://" + (scratch.path() / "collector").string();
   setenv("LOCKSTEP_COLLECTOR", address.c_str(), 1);
-  SetOrUnset("LOCKSTEP_SPILL_DIR", embedded ? options.trace_dir : std::nullopt);
-  SetOrUnset("LOCKSTEP_TRACE_DIR", embedded ? std::nullopt : options.trace_dir);
-  if (options.insecure) setenv("LOCKSTEP_INSECURE", "1", 1);
-  setenv("LOCKSTEP_ON_FAULT", options.abort_on_fault ? "abort" : "report", 1);
-  auto session = embedded ? std::make_unique<LiveSession>(address, options) : nullptr;
-  if (options.trace_dir)
+  SetOrUnset("LOCKSTEP_SPILL_DIR", keeps_own_trace ? std::nullopt : options.trace_dir);
+  SetOrUnset("LOCKSTEP_TRACE_DIR", keeps_own_trace ? options.trace_dir : std::nullopt);
+  setenv("LOCKSTEP_ON_FAULT", abort_on_fault ? "abort" : "report", 1);
+  std::optional<Station> station(std::in_place, address, options);
+  const auto has_trace = [&] { return access(options.trace_dir->c_str(), F_OK) == 0; };
+  if (keeps_own_trace || (station->collects() && has_trace())) {
     Say(fmt::format("lockstep: recording to {}\n", Printable(shown_dir.string())));
+  }
 
   std::optional<Job> job;
   try {
@@ -171,16 +177,17 @@ int Run(RunOptions options) {
     return error.code() == std::errc::no_such_file_or_directory ? kExitNotFound
                                                                 : kExitCannotExecute;
   }
-  bool aborted = Supervisor(signals, *job, session).RunToEnd();
-  if (!session) return aborted ? kExitAborted : *job->status();
+  AllowAllDescriptors();
+  bool aborted = Supervisor(signals, *job, station).RunToEnd();
+  const std::optional<Report> report = station ? station->Conclude() : std::nullopt;
+  if (!report) return aborted ? kExitAborted : *job->status();
 
-  const Report report = session->Conclude();
-  if (!report.findings.empty() && options.trace_dir) {
+  if (!report->findings.empty() && has_trace()) {
     Say(fmt::format("lockstep: to see this again: lockstep analyze {}\n",
                     Printable(ShellWord(shown_dir.string()))));
   }
   // A job that died of its fault just before it could be aborted gets the same code.
-  aborted |= options.abort_on_fault && report.verdict == Verdict::kFault && job->status() != 0;
+  aborted |= abort_on_fault && report->verdict == Verdict::kFault && job->status() != 0;
   return aborted ? kExitAborted : *job->status();
 }
 

@@ -3,7 +3,8 @@
 // MICROSECONDS, rank 1 commits FAULT:
 //   skip   it leaves out the loss
 //   pause  it waits for a line on standard input, or its end
-// Rank 0 prints its sum at the end.
+// Rank 0 prints its sum at the end. With STEPS_RANK it is only that rank, and the ranks meet
+// through the file STEPS_ID_FILE.
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 #include <sys/prctl.h>
@@ -14,6 +15,8 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 #include <string_view>
 
 namespace {
@@ -68,19 +71,35 @@ void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fa
   Check(ncclCommDestroy(comm));
 }
 
+ncclUniqueId ShareId(int rank, const std::string& path) {
+  ncclUniqueId id;
+  if (rank == 0) {
+    Check(ncclGetUniqueId(&id));
+    std::ofstream(path).write(id.internal, sizeof id);
+  }
+  while (!std::ifstream(path).read(id.internal, sizeof id)) usleep(1000);
+  return id;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
   const int ranks = std::atoi(argv[1]);
+  const auto train = [&](ncclUniqueId id, int rank) {
+    Train(id, rank, ranks, std::atol(argv[2]), argc > 3 ? argv[3] : "",
+          argc > 4 ? std::atol(argv[4]) : 0);
+    return 0;
+  };
+  if (const char* rank = std::getenv("STEPS_RANK")) {
+    return train(ShareId(std::atoi(rank), std::getenv("STEPS_ID_FILE")), std::atoi(rank));
+  }
   ncclUniqueId id;
   Check(ncclGetUniqueId(&id));
   for (int rank = 0; rank < ranks; ++rank) {
     if (fork() != 0) continue;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    Train(id, rank, ranks, std::atol(argv[2]), argc > 3 ? argv[3] : "",
-          argc > 4 ? std::atol(argv[4]) : 0);
-    return 0;
+    return train(id, rank);
   }
   for (int status = 0; wait(&status) > 0;) Check(status);
 }

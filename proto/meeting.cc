@@ -1,0 +1,68 @@
+#include "proto/meeting.h"
+
+#include <cstdlib>
+
+namespace lockstep {
+namespace {
+
+std::string Text(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+uint64_t Number(const char* variable) { return std::strtoull(Text(variable).c_str(), nullptr, 10); }
+
+// Below the ports that the kernel hands out and those that PyTorch uses, and never `seed` itself.
+pb::Meeting MeetingAt(const std::string& host, uint64_t seed, bool is_first_node) {
+  const std::string port = std::to_string(10'000 + (seed + 7400) % 10'000);
+  const bool is_ipv6 = host.find(':') != std::string::npos;
+  pb::Meeting meeting;
+  meeting.set_address("tcp://" + (is_ipv6 && host[0] != '[' ? "[" + host + "]" : host) + ":" +
+                      port);
+  // The first node may know itself by a name that means loopback there.
+  if (is_first_node) meeting.set_listen((is_ipv6 ? "tcp://[::]:" : "tcp://0.0.0.0:") + port);
+  return meeting;
+}
+
+std::optional<pb::Meeting> MeetingAtMaster(const char* size, const char* rank) {
+  if (Number(size) < 2 || Text(rank).empty() || Text("MASTER_ADDR").empty()) return std::nullopt;
+  return MeetingAt(Text("MASTER_ADDR"), Number("MASTER_PORT"), Number(rank) == 0);
+}
+
+}  // namespace
+
+std::optional<pb::Meeting> MeetingOfTasks() {
+  const std::string nodes = Text("SLURM_STEP_NODELIST");
+  if (Number("SLURM_STEP_NUM_TASKS") < 2 || nodes.empty())
+    return MeetingAtMaster("WORLD_SIZE", "RANK");
+  // A prime, so that neighbouring jobs and their steps get different ports.
+  constexpr uint64_t kPortsPerJob = 37;
+  return MeetingAt(FirstSlurmNode(nodes),
+                   Number("SLURM_JOB_ID") * kPortsPerJob + Number("SLURM_STEP_ID"),
+                   Number("SLURM_NODEID") == 0);
+}
+
+std::optional<pb::Meeting> MeetingOfNodes() {
+  return MeetingAtMaster("GROUP_WORLD_SIZE", "GROUP_RANK");
+}
+
+std::string FirstSlurmNode(std::string_view list) {
+  std::string node;
+  bool in_brackets = false;
+  bool past_first_number = false;
+  for (const char letter : list) {
+    if (letter == '[' || letter == ']') {
+      in_brackets = letter == '[';
+      past_first_number = false;
+    } else if (in_brackets && (letter == ',' || letter == '-')) {
+      past_first_number = true;
+    } else if (letter == ',') {
+      break;
+    } else if (!past_first_number) {
+      node += letter;
+    }
+  }
+  return node;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,117 @@
+#include "viewer/live/relay.h"
+
+#include <array>
+#include <thread>
+
+#include "viewer/live/announcer.h"
+#include "viewer/reports/text_report.h"
+
+namespace lockstep {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kFullBundleBytes = size_t{1} << 20;
+// A node's senders report at the same moments.
+constexpr auto kWaitForOtherSenders = 3ms;
+constexpr auto kRetryInterval = 50ms;
+constexpr auto kIdleInterval = 1s;
+constexpr auto kTimeToConnect = 500ms;
+constexpr auto kPatience = 3s;
+constexpr auto kLongestSilence = 30s;
+
+}  // namespace
+
+Relay::Relay(const std::string& local_address, const Endpoint& collector, bool wants_abort)
+    : wants_abort_(wants_abort), listener_({local_address}), uplink_(context_, collector) {}
+
+bool Relay::Step(int wake_descriptor) {
+  std::array items{zmq::pollitem_t{listener_.socket().handle(), 0, ZMQ_POLLIN, 0},
+                   zmq::pollitem_t{uplink_.socket().handle(), 0, ZMQ_POLLIN, 0},
+                   zmq::pollitem_t{nullptr, wake_descriptor, ZMQ_POLLIN, 0}};
+  const std::chrono::milliseconds timeout = refused_since_ ? kRetryInterval : kIdleInterval;
+  zmq_poll(items.data(), items.size(), timeout.count());  // A signal only cuts it short.
+  if (items[0].revents != 0) {
+    if (bundle_bytes_ == 0) std::this_thread::sleep_for(kWaitForOtherSenders);
+    Gather();
+  }
+  Forward();
+  return PassOnCommands();
+}
+
+void Relay::NoteInterruption(uint32_t signal) {
+  bundle_.set_interrupted_by(signal);
+  Forward();
+}
+
+void Relay::Gather() {
+  if (bundle_bytes_ >= kFullBundleBytes) {
+    bundle_.clear_batches();
+    bundle_bytes_ = 0;
+  }
+  const Clock::time_point now = Clock::now();
+  for (Listener::Message message; bundle_bytes_ < kFullBundleBytes && listener_.Receive(message);) {
+    senders_[message.peer] = now;
+    if (message.upload.has_meeting()) meeting_ = message.upload.meeting();
+    for (std::string& batch : *message.upload.mutable_batches()) {
+      bundle_bytes_ += batch.size();
+      bundle_.add_batches(std::move(batch));
+    }
+  }
+  std::erase_if(senders_, [&](const auto& entry) { return now - entry.second > kLongestSilence; });
+  if (refused_since_ && now - *refused_since_ > kTimeToConnect &&
+      uplink_.state() != Uplink::State::kConnected) {
+    pb::Download download;
+    download.set_cut_off(true);
+    Broadcast(download);
+  }
+}
+
+void Relay::Forward() {
+  if (bundle_.batches().empty() && bundle_.interrupted_by() == 0) return;
+  bundle_.set_relayed(true);
+  bundle_.set_wants_abort(wants_abort_);
+  if (uplink_.Send(bundle_)) {
+    bundle_.Clear();
+    bundle_bytes_ = 0;
+    refused_since_.reset();
+    if (std::exchange(complained_, false)) Say("lockstep: the collector answers again\n");
+    return;
+  }
+  if (!refused_since_) refused_since_ = Clock::now();
+  if (uplink_.state() == Uplink::State::kRefused || Clock::now() - *refused_since_ > kPatience)
+    Complain();
+}
+
+bool Relay::PassOnCommands() {
+  bool is_to_end = false;
+  while (const std::optional<pb::Download> download = uplink_.Receive()) {
+    const bool ends = std::ranges::any_of(download->commands(), &pb::Command::end_process);
+    if (ends && wants_abort_ && !std::exchange(aborted_, true)) {
+      for (const std::string& summary : download->summaries())
+        Say("lockstep: error: " + Printable(summary) + "\n");
+      Say("lockstep: ending the job, as --on-fault abort asks\n");
+      is_to_end = true;
+    } else {
+      Broadcast(*download);
+    }
+  }
+  return is_to_end;
+}
+
+// Commands are rare, and each sender picks out its own.
+void Relay::Broadcast(const pb::Download& download) {
+  for (const auto& [sender, heard_at] : senders_) listener_.Send(sender, download);
+}
+
+void Relay::Complain() {
+  if (std::exchange(complained_, true)) return;
+  Say("lockstep: " + Printable(uplink_.DescribeTrouble()) +
+      ", so calls go unchecked until it answers\n");
+}
+
+void Relay::Conclude() {
+  if (refused_since_) Complain();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+
+#include "proto/listener.h"
+#include "proto/uplink.h"
+
+namespace lockstep {
+
+// Carries the batches of a node's senders to a collector over one connection, and its commands
+// back. It may drop batches: the collector then asks their senders for them again.
+class Relay {
+ public:
+  // Throws InputError if an address cannot be used.
+  Relay(const std::string& local_address, const Endpoint& collector, bool wants_abort);
+
+  // Takes one turn. True, once, when the job is to be aborted.
+  bool Step(int wake_descriptor);
+  void NoteInterruption(uint32_t signal);
+  // As the senders last named it, once.
+  std::optional<pb::Meeting> TakeMeeting() { return std::exchange(meeting_, std::nullopt); }
+  // Says so if records have not reached the collector.
+  void Conclude();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void Gather();
+  void Forward();
+  bool PassOnCommands();
+  void Broadcast(const pb::Download& download);
+  void Complain();
+
+  const bool wants_abort_;
+  Listener listener_;
+  zmq::context_t context_;
+  Uplink uplink_;
+  std::map<std::string, Clock::time_point> senders_;  // When each was last heard.
+  pb::Upload bundle_;
+  size_t bundle_bytes_ = 0;
+  std::optional<pb::Meeting> meeting_;
+  std::optional<Clock::time_point> refused_since_;
+  bool complained_ = false;
+  bool aborted_ = false;
+};
+
+}  // namespace lockstep

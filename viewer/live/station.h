@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "viewer/live/commands.h"
+#include "viewer/live/live_session.h"
+#include "viewer/live/relay.h"
+
+namespace lockstep {
+
+// Where a `lockstep run` takes its senders' records: to a collector of its own, which the job's
+// other nodes may share, or to another's. Under torchrun only the workers know which, so it may
+// change.
+class Station {
+ public:
+  // Throws InputError for options that cannot be used.
+  Station(std::string local_address, RunOptions options);
+
+  // Takes one turn. True, once, when this node's part of the job is to be aborted.
+  bool Step(int wake_descriptor);
+  void NoteInterruption(uint32_t signal);
+  bool collects() const { return session_ != nullptr; }
+  // Other nodes still report here.
+  bool IsNeeded() const;
+  // Prints the closing lines. Empty for a relay.
+  std::optional<Report> Conclude();
+
+ private:
+  void Meet(const pb::Meeting& meeting);
+  void StartCollecting();
+  void StartRelaying(const std::string& address);
+
+  const std::string local_address_;
+  const RunOptions options_;
+  bool follows_workers_ = false;
+  std::set<std::string> met_at_;
+  std::unique_ptr<LiveSession> session_;
+  std::unique_ptr<Relay> relay_;
+};
+
+}  // namespace lockstep
