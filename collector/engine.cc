@@ -193,6 +193,14 @@ uint32_t Engine::ranks() const {
 
 Micros Engine::report_interval() const { return ReportInterval(state_->model.live_processes); }
 
+bool Engine::AwaitsRecords() const {
+  const Model& model = state_->model;
+  if (model.live_processes > 0) return true;
+  if (model.attempts.empty() || model.attempts.back().groups.empty()) return false;
+  const Group& first = model.attempts.back().groups.front();
+  return first.seated < first.seats.size();
+}
+
 Micros Engine::LongestPause() const {
   const Model& model = state_->model;
   if (state_->concluded || model.now > state_->news_at + kLongestTimer) return kSecond;
@@ -261,8 +269,15 @@ std::vector<uint64_t> Engine::LiveCulprits(const Finding& finding) const {
 
 std::vector<uint64_t> Engine::ProcessesOf(uint32_t attempt_serial) const {
   std::vector<uint64_t> ids;
-  for (const Process* process : state_->model.attempts[attempt_serial].processes)
-    ids.push_back(process->id);
+  const std::vector<Process*>& members = state_->model.attempts[attempt_serial].processes;
+  std::set<uint64_t> launchers;
+  for (const Process* process : members) {
+    const Process* parent = process->parent;
+    if (parent != nullptr && parent->attempt == nullptr && parent->IsLauncher() &&
+        launchers.insert(parent->id).second)
+      ids.push_back(parent->id);
+  }
+  for (const Process* process : members) ids.push_back(process->id);
   return ids;
 }
 

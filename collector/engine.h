@@ -52,11 +52,14 @@ class Engine {
   uint32_t ranks() const;
   // The least time between a sender's batches that the checks allow for.
   Micros report_interval() const;
+  // Some process has not ended, or a member of the newest attempt has not been heard from.
+  bool AwaitsRecords() const;
   // How long the next check can wait if no records arrive.
   Micros LongestPause() const;
   // Ids of the processes that have not ended: all, or those that a finding blames.
   std::vector<uint64_t> LiveProcesses() const;
   std::vector<uint64_t> LiveCulprits(const Finding& finding) const;
+  // Ended ones too. Its launchers come first.
   std::vector<uint64_t> ProcessesOf(uint32_t attempt_serial) const;
 
  private:

@@ -285,7 +285,7 @@ void LiveCollector::NoteInterruption(uint32_t signal) { state_->block.set_interr
 
 void LiveCollector::NoteAbort(uint32_t attempt_serial) {
   const std::vector<uint64_t> processes = engine().ProcessesOf(attempt_serial);
-  if (!processes.empty()) state_->block.add_aborted_attempts(processes.front());
+  if (!processes.empty()) state_->block.add_aborted_attempts(processes.back());
 }
 
 void LiveCollector::NoteAbortOfAll() { state_->block.set_aborted(true); }

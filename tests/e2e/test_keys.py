@@ -22,6 +22,7 @@ def address():
 def peer(address):
     """Connects a bare socket. It knows the collector's public key, but has `secret` as its own."""
     context = zmq.Context()
+    context.linger = 0
 
     def connect(secret):
         socket = context.socket(zmq.DEALER)

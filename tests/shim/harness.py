@@ -24,7 +24,7 @@ KEY = "5e" * 32
 SHIM = BUILD / "lib/liblockstep.so"
 PROGRAMS = Path(__file__).parent / "programs"
 GPULESS = REPO / "tests/gpuless/gpuless"
-PATIENCE_S = 120
+PATIENCE_S = int(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", "120"))
 
 Record = dict[str, Any]
 T = TypeVar("T")

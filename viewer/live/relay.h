@@ -21,6 +21,7 @@ class Relay {
   void NoteInterruption(uint32_t signal);
   // As the senders last named it, once.
   std::optional<pb::Meeting> TakeMeeting() { return std::exchange(meeting_, std::nullopt); }
+  bool MayYetDeliver() const { return refused_since_ && !complained_; }
   // Says so if records have not reached the collector.
   void Conclude();
 

@@ -82,7 +82,8 @@ void Station::NoteInterruption(uint32_t signal) {
 }
 
 bool Station::IsNeeded() const {
-  return session_ && !met_at_.empty() && !session_->collector().engine().LiveProcesses().empty();
+  return session_ ? !met_at_.empty() && session_->collector().engine().AwaitsRecords()
+                  : relay_->MayYetDeliver();
 }
 
 std::optional<Report> Station::Conclude() {

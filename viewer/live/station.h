@@ -22,7 +22,7 @@ class Station {
   bool Step(int wake_descriptor);
   void NoteInterruption(uint32_t signal);
   bool collects() const { return session_ != nullptr; }
-  // Other nodes still report here.
+  // Records are still on their way, to or from other nodes.
   bool IsNeeded() const;
   // Prints the closing lines. Empty for a relay.
   std::optional<Report> Conclude();

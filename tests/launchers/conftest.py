@@ -1,0 +1,1 @@
+from cluster.conftest import hosts, lockstep, start, steps, steps_program  # noqa: F401
