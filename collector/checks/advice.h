@@ -53,6 +53,12 @@ inline constexpr std::string_view kStalled =
 inline constexpr std::string_view kStopped = "Resume it with `kill -CONT`, or detach the debugger.";
 inline constexpr std::string_view kUnseen =
     "Check that its host is up, and that the process runs with lockstep and reaches the collector.";
+inline constexpr std::string_view kAbsentFromDump =
+    "The other ranks only wait. Look in the absent rank's log for an error or a slow step, or run "
+    "the job under lockstep to see its stack.";
+inline constexpr std::string_view kNoDump =
+    "Gather the dumps from every host. A rank that wrote none has often crashed or been killed: "
+    "look in its log.";
 inline constexpr std::string_view kTransport =
     "The calls agree, so suspect the network or a GPU: look for Xid errors in dmesg, and run again "
     "with NCCL_DEBUG=INFO.";

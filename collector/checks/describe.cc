@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collector/checks/snapshot.h"
 #include "collector/phrases.h"
 
 namespace lockstep {
@@ -152,7 +153,8 @@ std::string NameArguments(const CallSpec& spec, const Track& track) {
   if (text != "barrier") {
     const Signature& signature = spec.signature;
     if (!signature.dtype.empty()) text += " " + NameTensor(spec);
-    if (!signature.reduction.empty() && signature.reduction != "sum")
+    if (!signature.reduction.empty() && signature.reduction != "sum" &&
+        signature.reduction != kUnknownReduction)
       text += " " + signature.reduction;
     if (signature.root.value_or(0) != 0 && spec.shown_as.empty())
       text += fmt::format(" root {}", *signature.root);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collector/checks/describe.h"
+#include "collector/checks/snapshot.h"
 #include "collector/checks/wait_text.h"
 #include "collector/model/matching.h"
 #include "collector/phrases.h"
@@ -118,6 +119,7 @@ void WaitCheck::MarkVictims(Round& round) const {
 }
 
 void WaitCheck::Run(Round& round) {
+  if (IsSnapshot(round.attempt)) return CheckSnapshot(round);
   CloseFinished(round);
   const Micros interval =
       kSurveyIntervalPerProcess * static_cast<Micros>(round.attempt.processes.size());

@@ -8,9 +8,8 @@
 
 namespace lockstep {
 
-// Feeds the dumps among `files` to `engine` and concludes it. Empty if none of them is a dump.
-inline std::optional<Report> ImportDumps(const std::vector<std::filesystem::path>&, Engine&) {
-  return std::nullopt;
-}
+// Feeds the Flight Recorder dumps among `files` to `engine` and concludes it. Empty if none of them
+// is a dump. Throws InputError if there are dumps but none can be used.
+std::optional<Report> ImportDumps(const std::vector<std::filesystem::path>& files, Engine& engine);
 
 }  // namespace lockstep

@@ -1,0 +1,94 @@
+#include "collector/sources/dumps/document.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "collector/sources/dumps/bounds.h"
+#include "proto/format.h"
+
+namespace lockstep::dumps {
+
+void RefuseNesting() {
+  throw InputError(fmt::format("is nested deeper than the limit of {} levels", kMaxDepth));
+}
+
+void RefuseValues() {
+  throw InputError(fmt::format("holds more than the limit of {} values; lower TORCH_FR_BUFFER_SIZE",
+                               kMaxValues));
+}
+
+void Document::RefuseRepeats() {
+  throw InputError(
+      fmt::format("repeats its values past the limit of {} times its size", kMaxReadsPerByte));
+}
+
+void Document::Reset(size_t file_bytes) {
+  constexpr size_t kReadsOfSmallFile = size_t{1} << 16;
+  values_.clear();
+  links_.clear();
+  copied_.clear();
+  file_bytes_ = file_bytes;
+  reads_left_ = kReadsOfSmallFile + kMaxReadsPerByte * file_bytes;
+  cut_off = false;
+  root = Add(Type::kNull);
+}
+
+Document::Id Document::Add(Type type, int64_t number) {
+  if (values_.size() == kMaxValues) RefuseValues();
+  values_.push_back({type, 0, 0, {number}});
+  return values_.size() - 1;
+}
+
+Document::Id Document::AddReal(double number) {
+  const bool is_whole = std::abs(number) < 0x1p63 && number == std::trunc(number);
+  return is_whole ? Add(Type::kInteger, static_cast<int64_t>(number)) : Add(Type::kFraction);
+}
+
+Document::Id Document::AddText(std::string_view text) {
+  const Id id = Add(Type::kText);
+  values_[id].text = text.data();
+  values_[id].size = text.size();
+  return id;
+}
+
+Document::Id Document::CopyText(std::string_view text) {
+  // A file's strings are no longer than the file, so earlier copies never move.
+  if (copied_.empty()) copied_.reserve(file_bytes_);
+  copied_ += text;
+  return AddText(std::string_view(copied_).substr(copied_.size() - text.size()));
+}
+
+void Document::Append(Id container, Id item) {
+  if (links_.size() == kMaxValues) RefuseValues();
+  Value& value = values_[container];
+  value.depth = std::max<uint8_t>(value.depth, values_[item].depth + 1);
+  if (value.depth > kMaxDepth) RefuseNesting();
+  const uint32_t link = links_.size();
+  links_.push_back({item, 0});
+  if (value.size++ == 0) {
+    value.links = {link, link};
+  } else {
+    links_[value.links.last].next = link;
+    value.links.last = link;
+  }
+}
+
+std::optional<int64_t> Document::IntegerOf(Id id) {
+  if (TypeOf(id) == Type::kInteger) return values_[id].number;
+  const std::string_view text = TextOf(id);
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc{} && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+std::string_view Document::TextOf(Id id) {
+  const Value& value = values_[id];
+  if (value.type != Type::kText) return "";
+  Charge(value.size);
+  return {value.text, value.size};
+}
+
+}  // namespace lockstep::dumps

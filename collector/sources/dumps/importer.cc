@@ -1,0 +1,181 @@
+#include "collector/sources/dumps/importer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "collector/phrases.h"
+#include "collector/sources/dumps/feed.h"
+#include "proto/format.h"
+
+namespace lockstep::dumps {
+namespace {
+
+constexpr size_t kMaxRemarks = 8;
+
+bool IsPickle(std::string_view bytes) { return bytes.starts_with('\x80'); }
+
+void Shorten(std::vector<std::string>& remarks, std::string_view noun) {
+  if (remarks.size() <= kMaxRemarks) return;
+  const size_t more = remarks.size() - kMaxRemarks;
+  remarks.resize(kMaxRemarks);
+  remarks.push_back(fmt::format("and {} like these", Count(more, noun)));
+}
+
+// A job goes by its folder, where that can be put in a stream.
+std::string NameJob(const Job& job, std::set<std::string>& taken) {
+  std::string folder = job.folder.empty() ? "." : job.folder.string();
+  if (!google::protobuf::internal::IsStructurallyValidUTF8(folder)) folder = "dumps";
+  if (taken.contains(folder)) folder += fmt::format(" ({})", taken.size() + 1);
+  return *taken.insert(folder).first;
+}
+
+// What the dumps of a job cannot show.
+std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout) {
+  Ranks missing;
+  Ranks cut_off;
+  bool has_frames = false;
+  bool has_calls = false;
+  bool has_unnamed_groups = false;
+  for (Rank rank = 0; rank < layout.world_size; ++rank) {
+    const auto file = job.files.find(rank);
+    if (file == job.files.end()) {
+      missing.push_back(rank);
+      continue;
+    }
+    const Dump& dump = file->second->dump;
+    if (dump.cut_off) cut_off.push_back(rank);
+    has_frames |= dump.has_frames;
+    has_calls |= !dump.entries.empty();
+    has_unnamed_groups |= std::ranges::count(dump.groups, "", &LocalGroup::name) > 0;
+  }
+  std::vector<std::string> said;
+  if (!missing.empty()) {
+    said.push_back(fmt::format("there is no dump of {}", NameRanks(missing)));
+  }
+  if (!cut_off.empty()) {
+    said.push_back(fmt::format("the {} of {} cut off before the newest calls; copy {} again",
+                               Agree(cut_off, "dump", "dumps"),
+                               NameRanks(cut_off) + std::string(Agree(cut_off, " is", " are")),
+                               Agree(cut_off, "it", "them")));
+  }
+  if (!has_calls) {
+    said.emplace_back(
+        "the dumps list no call: none was pending, or TORCH_FR_BUFFER_SIZE was 0, or "
+        "they are of another backend's recorder");
+  } else if (!has_frames) {
+    said.emplace_back(
+        "the dumps hold no stacks, so no line can be named; PyTorch's pickles hold "
+        "them unless asked not to");
+  }
+  if (has_unnamed_groups) {
+    said.emplace_back(
+        "this old format does not name groups, so only the default group was checked");
+  }
+  const auto unknown =
+      std::ranges::count(layout.groups, Layout::Numbering::kUnknown, &Layout::Group::numbering);
+  if (unknown > 0) {
+    said.push_back(fmt::format(
+        "the collectives of {} were not compared: members number them differently, and the first "
+        "ones are no longer listed",
+        Count(unknown, "group")));
+  }
+  return said;
+}
+
+}  // namespace
+
+bool LooksLikeDump(std::string_view head) {
+  head = head.substr(0, kHeadBytes);
+  const size_t start = head.find_first_not_of("\xef\xbb\xbf \t\r\n");
+  if (!IsPickle(head) && (start == head.npos || (head[start] != '{' && head[start] != '['))) {
+    return false;
+  }
+  const auto has = [&](std::string_view key) { return head.find(key) != head.npos; };
+  return has("pg_config") || (has("record_id") && has("pg_id")) || has("collective_seq_id") ||
+         has("pg_status") || has("\"dump_error\"");
+}
+
+void Importer::Add(const std::filesystem::path& path, std::string_view bytes) {
+  if (!LooksLikeDump(bytes)) {
+    return PassOver(path,
+                    bytes.empty() ? "is empty" : "is no dump, as a pickle or as JSON in UTF-8");
+  }
+  try {
+    (IsPickle(bytes) ? ParsePickle : ParseJson)(bytes, document_);
+    std::optional<Dump> dump = ReadDump(document_, catalogue_);
+    if (!dump && document_.cut_off)
+      return Refuse(path, "is cut off before its first call; copy it again");
+    if (!dump) return PassOver(path, "is no dump: it has neither 'entries' nor 'pg_config'");
+    if (dump->error) return Refuse(path, "holds no dump, only the error: " + *dump->error);
+    Tidy(*dump, catalogue_);
+    files_.push_back(
+        {path, ParseFileName(path), std::hash<std::string_view>{}(bytes), std::move(*dump)});
+  } catch (const InputError& error) {
+    Refuse(path, error.what());
+  }
+}
+
+void Importer::Refuse(const std::filesystem::path& path, std::string_view fault) {
+  remarks_.push_back(fmt::format("{} {}", path.string(), fault));
+}
+
+void Importer::PassOver(const std::filesystem::path& path, std::string fault) {
+  passed_over_.emplace_back(path, std::move(fault));
+}
+
+void Importer::RemarkOnNamesakes() {
+  std::set<std::pair<std::filesystem::path, std::string>> series;
+  for (const DumpFile& file : files_) series.emplace(file.name.folder, file.name.series);
+  for (const auto& [path, fault] : passed_over_) {
+    const FileName name = ParseFileName(path);
+    if (name.rank && series.contains({name.folder, name.series})) Refuse(path, fault);
+  }
+}
+
+std::optional<Report> Importer::Analyse(Engine& engine) {
+  if (files_.empty() && remarks_.empty()) return std::nullopt;
+  RemarkOnNamesakes();
+  const std::vector<Job> jobs = SortIntoJobs(files_, catalogue_, remarks_);
+  Shorten(remarks_, "more file");
+  if (jobs.empty())
+    throw InputError(fmt::format("no dump can be used: {}", fmt::join(remarks_, ". ")));
+
+  engine.SetTime(jobs.front().last_us);
+  std::set<std::string> names;
+  std::vector<std::string> limitations;
+  {
+    Progress progress("checking dumps", files_.size());
+    for (const Job& job : jobs) {
+      const Layout layout(job, catalogue_);
+      const std::string name = NameJob(job, names);
+      Feed(job, name, layout, catalogue_, engine, progress);
+      if (jobs.size() > 1) {
+        Ranks ranks;
+        for (const auto& [rank, file] : job.files) ranks.push_back(rank);
+        limitations.push_back(fmt::format(
+            "{} is one of {} runs, each checked by itself: {}, from {}{}", name, jobs.size(),
+            NameRanks(ranks), job.files.begin()->second->path.filename().string(),
+            ranks.size() > 1 ? " on" : ""));
+      }
+      for (const std::string& text : LimitationsOf(job, layout)) {
+        limitations.push_back(jobs.size() > 1 ? fmt::format("in {}, {}", name, text) : text);
+      }
+    }
+    engine.Conclude();
+  }
+  Shorten(limitations, "more note");
+
+  Report report = engine.MakeReport();
+  for (Finding& finding : report.findings) {
+    finding.hosts.clear();
+    if (jobs.size() > 1)
+      finding.details.push_back(fmt::format("This is from the dumps in {}.", finding.job));
+  }
+  report.limitations.insert(report.limitations.begin(), limitations.begin(), limitations.end());
+  report.limitations.insert(report.limitations.begin(), remarks_.begin(), remarks_.end());
+  return report;
+}
+
+}  // namespace lockstep::dumps
