@@ -173,6 +173,7 @@ std::string NameCall(const CallSpec& spec, const Track& track) {
 }
 
 std::string NameCallAt(const CallSpec& spec, const Track& track) {
+  if (spec.site->cited() == nullptr) return NameCall(spec, track);
   return fmt::format("{} at {}", NameCall(spec, track), Where(*spec.site));
 }
 

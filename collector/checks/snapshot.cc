@@ -60,7 +60,8 @@ class SnapshotCheck {
       return Judge(TellHoldup(graph_, holdup), holdup.meetings, Severity::kWarning);
     }
     const auto entered = Select([&](const Meeting& meeting) {
-      return meeting.edges.empty() && meeting.absent.empty() && meeting.unknown.empty();
+      return meeting.edges.empty() && meeting.absent.empty() && meeting.unknown.empty() &&
+             !meeting.finished_on_some;
     });
     if (entered.empty()) return;
     const Holdup holdup{Holdup::Type::kUnfinished, {}, WithAllBehind(entered)};

@@ -19,7 +19,7 @@ constexpr size_t kMaxLastCalls = 4;
 std::string NamePlace(const CallSpec& spec, const Track& track) {
   return spec.site->cited() != nullptr
              ? NameCallAt(spec, track)
-             : fmt::format("{} of {}", NameCall(spec, track), NameGroup(*track.channel->group));
+             : fmt::format("{} on {}", NameCall(spec, track), NameGroup(*track.channel->group));
 }
 
 Ranks RanksIn(const WaitGraph& graph, const Meeting& meeting) {
@@ -73,7 +73,9 @@ Finding TellHoldup(const WaitGraph& graph, const Holdup& holdup) {
     WaitStep step{ranks, NameCall(*call.call.spec, *call.track),
                   call.call.spec->site->cited() != nullptr ? Where(call.call) : "-",
                   NameGroup(*meeting.group), WaitedFor(meeting, finding.culprits)};
-    if (finding.waits.size() == kMaxSteps || std::ranges::count(finding.waits, step) > 0) continue;
+    if (finding.waits.size() == kMaxSteps ||
+        std::ranges::count(finding.waits, ranks, &WaitStep::ranks) > 0)
+      continue;
     finding.waits.push_back(std::move(step));
     Cite(finding, ranks, call.call);
   }

@@ -129,7 +129,7 @@ AlignedCalls::Cell CellOf(const Side& side, uint64_t position, const std::option
       text += fmt::format(" {}={}", label.name, call->counters[i]);
     }
   }
-  return {text, Where(*call)};
+  return {text, call->spec->site->cited() != nullptr ? Where(*call) : ""};
 }
 
 AlignedCalls Tabulate(const Dispute& dispute, const std::vector<Side>& others) {

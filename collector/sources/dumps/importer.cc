@@ -16,6 +16,24 @@ constexpr size_t kMaxRemarks = 8;
 
 bool IsPickle(std::string_view bytes) { return bytes.starts_with('\x80'); }
 
+bool BeginsLikeDump(std::string_view bytes) {
+  const auto skip = [&](std::string_view letters) {
+    bytes.remove_prefix(std::min(bytes.size(), bytes.find_first_not_of(letters)));
+  };
+  if (IsPickle(bytes)) return true;
+  skip("\xef\xbb\xbf[ \t\r\n");
+  return bytes.starts_with('{');
+}
+
+bool HasKeysOfDump(std::string_view bytes) {
+  const std::string_view head = bytes.substr(0, kHeadBytes);
+  const auto has = [&](std::string_view key) {
+    return head.find(IsPickle(head) ? std::string(key) : fmt::format("\"{}\"", key)) != head.npos;
+  };
+  return has("pg_config") || has("pg_status") || has("collective_seq_id") ||
+         (has("record_id") && has("pg_id")) || has("dump_error");
+}
+
 void Shorten(std::vector<std::string>& remarks, std::string_view noun) {
   if (remarks.size() <= kMaxRemarks) return;
   const size_t more = remarks.size() - kMaxRemarks;
@@ -86,21 +104,14 @@ std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout) {
 
 }  // namespace
 
-bool LooksLikeDump(std::string_view head) {
-  head = head.substr(0, kHeadBytes);
-  const size_t start = head.find_first_not_of("\xef\xbb\xbf \t\r\n");
-  if (!IsPickle(head) && (start == head.npos || (head[start] != '{' && head[start] != '['))) {
-    return false;
-  }
-  const auto has = [&](std::string_view key) { return head.find(key) != head.npos; };
-  return has("pg_config") || (has("record_id") && has("pg_id")) || has("collective_seq_id") ||
-         has("pg_status") || has("\"dump_error\"");
-}
+bool LooksLikeDump(std::string_view head) { return BeginsLikeDump(head) && HasKeysOfDump(head); }
 
 void Importer::Add(const std::filesystem::path& path, std::string_view bytes) {
-  if (!LooksLikeDump(bytes)) {
-    return PassOver(path,
-                    bytes.empty() ? "is empty" : "is no dump, as a pickle or as JSON in UTF-8");
+  if (bytes.empty()) return PassOver(path, "is empty");
+  if (!HasKeysOfDump(bytes)) return PassOver(path, "is no dump, as a pickle or as JSON in UTF-8");
+  if (!BeginsLikeDump(bytes)) {
+    return PassOver(path, "has other text before its dump; give the file as PyTorch wrote it",
+                    true);
   }
   try {
     (IsPickle(bytes) ? ParsePickle : ParseJson)(bytes, document_);
@@ -121,22 +132,23 @@ void Importer::Refuse(const std::filesystem::path& path, std::string_view fault)
   remarks_.push_back(fmt::format("{} {}", path.string(), fault));
 }
 
-void Importer::PassOver(const std::filesystem::path& path, std::string fault) {
-  passed_over_.emplace_back(path, std::move(fault));
+void Importer::PassOver(const std::filesystem::path& path, std::string fault, bool resembles_dump) {
+  passed_over_.push_back({path, std::move(fault), resembles_dump});
 }
 
-void Importer::RemarkOnNamesakes() {
+void Importer::RemarkOnPassedOver() {
   std::set<std::pair<std::filesystem::path, std::string>> series;
   for (const DumpFile& file : files_) series.emplace(file.name.folder, file.name.series);
-  for (const auto& [path, fault] : passed_over_) {
+  for (const auto& [path, fault, resembles_dump] : passed_over_) {
     const FileName name = ParseFileName(path);
-    if (name.rank && series.contains({name.folder, name.series})) Refuse(path, fault);
+    if (files_.empty() ? resembles_dump : name.rank && series.contains({name.folder, name.series}))
+      Refuse(path, fault);
   }
 }
 
 std::optional<Report> Importer::Analyse(Engine& engine) {
+  RemarkOnPassedOver();
   if (files_.empty() && remarks_.empty()) return std::nullopt;
-  RemarkOnNamesakes();
   const std::vector<Job> jobs = SortIntoJobs(files_, catalogue_, remarks_);
   Shorten(remarks_, "more file");
   if (jobs.empty())

@@ -23,19 +23,26 @@ class Importer {
   void Add(const std::filesystem::path& path, std::string_view bytes);
   // A dump that cannot be used.
   void Refuse(const std::filesystem::path& path, std::string_view fault);
-  // A file that is worth a word only if it is named like the dumps beside it.
-  void PassOver(const std::filesystem::path& path, std::string fault);
+  // A file that is worth a word only if it is named like the dumps beside it, or if it
+  // resembles one and there are none.
+  void PassOver(const std::filesystem::path& path, std::string fault, bool resembles_dump = false);
 
   // As ImportDumps.
   std::optional<Report> Analyse(Engine& engine);
 
  private:
-  void RemarkOnNamesakes();
+  struct PassedOver {
+    std::filesystem::path path;
+    std::string fault;
+    bool resembles_dump = false;
+  };
+
+  void RemarkOnPassedOver();
 
   Document document_;
   Catalogue catalogue_;
   std::deque<DumpFile> files_;
-  std::vector<std::pair<std::filesystem::path, std::string>> passed_over_;
+  std::vector<PassedOver> passed_over_;
   std::vector<std::string> remarks_;
 };
 

@@ -14,12 +14,16 @@ namespace {
 // Far more than clocks differ by, so that calls further apart than this are of different runs.
 constexpr Micros kLongestPause = 600 * kSecond;
 
+// Two ranks may make one call in the same microsecond, but not all of them.
 bool IsSameProcess(const Dump& a, const Dump& b) {
-  return std::ranges::any_of(a.entries, [&](const Entry& entry) {
+  bool overlap = false;
+  for (const Entry& entry : a.entries) {
     const auto same = std::ranges::lower_bound(b.entries, entry.record, {}, &Entry::record);
-    return same != b.entries.end() && same->record == entry.record &&
-           same->created_us == entry.created_us;
-  });
+    if (same == b.entries.end() || same->record != entry.record) continue;
+    if (same->created_us != entry.created_us) return false;
+    overlap = true;
+  }
+  return overlap;
 }
 
 auto Worth(const Dump& dump) {

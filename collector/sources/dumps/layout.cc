@@ -177,7 +177,7 @@ class Builder {
   // Of a member that lists no call of the group.
   const Status* StatusOf(Rank rank, const Sighting& sighting) {
     const Dump& dump = *DumpOf(rank);
-    const auto& [peer, theirs] = *sighting.seen_by.begin();
+    const LocalGroup* theirs = sighting.seen_by.begin()->second;
     const auto [ids, added] = ids_by_order_.try_emplace(rank);
     if (added) ids->second = IdsByOrder(dump);
     std::optional<int64_t> id;
