@@ -122,7 +122,7 @@ class Job:
             "time_discovered_completed_ns": nanoseconds(made.finished) if completed else None,
         }
 
-    def dump(self, rank, at=1e6, ring=2000, pending_only=False, lag=0.0):
+    def dump(self, rank, at=1e6, ring=2000, pending_only=False, stacks=True, lag=0.0):
         """`lag` is how late the recorder learns of a completion."""
         own = [group for group, members in enumerate(self.groups) if rank in members]
         entries, statuses = [], {}
@@ -150,6 +150,8 @@ class Job:
         entries = entries[-ring:]
         if pending_only:
             entries = [entry for entry in entries if entry["state"] != "completed"]
+        if not stacks:
+            entries = [{key: entry[key] for key in entry if key != "frames"} for entry in entries]
         return {"version": "2.10", "pg_config": config, "pg_status": statuses, "entries": entries}
 
     def write(self, folder, as_json=False, **options):

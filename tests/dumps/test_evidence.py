@@ -10,6 +10,7 @@ from e2e.product import analyze
 STAGES = [list(range(8)), [0, 1, 2, 3], [4, 5, 6, 7], [0, 4], [1, 5], [2, 6], [3, 7]]
 STEP = [Call("all_gather", 2), *(Call("send", 3 + i, pair=(4 + i, i)) for i in range(4))]
 STEP += [Call("all_reduce", 1), Call("all_reduce", 0)]
+ABORTED = {"pending_only": True, "stacks": False}
 GRID = [[0, 1, 2], [0, 1], [0, 1]]
 
 
@@ -32,7 +33,7 @@ def stalled_pipeline(dialect=NCCL):
 
 @pytest.mark.parametrize("as_json", [False, True])
 def test_an_idle_rank_is_found_by_its_status_alone(tmp_path, as_json):
-    stalled_pipeline().write(tmp_path, as_json, pending_only=True)
+    stalled_pipeline().write(tmp_path, as_json, **ABORTED)
     (finding,) = analyze(tmp_path)["findings"]
     assert (finding["severity"], finding["culprits"]) == ("error", [6])
     assert finding["waiting"] == [0, 1, 2, 3, 4, 5, 7]
@@ -40,16 +41,14 @@ def test_an_idle_rank_is_found_by_its_status_alone(tmp_path, as_json):
 
 @pytest.mark.parametrize(("dialect", "pending_only"), [(NCCL, False), (NCCL2, True), (GLOO, False)])
 def test_a_wait_of_unknown_length_is_a_warning(tmp_path, dialect, pending_only):
-    stalled_pipeline(dialect).write(tmp_path, pending_only=pending_only)
+    stalled_pipeline(dialect).write(tmp_path, pending_only=pending_only, stacks=False)
     assert findings(tmp_path) == [("warning", "stalled", [6])]
 
 
 def test_a_wait_that_has_not_spread_to_every_rank_is_a_warning(tmp_path):
     job = stalled_pipeline()
     job.made[0] = job.made[0][:-3]
-    assert [severity for severity, *_ in findings(job.write(tmp_path, pending_only=True))] == [
-        "warning"
-    ]
+    assert [severity for severity, *_ in findings(job.write(tmp_path, **ABORTED))] == ["warning"]
 
 
 def test_a_failed_device_is_named_rather_than_those_that_wait(tmp_path):
@@ -57,14 +56,14 @@ def test_a_failed_device_is_named_rather_than_those_that_wait(tmp_path):
     for made in job.made[5][-3:]:
         made.finished = NEVER
     job.device[5] = NEVER
-    job.repeat(STEP, 1).write(tmp_path, pending_only=True)
+    job.repeat(STEP, 1).write(tmp_path, **ABORTED)
     assert findings(tmp_path) == [("error", "transport", [5])]
 
 
 def test_a_dump_that_was_taken_earlier_is_not_blamed(tmp_path):
     job = stalled_pipeline()
-    job.write(tmp_path, pending_only=True)
-    save(tmp_path / "rank_5", job.dump(5, at=0.008, pending_only=True))
+    job.write(tmp_path, **ABORTED)
+    save(tmp_path / "rank_5", job.dump(5, at=0.008, **ABORTED))
     assert findings(tmp_path) == [("note", "stalled", [6])]
 
 

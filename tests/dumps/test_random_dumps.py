@@ -42,9 +42,8 @@ def test_a_healthy_job_gives_no_error_at_any_moment(dialect, tmp_path):
         job, _ = random_job(rng, dialect)
         moment, skew = rng.uniform(0, max(job.device.values())), rng.choice([0, 0.002, 0.05])
         options = {"ring": rng.choice([3, 10, 2000]), "pending_only": rng.random() < 0.3}
-        if dialect == NCCL:
-            options["pending_only"] = False  # The exception: see docs/flight-recorder.md.
-        as_json = rng.random() < 0.5
+        # Without stacks, these would be the exception that docs/flight-recorder.md names.
+        as_json = rng.random() < 0.5 and not (dialect == NCCL and options["pending_only"])
         ranks = rng.sample(job.groups[0], len(job.groups[0]) - (rng.random() < 0.3))
         for rank in ranks:
             lag = rng.uniform(0, 0.05) if dialect == NCCL2 else 0

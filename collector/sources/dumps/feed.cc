@@ -234,12 +234,14 @@ class RankFeed {
   std::map<std::pair<Layout::PairKey, bool>, uint64_t> next_message_;
 };
 
-// Lists of nothing but pending calls, from a recorder that asks the device as it writes them.
+// Nothing but pending calls, from a recorder that asks the device as it lists them. Stacks are left
+// out because they need the interpreter lock, which a hung rank may hold.
 bool AreAbortDumps(const Job& job) {
   return std::ranges::all_of(job.files, [](const auto& entry) {
     const Dump& dump = entry.second->dump;
     const auto is_exact = [](const LocalGroup& group) { return group.on_device && !group.hooked; };
-    return dump.cut_off || (dump.pending_only && std::ranges::all_of(dump.groups, is_exact));
+    return dump.cut_off ||
+           (dump.pending_only && !dump.has_frames && std::ranges::all_of(dump.groups, is_exact));
   });
 }
 
