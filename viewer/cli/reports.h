@@ -2,28 +2,63 @@
 
 #include "viewer/cli/common.h"
 #include "viewer/reports/analyze.h"
+#include "viewer/reports/show.h"
 
 namespace lockstep {
+
+template <typename Options>
+void AddInputAndOutput(CLI::App& command, Options& options) {
+  command.add_option("PATH", options.paths, "Trace folders or files")->required()->type_name("");
+  command
+      .add_option_function<std::string>(
+          "-o,--output", [&options](const std::string& path) { options.output = path; },
+          "Write to this file")
+      ->type_name("FILE");
+  command.add_flag("--redact", options.redact,
+                   "Leave out labels, source text, messages and host names");
+}
 
 inline void AddAnalyze(CLI::App& app, Action& action) {
   CLI::App* analyze = app.add_subcommand("analyze", "Report the faults in a trace");
   auto& options = Bind<AnalyzeOptions>(*analyze, action, Analyze);
-  analyze->add_option("PATH", options.paths, "Trace folders or files")->required()->type_name("");
-  analyze->add_option("--format", options.format, "text (default) or json")
-      ->type_name("FORMAT")
-      ->check(CLI::IsMember({"text", "json"}).description(""));
   analyze
-      ->add_option_function<std::string>(
-          "-o,--output", [&options](const std::string& path) { options.output = path; },
-          "Write the report to this file")
-      ->type_name("FILE");
+      ->add_option("--format", options.format,
+                   "text, json, html or perfetto; by default, as FILE ends, or text")
+      ->type_name("FORMAT")
+      ->check(CLI::IsMember({"text", "json", "html", "perfetto"}).description(""));
+  AddInputAndOutput(*analyze, options);
   analyze->add_flag("--strict", options.strict, "Exit 1 on a warning too");
   AddSettings(*analyze, options.settings);
   analyze->footer(
-      "Example:\n  lockstep analyze lockstep-traces/20260105-093012-4711\n\n"
+      "Examples:\n  lockstep analyze lockstep-traces/20260105-093012-4711\n"
+      "  lockstep analyze trace --redact -o report.html\n\n"
       "Exits 0 with no error finding, 1 with one, and 2 on unusable input.");
 }
 
-inline void AddReportCommands(CLI::App& app, Action& action) { AddAnalyze(app, action); }
+inline void AddShow(CLI::App& app, Action& action) {
+  CLI::App* show = app.add_subcommand("show", "List the calls in a trace");
+  auto& options = Bind<ShowOptions>(*show, action, Show);
+  const auto add_filter = [&](const char* name, std::vector<std::string>& values, const char* type,
+                              const char* help) {
+    show->add_option(name, values, help)->type_name(type)->delimiter(',')->allow_extra_args(false);
+  };
+  add_filter("--rank", options.ranks, "LIST", "Only these ranks, such as 0,4-7");
+  add_filter("--group", options.groups, "NAMES", "Only these groups, such as default,3");
+  add_filter("--position", options.positions, "LIST",
+             "Only these calls of each group, from 1, such as 27-29 or 100-");
+  show->add_option("--format", options.format,
+                   "text or jsonl (an object per line); by default, as FILE ends, or text")
+      ->type_name("FORMAT")
+      ->check(CLI::IsMember({"text", "jsonl", "json"}).description(""));
+  AddInputAndOutput(*show, options);
+  show->footer(
+      "Examples:\n  lockstep show trace --group default --position 27-29\n"
+      "  lockstep show trace --format jsonl | jq 'select(.state == \"pending\")'");
+}
+
+inline void AddReportCommands(CLI::App& app, Action& action) {
+  AddAnalyze(app, action);
+  AddShow(app, action);
+}
 
 }  // namespace lockstep

@@ -1,30 +1,60 @@
 #include "viewer/reports/analyze.h"
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
-#include <iostream>
-
-#include "collector/sources/replay.h"
 #include "proto/format.h"
 #include "viewer/exit_codes.h"
+#include "viewer/reports/analysis.h"
+#include "viewer/reports/html_report.h"
 #include "viewer/reports/json_report.h"
+#include "viewer/reports/output.h"
+#include "viewer/reports/perfetto_report.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
+namespace {
+
+std::string FormatOf(const AnalyzeOptions& options) {
+  if (!options.format.empty()) return options.format;
+  const std::filesystem::path ending = options.output.value_or("").extension();
+  if (ending == ".json") return "json";
+  if (ending == ".html") return "html";
+  return ending == ".pftrace" ? "perfetto" : "text";
+}
+
+Verdict WriteReport(const AnalyzeOptions& options) {
+  const std::string format = FormatOf(options);
+  Output output(options.output);
+  if (output.IsTerminal() && (format == "html" || format == "perfetto")) {
+    throw InputError("this format is not for a terminal; add -o report." +
+                     (format == "html" ? format : "pftrace"));
+  }
+  Redactor redactor(options.redact);
+  const auto read = [&](const CallStream::Sink& each_call) {
+    return ReadTraces(options.paths, options.settings, redactor, each_call);
+  };
+  if (format == "perfetto") {
+    PerfettoWriter writer(output, redactor);
+    const Analysis analysis = read([&](const SeenCall& call) { writer.Add(call); });
+    writer.Conclude(analysis);
+    return analysis.report.verdict;
+  }
+  if (format == "html") {
+    TimelineRecorder recorder;
+    const Analysis analysis = read([&](const SeenCall& call) { recorder.Add(call); });
+    output.Write(HtmlReport(analysis, recorder, redactor));
+    return analysis.report.verdict;
+  }
+  const Analysis analysis = read({});
+  output.Write(format == "json" ? JsonReport(analysis.report, analysis.overview)
+                                : TextReport(analysis.report, analysis.overview));
+  return analysis.report.verdict;
+}
+
+}  // namespace
 
 int Analyze(const AnalyzeOptions& options) {
-  const Report report = Replay(options.paths, options.settings).report;
-  std::ofstream file;
-  if (options.output) file.open(*options.output);
-  std::ostream& out = options.output ? file : std::cout;
-  if (!(out << (options.format == "json" ? JsonReport(report) : TextReport(report))
-            << std::flush)) {
-    throw InputError("cannot write " + options.output.value_or("the report").string() + ": " +
-                     std::strerror(errno) + "; give -o a path that you may write to");
-  }
+  const Verdict verdict = WriteReport(options);
   const bool failed =
-      report.verdict == Verdict::kFault || (options.strict && report.verdict == Verdict::kSuspect);
+      verdict == Verdict::kFault || (options.strict && verdict == Verdict::kSuspect);
   return failed ? kExitFault : 0;
 }
 

@@ -1,29 +1,14 @@
 #include "viewer/reports/json_report.h"
 
-#include <nlohmann/json.hpp>
+#include "collector/views/overview.h"
+#include "viewer/reports/json_values.h"
 
 namespace lockstep {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kSchema = 1;
 
 double Seconds(Micros time) { return static_cast<double>(time) / kSecond; }
-
-template <typename T, typename Convert>
-Json Each(const std::vector<T>& items, Convert convert) {
-  Json array = Json::array();
-  for (const T& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json CodeJson(const CodeLine& code) {
-  return {{"file", code.file},
-          {"line", code.line},
-          {"function", code.function},
-          {"source", code.source}};
-}
 
 Json SiteJson(const CitedSite& site) {
   Json json{{"ranks", site.ranks}};
@@ -63,6 +48,46 @@ Json WhereaboutsJson(const Whereabouts& place) {
           {"last_calls", place.last_calls}};
 }
 
+Json GroupJson(const Overview::GroupUse& group) {
+  return {{"name", group.name},          {"backend", group.backend}, {"job", group.job},
+          {"attempt", group.attempt},    {"ranks", group.ranks},     {"calls", group.traffic.calls},
+          {"bytes", group.traffic.bytes}};
+}
+
+Json SiteUseJson(const Overview::SiteUse& site) {
+  Json json = CodeJson(site.code);
+  json.update({{"operation", site.operation},
+               {"calls", site.traffic.calls},
+               {"bytes", site.traffic.bytes}});
+  return json;
+}
+
+Json LatecomerJson(const Overview::Latecomer& late) {
+  return {{"rank", late.rank},
+          {"host", late.host},
+          {"job", late.job},
+          {"attempt", late.attempt},
+          {"seconds", Seconds(late.kept_waiting)}};
+}
+
+Json ReportJson(const Report& report) {
+  return {{"schema", kSchema},
+          {"verdict", NameOf(report.verdict)},
+          {"ranks", report.ranks},
+          {"collectives", report.collectives},
+          {"findings", Each(report.findings, FindingJson)},
+          {"limitations", report.limitations}};
+}
+
+}  // namespace
+
+Json CodeJson(const CodeLine& code) {
+  return {{"file", code.file},
+          {"line", code.line},
+          {"function", code.function},
+          {"source", code.source}};
+}
+
 Json FindingJson(const Finding& finding) {
   return {{"id", finding.id},
           {"revision", finding.revision},
@@ -88,21 +113,21 @@ Json FindingJson(const Finding& finding) {
 }
 
 std::string Dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace);
 }
 
-}  // namespace
+std::string JsonReport(const Report& report) { return Dump(ReportJson(report), 2) + "\n"; }
 
-std::string JsonReport(const Report& report) {
-  return Dump({{"schema", kSchema},
-               {"verdict", NameOf(report.verdict)},
-               {"ranks", report.ranks},
-               {"collectives", report.collectives},
-               {"findings", Each(report.findings, FindingJson)},
-               {"limitations", report.limitations}},
-              2);
+std::string JsonReport(const Report& report, const Overview& overview) {
+  Json json = ReportJson(report);
+  json["groups"] = Each(overview.groups, GroupJson);
+  json["sites"] = Each(overview.sites, SiteUseJson);
+  json["waited_for"] = Each(overview.waited_for, LatecomerJson);
+  return Dump(json, 2) + "\n";
 }
 
-std::string JsonLine(const Finding& finding) { return Dump(FindingJson(finding), -1); }
+std::string JsonLine(const Finding& finding) { return Dump(FindingJson(finding)) + "\n"; }
+
+std::string JsonString(std::string_view text) { return Dump(text); }
 
 }  // namespace lockstep

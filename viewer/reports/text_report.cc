@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "collector/phrases.h"
+#include "viewer/reports/columns.h"
+#include "viewer/reports/overview_text.h"
 
 namespace lockstep {
 namespace {
@@ -14,34 +16,6 @@ namespace {
 constexpr size_t kLineWidth = 100;
 constexpr size_t kMaxSourcesShown = 3;
 constexpr size_t kMaxCallersShown = 2;
-
-using Row = std::vector<std::string>;
-
-size_t Width(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
-std::string Pad(const std::string& text, size_t width) {
-  return text + std::string(width - std::min(width, Width(text)), ' ');
-}
-
-std::string Columns(std::vector<Row> rows, std::string_view indent) {
-  std::vector<size_t> widths;
-  for (Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) {
-      row[i] = Printable(row[i]);
-      widths[i] = std::max(widths[i], Width(row[i]));
-    }
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    std::string line(indent);
-    for (size_t i = 0; i < row.size(); ++i) line += Pad(row[i], widths[i] + 2);
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-  }
-  return text;
-}
 
 std::string Paragraph(std::string_view sentences) {
   const std::string printable = Printable(sentences);
@@ -133,17 +107,6 @@ std::string SourcesView(const Finding& finding) {
   return Columns(std::move(rows), "  ");
 }
 
-std::string WhyNothingWasSeen(const Report& report) {
-  if (report.ranks > 0) return "The ranks formed a group and made no call on it.";
-  if (report.processes > 0) {
-    return "PyTorch or NCCL was loaded, but no process joined a group. The job may not be "
-           "distributed, may have ended before init_process_group, or may use a backend other than "
-           "NCCL and Gloo.";
-  }
-  return "No process loaded PyTorch or NCCL under lockstep. The ranks may start on another host or "
-         "in a container, something may clear LD_PRELOAD, or NCCL may be linked statically.";
-}
-
 }  // namespace
 
 std::string Printable(std::string_view text) {
@@ -182,6 +145,17 @@ std::string Body(const Finding& finding) {
   return parts.empty() ? "" : fmt::format("\n{}\n", fmt::join(parts, "\n"));
 }
 
+std::string WhyNothingWasSeen(const Report& report) {
+  if (report.ranks > 0) return "The ranks formed a group and made no call on it.";
+  if (report.processes > 0) {
+    return "PyTorch or NCCL was loaded, but no process joined a group. The job may not be "
+           "distributed, may have ended before init_process_group, or may use a backend other than "
+           "NCCL and Gloo.";
+  }
+  return "No process loaded PyTorch or NCCL under lockstep. The ranks may start on another host or "
+         "in a container, something may clear LD_PRELOAD, or NCCL may be linked statically.";
+}
+
 std::string Outcome(const Report& report) {
   std::string text;
   for (const std::string& limitation : report.limitations) {
@@ -199,9 +173,33 @@ std::string Outcome(const Report& report) {
              Count(report.collectives, "call"), Count(report.ranks, "rank"));
 }
 
-std::string TextReport(const Report& report) {
+std::string Placement(const Finding& finding, const Report& report, const Overview& overview) {
+  const bool names_job =
+      !finding.job.empty() &&
+      (overview.has_several_jobs || std::ranges::any_of(report.findings, [&](const Finding& other) {
+         return other.job != finding.job;
+       }));
+  const std::string job = names_job ? "job " + finding.job : "";
+  if (finding.hosts.empty() || !overview.attempts_on_several_hosts.contains(finding.attempt_serial))
+    return names_job ? "in " + job : "";
+  // The engine names the hosts of the first culprits only.
+  constexpr size_t kHostsNamed = 8;
+  const bool may_be_more =
+      finding.hosts.size() >= kHostsNamed && finding.culprits.size() > finding.hosts.size();
+  return fmt::format("{} {} on {}{}{}{}", NameRanks(finding.culprits),
+                     Agree(finding.culprits, "is", "are"), fmt::join(finding.hosts, ", "),
+                     may_be_more ? ", ..." : "", names_job ? ", in " : "", job);
+}
+
+std::string TextReport(const Report& report) { return TextReport(report, {}); }
+
+std::string TextReport(const Report& report, const Overview& overview) {
   std::string text;
-  for (const Finding& finding : report.findings) text += Headline(finding) + "\n" + Body(finding);
+  for (const Finding& finding : report.findings) {
+    text +=
+        Headline(finding) + "\n" + Paragraph(Placement(finding, report, overview)) + Body(finding);
+  }
+  if (report.verdict != Verdict::kFault) text += OverviewText(overview);
   return text + Outcome(report);
 }
 

@@ -7,6 +7,8 @@
 
 namespace lockstep {
 
+struct Overview;
+
 // Writes control characters as escapes, so that a job's text cannot steer a terminal.
 std::string Printable(std::string_view text);
 
@@ -16,6 +18,12 @@ std::string Headline(const Finding& finding, std::string_view remark = "");
 std::string Body(const Finding& finding);
 // The closing lines: what could not be seen, and the totals.
 std::string Outcome(const Report& report);
+// The likely reason for the verdict `unknown`.
+std::string WhyNothingWasSeen(const Report& report);
+// "rank 9 is on node1, in job a". Hosts and jobs are named only where there are several.
+std::string Placement(const Finding& finding, const Report& report, const Overview& overview);
 std::string TextReport(const Report& report);
+// Without an error, it includes the overview.
+std::string TextReport(const Report& report, const Overview& overview);
 
 }  // namespace lockstep

@@ -1,0 +1,123 @@
+#include "collector/views/call_stream.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "collector/checks/describe.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxCachedFacts = 16384;
+constexpr size_t kMaxUnfinishedPerProcess = 16384;
+
+uint64_t IdentityOf(const CallSpec& spec) {
+  uint64_t hash = Mix(Mix(spec.signature_hash, spec.site->place), spec.shown_as);
+  hash = Mix(Mix(hash, BytesOf(spec)), spec.in_backward);
+  if (const Frame* frame = spec.site->cited()) hash = Mix(Mix(hash, frame->file), frame->source);
+  if (spec.shape) {
+    for (const uint64_t size : *spec.shape) hash = Mix(hash, size);
+  }
+  for (const Label& label : spec.labels) {
+    hash = Mix(hash, label.source);
+    if (label.text) hash = Mix(hash, *label.text);
+  }
+  return Mix(hash, spec.shape.has_value());
+}
+
+}  // namespace
+
+std::optional<Rank> SeenCall::peer() const {
+  const Channel& channel = *track->channel;
+  if (channel.type != Channel::Type::kPair) return std::nullopt;
+  const bool sends = track == &channel.tracks[Channel::kSender];
+  const Seat* other = channel.tracks[sends ? Channel::kReceiver : Channel::kSender].seat;
+  if (!sends && other == track->seat && other->receives_from_anyone) return std::nullopt;
+  return other->global;
+}
+
+decltype(CitedSite::labels) SeenCall::Labels() const {
+  decltype(CitedSite::labels) labels;
+  size_t counter = 0;
+  for (const Label& label : facts->labels) {
+    const int32_t number =
+        !label.text && counter < kMaxCounters ? counters[counter++] : Call::kTooLarge;
+    if (std::ranges::any_of(labels, [&](auto& old) { return old.first == label.name; })) continue;
+    if (label.text) labels.emplace_back(label.name, *label.text);
+    if (number != Call::kTooLarge) labels.emplace_back(label.name, int64_t{number});
+  }
+  return labels;
+}
+
+std::string_view NameOf(SeenCall::State state) {
+  constexpr std::array<std::string_view, 5> kNames{"finished", "pending", "failed", "captured",
+                                                   "unknown"};
+  return kNames[static_cast<size_t>(state)];
+}
+
+uint64_t BytesOf(const CallSpec& spec) {
+  if (spec.signature.count) return spec.signature.bytes();
+  return std::accumulate(spec.send_counts.begin(), spec.send_counts.end(), uint64_t{0}) *
+         spec.signature.element_bytes;
+}
+
+std::shared_ptr<const CallFacts> CallStream::FactsOf(const CallSpec& spec) {
+  if (facts_.size() >= kMaxCachedFacts) facts_.clear();
+  std::shared_ptr<const CallFacts>& cached = facts_[IdentityOf(spec)];
+  if (cached) return cached;
+  CallFacts facts{.operation = OperationOf(spec),
+                  .signature = spec.signature,
+                  .shape = spec.shape,
+                  .tensor = OperationOf(spec) == "barrier" ? "" : NameTensor(spec),
+                  .bytes = BytesOf(spec),
+                  .in_backward = spec.in_backward,
+                  .labels = spec.labels,
+                  .likeness = Mix(spec.signature_hash, spec.site->place)};
+  if (const Frame* frame = spec.site->cited()) facts.code = CodeOf(*frame);
+  if (!spec.keys.empty() && !spec.in_backward) facts.key = *spec.labels[spec.keys.front()].text;
+  edit_(facts);
+  return cached = std::make_shared<const CallFacts>(std::move(facts));
+}
+
+void CallStream::OnEnter(const Track& track, uint64_t position, const EnteredCall& entered) {
+  SeenCall call{.facts = FactsOf(*entered.call.spec),
+                .track = &track,
+                .position = position,
+                .sequence = entered.sequence,
+                .counters = entered.call.counters,
+                .entered_us = entered.time_us,
+                .ended_us = entered.time_us,
+                .stream = entered.stream};
+  if (call.facts->signature.captured) call.state = SeenCall::State::kCaptured;
+  if (!entered.observed || call.facts->signature.captured) return sink_(call);
+  auto& unfinished = unfinished_[track.seat->process];
+  unfinished.emplace_hint(unfinished.end(), entered.sequence, std::move(call));
+  if (unfinished.size() > kMaxUnfinishedPerProcess)
+    sink_(unfinished.extract(unfinished.begin()).mapped());
+}
+
+void CallStream::OnFinish(const Process& process, uint64_t sequence, Micros time_us) {
+  const auto node = unfinished_[&process].extract(sequence);
+  if (node.empty()) return;
+  SeenCall& call = node.mapped();
+  call.state = SeenCall::State::kFinished;
+  call.ended_us = std::max(call.entered_us, time_us);
+  sink_(call);
+}
+
+void CallStream::Conclude(const Model& model) {
+  for (const Process& process : model.processes) {
+    auto& unfinished = unfinished_[&process];
+    for (const PendingCall& pending : process.pending) {
+      const auto found = unfinished.find(pending.sequence);
+      if (found == unfinished.end() || !pending.observed) continue;
+      SeenCall& call = found->second;
+      call.state = pending.failed_us ? SeenCall::State::kFailed : SeenCall::State::kPending;
+      call.ended_us = std::max(call.entered_us, pending.failed_us.value_or(process.now_us));
+    }
+    for (const auto& [sequence, call] : unfinished) sink_(call);
+    unfinished.clear();
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,108 @@
+#include "collector/views/overview.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "collector/checks/describe.h"
+#include "collector/phrases.h"
+#include "collector/views/call_stream.h"
+
+namespace lockstep {
+namespace {
+
+void Add(Overview::Traffic& total, const Overview::Traffic& more) {
+  total.calls += more.calls;
+  total.bytes += more.bytes;
+}
+
+template <typename Use>
+void PutBusiestFirst(std::vector<Use>& uses) {
+  std::ranges::stable_sort(uses, std::greater{}, [](const Use& use) {
+    return std::pair(use.traffic.bytes, use.traffic.calls);
+  });
+}
+
+Ranks MembersOf(const Group& group) {
+  Ranks ranks;
+  for (const Seat& seat : group.seats) ranks.push_back(seat.global);
+  return Sorted(std::move(ranks));
+}
+
+// Stacks that differ only in their callers, or in where a host keeps the file, are one site.
+std::vector<Overview::SiteUse> MergeByLine(
+    const std::unordered_map<uint64_t, Overview::SiteUse>& by_stack) {
+  std::map<std::tuple<std::string, std::string, std::string>, Overview::SiteUse> by_line;
+  for (const auto& [key, use] : by_stack) {
+    const auto [entry, added] =
+        by_line.try_emplace({Where(use.code), use.code.function, use.operation}, use);
+    if (!added) Add(entry->second.traffic, use.traffic);
+  }
+  std::vector<Overview::SiteUse> sites;
+  for (auto& [key, use] : by_line) sites.push_back(std::move(use));
+  return sites;
+}
+
+void AddRanks(Overview& overview, const Attempt& attempt) {
+  std::set<std::string_view> hosts;
+  for (const Process* process : attempt.processes) {
+    if (!process->host.empty()) hosts.insert(process->host);
+    if (process->rank && process->kept_waiting_us > 0) {
+      overview.waited_for.push_back(
+          {attempt.job, attempt.number, *process->rank, process->host, process->kept_waiting_us});
+    }
+  }
+  if (hosts.size() > 1) overview.attempts_on_several_hosts.insert(attempt.serial);
+}
+
+}  // namespace
+
+std::string ShortName(const Group& group) {
+  constexpr std::string_view kPrefix = "group ";
+  const std::string name = NameGroup(group);
+  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : name;
+}
+
+void TrafficCounter::OnEnter(const Track& track, uint64_t, const EnteredCall& entered) {
+  const CallSpec& spec = *entered.call.spec;
+  const Overview::Traffic traffic{1, BytesOf(spec)};
+  Add(groups_[track.channel->group], traffic);
+
+  const std::string& operation = OperationOf(spec);
+  auto site = sites_.find(Mix(spec.site->place, operation));
+  if (site == sites_.end()) {
+    const Frame* frame = sites_.size() < kMaxSites ? spec.site->cited() : nullptr;
+    site = sites_
+               .try_emplace(
+                   Mix(frame == nullptr ? 0 : spec.site->place, operation),
+                   Overview::SiteUse{frame == nullptr ? CodeLine{} : CodeOf(*frame), operation})
+               .first;
+  }
+  Add(site->second.traffic, traffic);
+}
+
+Overview TrafficCounter::Conclude(const Model& model) const {
+  Overview overview{.sites = MergeByLine(sites_)};
+  std::set<std::string_view> jobs;
+  for (const Attempt& attempt : model.attempts) {
+    if (attempt.processes.empty()) continue;
+    jobs.insert(attempt.job);
+    AddRanks(overview, attempt);
+    for (const Group& group : attempt.groups) {
+      const auto used = groups_.find(&group);
+      if (used == groups_.end()) continue;
+      overview.groups.push_back({attempt.job, attempt.number, ShortName(group),
+                                 group.backend == Backend::kGloo ? "gloo" : "nccl",
+                                 MembersOf(group), used->second});
+    }
+  }
+  overview.has_several_jobs = jobs.size() > 1;
+  PutBusiestFirst(overview.groups);
+  PutBusiestFirst(overview.sites);
+  std::ranges::stable_sort(overview.waited_for, {}, [](const Overview::Latecomer& late) {
+    return std::pair(-late.kept_waiting, late.rank);
+  });
+  return overview;
+}
+
+}  // namespace lockstep

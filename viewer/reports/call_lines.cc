@@ -1,0 +1,150 @@
+#include "viewer/reports/call_lines.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "collector/phrases.h"
+#include "viewer/reports/json_report.h"
+#include "viewer/reports/overview_text.h"
+#include "viewer/reports/text_report.h"
+
+namespace lockstep {
+namespace {
+
+std::string ExactSeconds(Micros time) {
+  return fmt::format("{}.{:06}", time / kSecond, time % kSecond);
+}
+
+template <typename Number>
+std::string NumberOrNull(const std::optional<Number>& number) {
+  return number ? std::to_string(*number) : "null";
+}
+
+std::string StringOrNull(const std::string& text) {
+  return text.empty() ? "null" : JsonString(text);
+}
+
+std::optional<Rank> GlobalRoot(const SeenCall& call) {
+  const std::optional<Rank> root = call.facts->signature.root;
+  if (!root || *root >= call.group().seats.size()) return root;
+  return call.group().seats[*root].global;
+}
+
+std::string NameOutcome(const SeenCall& call) {
+  const std::string time = NameTime(call.ended_us - call.entered_us);
+  switch (call.state) {
+    case SeenCall::State::kFinished:
+      return time;
+    case SeenCall::State::kPending:
+    case SeenCall::State::kFailed:
+      return fmt::format("{} {}", NameOf(call.state), time);
+    default:
+      return std::string(NameOf(call.state));
+  }
+}
+
+std::string_view NameChannel(const Channel& channel) {
+  if (channel.type == Channel::Type::kPair) return "pair";
+  return channel.type == Channel::Type::kControl ? "control" : "collective";
+}
+
+std::string LabelsJson(const SeenCall& call) {
+  std::string text;
+  for (const auto& [name, value] : call.Labels()) {
+    const std::string* key = std::get_if<std::string>(&value);
+    text += (text.empty() ? "" : ",") + JsonString(name) + ":" +
+            (key != nullptr ? JsonString(*key) : std::to_string(std::get<int64_t>(value)));
+  }
+  return "{" + text + "}";
+}
+
+}  // namespace
+
+std::string NameOperands(const SeenCall& call) {
+  const CallFacts& facts = *call.facts;
+  std::string text = facts.operation;
+  if (!facts.tensor.empty()) text += " " + facts.tensor;
+  if (!facts.signature.reduction.empty() && facts.signature.reduction != "sum")
+    text += " " + facts.signature.reduction;
+  if (const std::optional<Rank> root = GlobalRoot(call)) text += fmt::format(" root {}", *root);
+  if (call.track->channel->type != Channel::Type::kPair) return text;
+  const bool sends = call.track == &call.track->channel->tracks[Channel::kSender];
+  return text + (sends ? " to " : " from ") + (call.peer() ? NameRanks({*call.peer()}) : "anyone");
+}
+
+std::string NameLabels(const SeenCall& call) {
+  std::string text;
+  for (const auto& [name, value] : call.Labels()) {
+    const std::string* key = std::get_if<std::string>(&value);
+    text += (text.empty() ? "" : " ") + name + "=" +
+            (key != nullptr ? "'" + *key + "'" : std::to_string(std::get<int64_t>(value)));
+  }
+  return text;
+}
+
+std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
+  constexpr unsigned kNumberColumns = 0b11101;
+  std::string text;
+  for (auto call = calls.begin(); call != calls.end();) {
+    const Attempt& attempt = *call->process().attempt;
+    std::vector<Row> rows{
+        {"rank", "group", "position", "entered", "took", "call", "site", "labels"}};
+    for (; call != calls.end() && call->process().attempt == &attempt; ++call) {
+      rows.push_back({std::to_string(call->rank()), ShortName(call->group()),
+                      std::to_string(call->position + 1), ExactSeconds(call->entered_us),
+                      NameOutcome(*call), NameOperands(*call), Where(call->facts->code),
+                      NameLabels(*call)});
+    }
+    const bool is_one_of_several =
+        attempt.number > 0 || calls.front().process().attempt != calls.back().process().attempt;
+    if (is_one_of_several) {
+      text += fmt::format("{}job {}, attempt {}\n", text.empty() ? "" : "\n",
+                          attempt.job.empty() ? "-" : Printable(redactor.Job(attempt.job)),
+                          attempt.number);
+    }
+    text += Columns(std::move(rows), "", kNumberColumns);
+  }
+  return text;
+}
+
+// Written without a JSON value in between, since there may be many millions.
+std::string CallJsonLine(const SeenCall& call, Redactor& redactor) {
+  const CallFacts& facts = *call.facts;
+  const Process& process = call.process();
+  const bool has_duration =
+      call.state != SeenCall::State::kUnknown && call.state != SeenCall::State::kCaptured;
+  std::string line = "{";
+  const auto add = [&](std::string_view name, std::string_view value) {
+    line.append("\"").append(name).append("\":").append(value).append(",");
+  };
+  add("job", StringOrNull(redactor.Job(process.attempt->job)));
+  add("attempt", std::to_string(process.attempt->number));
+  add("rank", std::to_string(call.rank()));
+  add("host", StringOrNull(redactor.Host(process.host)));
+  add("sequence", std::to_string(call.sequence));
+  add("group", JsonString(ShortName(call.group())));
+  add("group_id", std::to_string(call.group().serial));
+  add("channel", JsonString(NameChannel(*call.track->channel)));
+  add("position", std::to_string(call.position + 1));
+  add("operation", JsonString(facts.operation));
+  add("dtype", StringOrNull(facts.signature.dtype));
+  add("count", NumberOrNull(facts.signature.count));
+  add("shape", facts.shape ? fmt::format("[{}]", fmt::join(*facts.shape, ",")) : "null");
+  add("bytes", std::to_string(facts.bytes));
+  add("reduction", StringOrNull(facts.signature.reduction));
+  add("root", NumberOrNull(GlobalRoot(call)));
+  add("peer", NumberOrNull(call.peer()));
+  add("in_backward", facts.in_backward ? "true" : "false");
+  add("state", JsonString(NameOf(call.state)));
+  add("entered_at", ExactSeconds(process.started_unix_us + call.entered_us));
+  add("seconds", has_duration ? ExactSeconds(call.ended_us - call.entered_us) : "null");
+  add("file", StringOrNull(facts.code.file));
+  add("line", facts.code.line == 0 ? "null" : std::to_string(facts.code.line));
+  add("function", StringOrNull(facts.code.function));
+  add("labels", LabelsJson(call));
+  line.back() = '}';
+  return line + "\n";
+}
+
+}  // namespace lockstep

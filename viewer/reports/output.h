@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string_view>
+
+namespace lockstep {
+
+// A file, or else standard output. The file is opened by the first write, so that unusable input
+// leaves an earlier report as it was. Throws InputError on failure.
+class Output {
+ public:
+  explicit Output(std::optional<std::filesystem::path> path);
+
+  bool IsTerminal() const;
+  void Write(std::string_view bytes);
+
+ private:
+  const std::optional<std::filesystem::path> path_;
+  std::ofstream file_;
+};
+
+}  // namespace lockstep
