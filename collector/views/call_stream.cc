@@ -25,6 +25,16 @@ uint64_t IdentityOf(const CallSpec& spec) {
   return Mix(hash, spec.shape.has_value());
 }
 
+// A string from further out, and not from a loop, is more likely a setting than what is reduced.
+std::string KeyOf(const CallSpec& spec) {
+  if (spec.keys.empty() || spec.in_backward) return "";
+  const Label& label = spec.labels[spec.keys.front()];
+  const Site& site = *spec.site;
+  if (site.cited() == nullptr || label.frame >= site.frames.size()) return "";
+  const bool is_near = label.frame <= site.cited_index || !site.frames[label.frame]->loops.empty();
+  return is_near ? *label.text : "";
+}
+
 }  // namespace
 
 std::optional<Rank> SeenCall::peer() const {
@@ -72,9 +82,9 @@ std::shared_ptr<const CallFacts> CallStream::FactsOf(const CallSpec& spec) {
                   .bytes = BytesOf(spec),
                   .in_backward = spec.in_backward,
                   .labels = spec.labels,
+.key = KeyOf(spec),
                   .likeness = Mix(spec.signature_hash, spec.site->place)};
   if (const Frame* frame = spec.site->cited()) facts.code = CodeOf(*frame);
-  if (!spec.keys.empty() && !spec.in_backward) facts.key = *spec.labels[spec.keys.front()].text;
   edit_(facts);
   return cached = std::make_shared<const CallFacts>(std::move(facts));
 }

@@ -24,7 +24,7 @@ struct CallFacts {
   CodeLine code;
   bool in_backward = false;
   std::vector<Label> labels;  // Innermost first.
-  std::string key;            // The innermost string label, or empty.
+  std::string key;            // The string label that names the call, or empty.
   uint64_t likeness = 0;      // Equal for equal arguments at one place, whatever the labels.
 };
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <ctime>
 
 #include "collector/phrases.h"
 #include "viewer/reports/json_report.h"
@@ -14,6 +14,14 @@ namespace {
 
 std::string ExactSeconds(Micros time) {
   return fmt::format("{}.{:06}", time / kSecond, time % kSecond);
+}
+
+std::string TimeOfDay(Micros unix_us) {
+  const std::time_t seconds = unix_us / kSecond;
+  std::tm local{};
+  localtime_r(&seconds, &local);
+  return fmt::format("{:02}:{:02}:{:02}.{:06}", local.tm_hour, local.tm_min, local.tm_sec,
+                     unix_us % kSecond);
 }
 
 template <typename Number>
@@ -84,7 +92,7 @@ std::string NameLabels(const SeenCall& call) {
 }
 
 std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
-  constexpr unsigned kNumberColumns = 0b11101;
+  constexpr unsigned kNumberColumns = 0b10101;
   std::string text;
   for (auto call = calls.begin(); call != calls.end();) {
     const Attempt& attempt = *call->process().attempt;
@@ -92,7 +100,7 @@ std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
         {"rank", "group", "position", "entered", "took", "call", "site", "labels"}};
     for (; call != calls.end() && call->process().attempt == &attempt; ++call) {
       rows.push_back({std::to_string(call->rank()), ShortName(call->group()),
-                      std::to_string(call->position + 1), ExactSeconds(call->entered_us),
+                      std::to_string(call->position + 1), TimeOfDay(call->process().started_unix_us + call->entered_us),
                       NameOutcome(*call), NameOperands(*call), Where(call->facts->code),
                       NameLabels(*call)});
     }

@@ -21,7 +21,8 @@ constexpr size_t kStacksBytes = 500'000;
 constexpr size_t kTimelineBytes = 2'000'000;
 constexpr size_t kTimelineCalls = 40'000;
 constexpr size_t kMaxBranches = 12;
-constexpr size_t kMaxTableRows = 20;
+constexpr size_t kMaxSites = 20;
+constexpr size_t kMaxGroups = 8;
 constexpr size_t kMaxRanksWaitedFor = 8;
 constexpr size_t kMaxNotableRanks = 2;
 
@@ -257,8 +258,8 @@ std::string PageData(const Analysis& analysis, TimelineRecorder& recorder, Redac
             {"redacted", redactor.enabled()},
             {"limitations", report.limitations},
             {"findingCount", report.findings.size()},
-            {"groups", TableJson(GroupTable(overview, kMaxTableRows))},
-            {"sites", TableJson(SiteTable(overview, kMaxTableRows))},
+            {"groups", TableJson(GroupTable(overview, kMaxGroups))},
+            {"sites", TableJson(SiteTable(overview, kMaxSites))},
             {"waitedFor", TableJson(WaitingTable(overview, kMaxRanksWaitedFor))}};
   for (size_t i = 0; i < std::min(overview.waited_for.size(), kMaxRanksWaitedFor); ++i)
     data["waitedFor"]["amounts"].push_back(overview.waited_for[i].kept_waiting);

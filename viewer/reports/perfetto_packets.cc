@@ -6,7 +6,7 @@ namespace lockstep {
 namespace {
 
 constexpr int kPacketsPerWrite = 1024;
-constexpr size_t kMaxInterned = 65536;
+constexpr size_t kMaxInterned = 16384;
 
 }  // namespace
 

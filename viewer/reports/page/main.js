@@ -77,8 +77,8 @@ function laterSections() {
         "traffic",
         "Traffic",
         "Calls and the bytes passed to them, summed over ranks.",
-        overviewTable("Traffic by group", data.groups),
         overviewTable("Traffic by site", data.sites),
+        overviewTable("Traffic by group", data.groups),
       ),
   ].filter(Boolean);
 }

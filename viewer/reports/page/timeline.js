@@ -99,7 +99,7 @@ export class Timeline {
       "Arrow keys or a click choose a call. + and − or Ctrl and the wheel zoom. " +
       "Shift and an arrow, or a drag, move. 0 shows all.";
     return [
-      html("div.card.timeline", {}, tools, plot, this.detail),
+      html("div.card.timeline", {}, tools, this.detail, plot),
       html("p.note.rest", { id: "timeline-keys" }, keys),
     ];
   }
@@ -176,9 +176,10 @@ export class Timeline {
     }[call.state];
     this.detail.replaceChildren(
       html("strong", {}, `${lane.ranks}, call ${call.position}`),
-      html("code", {}, `${call.operands} ${call.labels}`),
+      html("code", {}, call.operands),
       html("span.where", { title: call.source }, call.where),
       html("span.muted", {}, outcome ?? TONES[call.state]),
+      html("code", { title: call.labels }, call.labels),
     );
     this.draw();
   }

@@ -20,8 +20,9 @@ function drawAxis(pen, { view, width, height, toX, colour }) {
     const x = Math.round(toX(tick * step));
     pen.fillStyle = colour("line");
     pen.fillRect(x, 0, 1, height);
+    const label = `${((tick * step) / unit).toFixed(digits)} ${name}`;
     pen.fillStyle = colour("muted");
-    pen.fillText(`${((tick * step) / unit).toFixed(digits)} ${name}`, x + 5, AXIS_HEIGHT / 2);
+    if (x + 5 + pen.measureText(label).width < width) pen.fillText(label, x + 5, AXIS_HEIGHT / 2);
   }
 }
 
@@ -32,7 +33,8 @@ function drawLane(pen, lane, top, selected, { width, toX, colour }) {
     const right = Math.max(toX(call.start + call.length), toX(call.start) + NARROWEST_BAR);
     return [left, Math.min(width + 4, right) - left];
   };
-  const drawBar = (call, tone) => {
+  const drawBar = (index, tone) => {
+    const call = lane.calls[index];
     const [left, length] = extent(call);
     if (length <= 0) return;
     pen.fillStyle = colour(tone);
@@ -40,14 +42,16 @@ function drawLane(pen, lane, top, selected, { width, toX, colour }) {
     if (length < 2 * NARROWEST_BAR) return;
     pen.fillStyle = colour("surface");
     pen.fillRect(left + length - 1, y, 1, height);
-    const room = length - 12 + Math.min(0, left);
+    const earlier = tone === "parting" ? null : lane.calls[index - 1];
+    const clear = Math.max(0, left, earlier ? toX(earlier.start + earlier.length) : 0);
+    const room = left + length - clear - 12;
     if (room < 30 || pen.measureText(call.name).width > room) return;
     pen.fillStyle = colour("on-bar");
-    pen.fillText(call.name, Math.max(0, left) + 6, top + ROW_HEIGHT / 2 + 1);
+    pen.fillText(call.name, clear + 6, top + ROW_HEIGHT / 2 + 1);
   };
   // A stream's queued calls overlap, and the oldest is the one that runs.
-  for (const call of lane.calls.toReversed()) drawBar(call, call.state);
-  if (lane.marked !== null) drawBar(lane.calls[lane.marked], "parting");
+  for (let i = lane.calls.length - 1; i >= 0; i -= 1) drawBar(i, lane.calls[i].state);
+  if (lane.marked !== null) drawBar(lane.marked, "parting");
   if (!selected) return;
   const [left, length] = extent(selected);
   pen.strokeStyle = colour("text");
