@@ -82,7 +82,7 @@ std::shared_ptr<const CallFacts> CallStream::FactsOf(const CallSpec& spec) {
                   .bytes = BytesOf(spec),
                   .in_backward = spec.in_backward,
                   .labels = spec.labels,
-.key = KeyOf(spec),
+                  .key = KeyOf(spec),
                   .likeness = Mix(spec.signature_hash, spec.site->place)};
   if (const Frame* frame = spec.site->cited()) facts.code = CodeOf(*frame);
   edit_(facts);

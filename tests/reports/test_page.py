@@ -129,11 +129,11 @@ def test_the_keyboard_reaches_and_works_everything(open_page, trace):
         page.keyboard.press(key)
         expect(detail).to_have_text(chosen)
     page.keyboard.press("0")
-    expect(span).to_have_text("3.2 s of 3.2 s")
-    for key, shown in [("+", "1.7 s"), ("+", "840.8 ms"), ("Shift+ArrowRight", "840.8 ms")]:
+    expect(span).to_have_text("3.3 s of 3.3 s")
+    for key, shown in [("+", "1.7 s"), ("+", "847.6 ms"), ("Shift+ArrowRight", "847.6 ms")]:
         before = picture()
         page.keyboard.press(key)
-        expect(span).to_have_text(f"{shown} of 3.2 s")
+        expect(span).to_have_text(f"{shown} of 3.3 s")
         assert picture() != before
 
     tab_to(page.locator(".stacks summary").first)

@@ -100,7 +100,8 @@ std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
         {"rank", "group", "position", "entered", "took", "call", "site", "labels"}};
     for (; call != calls.end() && call->process().attempt == &attempt; ++call) {
       rows.push_back({std::to_string(call->rank()), ShortName(call->group()),
-                      std::to_string(call->position + 1), TimeOfDay(call->process().started_unix_us + call->entered_us),
+                      std::to_string(call->position + 1),
+                      TimeOfDay(call->process().started_unix_us + call->entered_us),
                       NameOutcome(*call), NameOperands(*call), Where(call->facts->code),
                       NameLabels(*call)});
     }
