@@ -22,7 +22,7 @@ std::string FormatOf(const AnalyzeOptions& options) {
 
 Verdict WriteReport(const AnalyzeOptions& options) {
   const std::string format = FormatOf(options);
-  Output output(options.output);
+  Output output(options.output, options.paths);
   if (output.IsTerminal() && (format == "html" || format == "perfetto")) {
     throw InputError("this format is not for a terminal; add -o report." +
                      (format == "html" ? format : "pftrace"));

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <iostream>
@@ -11,8 +12,14 @@
 
 namespace lockstep {
 
-Output::Output(std::optional<std::filesystem::path> path) : path_(std::move(path)) {
-  if (path_ && std::filesystem::is_regular_file(*path_) && TraceReader::Open(*path_)) {
+Output::Output(std::optional<std::filesystem::path> path,
+               const std::vector<std::filesystem::path>& inputs)
+    : path_(std::move(path)) {
+  if (!path_ || !std::filesystem::is_regular_file(*path_)) return;
+  const auto is_output = [&](const std::filesystem::path& input) {
+    return std::filesystem::exists(input) && std::filesystem::equivalent(input, *path_);
+  };
+  if (std::ranges::any_of(inputs, is_output) || TraceReader::Open(*path_)) {
     throw InputError(path_->string() + " is a trace, and would be lost; give -o another path");
   }
 }

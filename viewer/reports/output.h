@@ -4,6 +4,7 @@
 #include <fstream>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 namespace lockstep {
 
@@ -11,7 +12,8 @@ namespace lockstep {
 // leaves an earlier report as it was. Throws InputError on failure.
 class Output {
  public:
-  explicit Output(std::optional<std::filesystem::path> path);
+  Output(std::optional<std::filesystem::path> path,
+         const std::vector<std::filesystem::path>& inputs);
 
   bool IsTerminal() const;
   void Write(std::string_view bytes);

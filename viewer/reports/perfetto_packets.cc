@@ -40,11 +40,13 @@ uint64_t PerfettoPackets::Intern(Ids& ids, const std::string& text, Define defin
   return entry->second;
 }
 
-uint64_t PerfettoPackets::AddProcess(const std::string& name) {
+uint64_t PerfettoPackets::AddProcess(const std::string& name, uint32_t pid) {
   NextPacket();
   packet_->mutable_track()->set_uuid(++tracks_);
-  // Real pids repeat from host to host.
-  packet_->mutable_track()->mutable_process()->set_pid(++processes_);
+  // Pids repeat from host to host, and Perfetto would take those processes for one.
+  if (pid == 0 || pids_.contains(pid)) pid = pids_.empty() ? 1 : *pids_.rbegin() + 1;
+  pids_.insert(pid);
+  packet_->mutable_track()->mutable_process()->set_pid(static_cast<int32_t>(pid));
   packet_->mutable_track()->mutable_process()->set_name(Printable(name));
   return tracks_;
 }

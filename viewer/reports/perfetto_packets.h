@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -15,7 +16,7 @@ class PerfettoPackets {
   explicit PerfettoPackets(Output& output) : output_(output) {}
 
   // Each returns the new track. One with no parent (0) stands above the processes.
-  uint64_t AddProcess(const std::string& name);
+  uint64_t AddProcess(const std::string& name, uint32_t pid);
   uint64_t AddTrack(const std::string& name, uint64_t parent);
 
   // Arguments belong to the event that was begun or marked last.
@@ -43,7 +44,7 @@ class PerfettoPackets {
   Ids argument_names_;
   Ids argument_texts_;
   uint64_t tracks_ = 0;
-  int32_t processes_ = 0;
+  std::set<uint32_t> pids_;
 };
 
 }  // namespace lockstep

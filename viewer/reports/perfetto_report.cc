@@ -88,7 +88,7 @@ class PerfettoWriter::Tracks {
     if (attempt.number > 0) name += fmt::format(", restart {}", attempt.number);
     if (!first_job_) first_job_ = attempt.job;
     if (attempt.job != first_job_) name += ", job " + redactor_.Job(attempt.job);
-    return entry->second = packets_.AddProcess(name);
+    return entry->second = packets_.AddProcess(name, process.pid);
   }
 
   Lane& FreeLane(const SeenCall& call, SeatTracks& seat, Micros begin_us, Micros end_us) {

@@ -64,7 +64,7 @@ class Listing {
         as_json_(options.format.empty()
                      ? options.output.value_or("").extension().string().starts_with(".json")
                      : options.format != "text"),
-        output_(options.output),
+        output_(options.output, options.paths),
         redactor_(redactor) {}
 
   void Add(const SeenCall& call) {
