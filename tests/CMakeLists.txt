@@ -7,6 +7,7 @@ add_executable(dump_trace tools/dump_trace.cc)
 target_link_libraries(dump_trace PRIVATE lockstep_proto)
 
 add_subdirectory(bench)
+add_subdirectory(reports)
 add_subdirectory(shim)
 add_subdirectory(sites)
 add_subdirectory(support)
