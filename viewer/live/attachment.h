@@ -1,8 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "collector/sources/live.h"
@@ -10,7 +7,7 @@
 namespace lockstep {
 
 // Something that follows a live collector. It is called on the collector's thread, so it must not
-// block.
+// block. It is destroyed after the last check and before the collector.
 class Attachment {
  public:
   virtual ~Attachment() = default;

@@ -9,8 +9,6 @@
 namespace lockstep {
 
 // Throws InputError if one cannot be set up.
-inline std::vector<std::unique_ptr<Attachment>> MakeAttachments(const OperatorOptions&) {
-  return {};
-}
+std::vector<std::unique_ptr<Attachment>> MakeAttachments(const OperatorOptions& options);
 
 }  // namespace lockstep

@@ -12,10 +12,19 @@
 #include <system_error>
 #include <utility>
 
+#include "viewer/operators/hook_process.h"
+
 namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The metrics server's threads ignore SIGPIPE for the whole process, which a job must not inherit.
+const bool kStartedIgnoringSigpipe = [] {
+  struct sigaction action {};
+  sigaction(SIGPIPE, nullptr, &action);
+  return action.sa_handler == SIG_IGN;
+}();
 
 fs::path ProcDir(pid_t pid) { return "/proc/" + std::to_string(pid); }
 
@@ -48,7 +57,11 @@ Job::Job(std::vector<std::string> command, const sigset_t& signal_mask) {
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &signal_mask);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  sigset_t restored;
+  sigemptyset(&restored);
+  if (!kStartedIgnoringSigpipe) sigaddset(&restored, SIGPIPE);
+  posix_spawnattr_setsigdefault(&attributes, &restored);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   const int error =
       posix_spawnp(&pid_, arguments[0], nullptr, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
@@ -73,7 +86,9 @@ void Job::Kill() const {
   // Stop all first, so that no launcher restarts a rank and no rank complains of a lost peer.
   std::set<pid_t> stopped;
   for (size_t known = SIZE_MAX; std::exchange(known, stopped.size()) != stopped.size();) {
-    for (std::vector<pid_t> queue = ChildrenOf(getpid()); !queue.empty();) {
+    std::vector<pid_t> queue = ChildrenOf(getpid());
+    std::erase_if(queue, BelongsToHook);
+    while (!queue.empty()) {
       const pid_t pid = queue.back();
       queue.pop_back();
       if (IsSender(pid)) continue;

@@ -22,7 +22,7 @@ class Job {
   // The command's exit code, or 128 plus its signal, once it has ended.
   std::optional<int> status() const { return status_; }
   bool HasSenders() const;
-  // Spares the senders, which have the last records to deliver.
+  // Spares the senders, which have the last records to deliver, and --exec hooks.
   void Kill() const;
 
  private:

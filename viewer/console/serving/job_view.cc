@@ -1,0 +1,186 @@
+#include "viewer/console/serving/job_view.h"
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+#include <tuple>
+
+#include "collector/checks/describe.h"
+#include "collector/phrases.h"
+#include "viewer/console/serving/brief.h"
+
+namespace lockstep::console {
+namespace {
+
+using Entry = Census::Entry;
+
+constexpr size_t kMaxHosts = 16'384;
+constexpr size_t kMaxRanks = 65'536;
+constexpr size_t kMaxGroups = 256;
+constexpr size_t kMaxLaggards = 16;
+constexpr Micros kRateWindow = 5 * kSecond;
+constexpr Micros kReadingInterval = 500 * kMillisecond;
+
+struct HostRanks {
+  std::string_view name;
+  std::vector<const Entry*> ranks;
+  wire::RankState worst = wire::ENDED;
+};
+
+std::vector<HostRanks> ByHost(const Census& census) {
+  std::vector<HostRanks> hosts;
+  std::unordered_map<std::string_view, size_t> indices;
+  size_t index = 0;
+  for (const Entry& entry : census.ranks) {
+    const std::string_view name = entry.process ? entry.process->host : std::string_view();
+    if (hosts.empty() || hosts[index].name != name) {
+      index = indices.try_emplace(name, hosts.size()).first->second;
+      if (index == hosts.size()) hosts.push_back({name});
+    }
+    hosts[index].ranks.push_back(&entry);
+    hosts[index].worst = std::max(hosts[index].worst, entry.state);
+  }
+  return hosts;
+}
+
+Micros SilenceOf(const HostRanks& host, Micros now) {
+  std::optional<Micros> heard_at;
+  for (const Entry* entry : host.ranks) {
+    if (entry->process == nullptr || entry->process->end) continue;
+    if (!entry->process->IsSilent(now)) return 0;
+    heard_at = std::max(heard_at.value_or(0), entry->process->heard_at);
+  }
+  return now - heard_at.value_or(now);
+}
+
+void AddHosts(wire::JobView& view, const Census& census, Micros now) {
+  std::vector<HostRanks> hosts = ByHost(census);
+  if (hosts.size() > kMaxHosts || census.ranks.size() > kMaxRanks) {
+    std::ranges::stable_sort(hosts, std::greater(), [](const HostRanks& host) {
+      return std::pair(!host.name.empty(), host.worst);
+    });
+  }
+  size_t room = kMaxRanks;
+  for (const HostRanks& host : std::span(hosts).first(std::min(hosts.size(), kMaxHosts))) {
+    if (room == 0) break;
+    wire::JobView::Host& shown = *view.add_hosts();
+    shown.set_name(Brief(host.name, kNameBytes));
+    shown.set_silent_us(SilenceOf(host, now));
+    for (const Entry* entry : std::span(host.ranks).first(std::min(host.ranks.size(), room))) {
+      shown.add_ranks(entry->rank);
+      shown.add_states(entry->state);
+    }
+    room -= shown.ranks_size();
+  }
+  view.set_hosts_left_out(hosts.size() - view.hosts_size());
+}
+
+std::string NameMembers(const Group& group) {
+  constexpr size_t kLongestList = 20;
+  if (group.declared_members.empty()) return Count(group.seats.size(), "rank");
+  const Ranks members = Sorted(group.declared_members);
+  const std::string list = NameRanks(members);
+  if (list.size() <= kLongestList || members.size() < 4) return list;
+  return "ranks " + std::to_string(members[0]) + "," + std::to_string(members[1]) + ".." +
+         std::to_string(members.back());
+}
+
+void AddGroups(wire::JobView& view, const Attempt& attempt, const Census& census,
+               const RateMeter* rates) {
+  struct Listed {
+    const Group* group;
+    const Census::GroupWait* wait;
+  };
+  std::vector<Listed> listed;
+  for (const Group& group : attempt.groups) {
+    const auto wait = census.waits.find(&group);
+    if (wait != census.waits.end() || !group.channels.empty())
+      listed.push_back({&group, wait == census.waits.end() ? nullptr : &wait->second});
+  }
+  const size_t count = std::min(listed.size(), kMaxGroups);
+  // Whole seconds, so that groups which stopped together do not swap places all the time.
+  std::ranges::partial_sort(listed, listed.begin() + count, {}, [](const Listed& entry) {
+    return std::tuple(entry.wait ? -(entry.wait->longest / kSecond) : 0,
+                      -std::ssize(entry.group->seats), entry.group->serial);
+  });
+  view.set_groups_left_out(listed.size() - count);
+  view.set_rates_are_means(rates == nullptr);
+  for (const auto& [group, wait] : std::span(listed).first(count)) {
+    wire::JobView::Group& shown = *view.add_groups();
+    const std::string name = NameGroup(*group);
+    shown.set_name(name.starts_with("group ") ? name.substr(name.find(' ') + 1) : name);
+    shown.set_members(NameMembers(*group));
+    shown.set_calls(CallsOf(*group));
+    if (const Micros lasted = attempt.active_at - group->began_at; rates == nullptr && lasted > 0) {
+      shown.set_calls_per_second(static_cast<double>(shown.calls()) * kSecond /
+                                 static_cast<double>(lasted));
+    } else if (const auto rate = rates ? rates->RateOf(*group) : std::nullopt) {
+      shown.set_calls_per_second(*rate);
+    }
+    if (wait == nullptr) continue;
+    shown.set_waiting(wait->waiting);
+    shown.set_wait_us(wait->longest);
+    if (!wait->awaited.empty()) shown.set_awaited(NameRanks(Sorted(wait->awaited)));
+  }
+}
+
+void AddLaggards(wire::JobView& view, const Census& census) {
+  struct Laggard {
+    Micros now_us;
+    Micros total_us;
+    const Entry* entry;
+  };
+  std::vector<Laggard> laggards;
+  for (const Entry& entry : census.ranks) {
+    const Micros total = entry.awaited_for + (entry.process ? entry.process->kept_waiting_us : 0);
+    if (total >= kMillisecond) laggards.push_back({entry.awaited_for, total, &entry});
+  }
+  const size_t count = std::min(laggards.size(), kMaxLaggards);
+  std::ranges::partial_sort(laggards, laggards.begin() + count, {}, [](const Laggard& laggard) {
+    return std::tuple(-laggard.now_us, -laggard.total_us, laggard.entry->rank);
+  });
+  for (const auto& [now_us, total_us, entry] : std::span(laggards).first(count)) {
+    wire::JobView::Laggard& shown = *view.add_laggards();
+    shown.set_rank(entry->rank);
+    if (entry->process != nullptr) shown.set_host(Brief(entry->process->host, kNameBytes));
+    shown.set_total_us(total_us);
+    shown.set_now_us(now_us);
+  }
+}
+
+}  // namespace
+
+uint64_t CallsOf(const Group& group) {
+  uint64_t calls = 0;
+  for (const auto& [key, channel] : group.channels) calls += channel.furthest;
+  return calls;
+}
+
+void RateMeter::Update(const Attempt& attempt, Micros now) {
+  if (!readings_.empty() && now - readings_.back().at < kReadingInterval) return;
+  while (!readings_.empty() && now - readings_.front().at > kRateWindow) readings_.pop_front();
+  Reading& reading = readings_.emplace_back(Reading{now});
+  for (const Group& group : attempt.groups) reading.calls.push_back(CallsOf(group));
+}
+
+std::optional<double> RateMeter::RateOf(const Group& group) const {
+  if (readings_.size() < 2) return std::nullopt;
+  const auto calls = [&](const Reading& reading) {
+    return group.serial < reading.calls.size() ? static_cast<double>(reading.calls[group.serial])
+                                               : 0;
+  };
+  return (calls(readings_.back()) - calls(readings_.front())) * kSecond /
+         static_cast<double>(readings_.back().at - readings_.front().at);
+}
+
+wire::JobView ViewJob(const Attempt& attempt, const Census& census, const RateMeter* rates,
+                      Micros now) {
+  wire::JobView view;
+  view.mutable_counts()->Add(census.counts.begin(), census.counts.end());
+  AddHosts(view, census, now);
+  AddGroups(view, attempt, census, rates);
+  AddLaggards(view, census);
+  return view;
+}
+
+}  // namespace lockstep::console
