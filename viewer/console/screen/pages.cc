@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <map>
 
 #include "collector/phrases.h"
 #include "viewer/console/screen/overview.h"
@@ -28,6 +29,13 @@ bool IsSame(const Row& row, int column) {
 Lines AlignSideBySide(const wire::FindingDetail& detail, Layout layout) {
   std::vector<Lines> rows{{Line("call", Style::kFaint)}};
   for (const std::string& ranks : detail.columns()) rows[0].emplace_back(ranks, Style::kStrong);
+  std::map<int, int> call_widths;
+  for (const Row& row : detail.rows()) {
+    for (int i = 0; i < row.cells_size(); ++i) {
+      if (!IsSame(row, i))
+        call_widths[i] = std::max(call_widths[i], Line(row.cells(i).call()).width());
+    }
+  }
   for (int index = 0; index < detail.rows_size(); ++index) {
     const Row& row = detail.rows(index);
     if (index > 0 && row.call() != detail.rows(index - 1).call() + 1)
@@ -40,7 +48,7 @@ Lines AlignSideBySide(const wire::FindingDetail& detail, Layout layout) {
       calls.push_back(is_told ? Line(cell.call(), row.marked() ? Style::kStrong : Style::kPlain)
                               : Line(cell.call().empty() ? "-" : "same", Style::kFaint));
       places.emplace_back(is_told ? "  " + cell.where() : "", Style::kFaint);
-      if (layout == Layout::kWide) calls.back().Add(places.back());
+      if (layout == Layout::kWide) calls.back().PadTo(call_widths[i]).Add(places.back());
     }
     rows.push_back(calls);
     if (layout == Layout::kPlacesBelow) rows.push_back(places);
@@ -119,13 +127,21 @@ Lines DrawRankDetail(const wire::RankDetail& detail, int width) {
   Line title(fmt::format("Rank {} ", detail.rank()), Style::kStrong);
   if (!detail.process().empty()) title.Add("(" + detail.process() + ") ");
   Lines lines = title.Add(detail.state()).Wrap(width, 2);
+  // The newest calls stay on the first screen, however long the stacks are.
+  constexpr size_t kCallsAboveStacks = 4;
+  const Lines calls = DrawCalls(detail, width);
+  const auto earlier = detail.threads().empty()
+                           ? calls.end()
+                           : calls.begin() + std::min(calls.size(), 1 + kCallsAboveStacks);
+  lines.emplace_back();
+  lines.insert(lines.end(), calls.begin(), earlier);
   for (const wire::Thread& thread : detail.threads()) {
     Append(lines, {Line(), Line(thread.title(), Style::kStrong)});
     for (const wire::Code& frame : thread.frames())
       lines.push_back(Line("  ").Add(DrawCode(frame)));
   }
-  lines.emplace_back();
-  Append(lines, DrawCalls(detail, width));
+  if (earlier != calls.end()) Append(lines, {Line(), Line("Earlier calls", Style::kStrong)});
+  lines.insert(lines.end(), earlier, calls.end());
   return lines;
 }
 

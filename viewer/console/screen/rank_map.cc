@@ -135,8 +135,8 @@ Lines RankMap::DrawStrip(int selected_host) const {
                                                                            : letter);
   }
   lines.emplace_back(
-      fmt::format("Above, a letter is the worst of {}. Below, it is a rank; troubled hosts first.",
-                  per_letter == 1 ? "a host" : fmt::format("{} hosts", per_letter)),
+      fmt::format("Above: the worst of {} per letter. Below: ranks, troubled hosts first.",
+                  per_letter == 1 ? "1 host" : fmt::format("{} hosts", per_letter)),
       Style::kFaint);
   return lines;
 }

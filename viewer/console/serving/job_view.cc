@@ -115,7 +115,8 @@ void AddGroups(wire::JobView& view, const Attempt& attempt, const Census& census
       shown.set_calls_per_second(static_cast<double>(shown.calls()) * kSecond /
                                  static_cast<double>(lasted));
     } else if (const auto rate = rates ? rates->RateOf(*group) : std::nullopt) {
-      shown.set_calls_per_second(*rate);
+      const bool is_stuck = wait != nullptr && wait->waiting == group->seats.size();
+      shown.set_calls_per_second(is_stuck ? 0 : *rate);
     }
     if (wait == nullptr) continue;
     shown.set_waiting(wait->waiting);

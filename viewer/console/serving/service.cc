@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "viewer/console/serving/answerer.h"
 
@@ -11,6 +12,8 @@ namespace {
 
 constexpr size_t kMaxConsoles = 64;
 constexpr Micros kGoneAfter = 3 * kSecond;
+// ZeroMQ drops what a console has not read by the time that its connection closes.
+constexpr std::chrono::milliseconds kTimeToReadLastAnswer{250};
 
 uint64_t NewCollectorId() {
   std::random_device random;
@@ -21,8 +24,13 @@ class Service : public Attachment {
  public:
   // The last findings come after a console's last query, so it is told without asking.
   ~Service() override {
-    for (const auto& [peer, console] : consoles_)
-      collector_->Answer({peer}, answerer_->LastAnswer(console.query));
+    try {
+      for (const auto& [peer, console] : consoles_)
+        collector_->Answer({peer}, answerer_->LastAnswer(console.query));
+    } catch (const std::exception&) {
+      return;  // The collector has failed, and `lockstep run` must go on without it.
+    }
+    if (!consoles_.empty()) std::this_thread::sleep_for(kTimeToReadLastAnswer);
   }
 
   void OnCheck(LiveCollector& collector, const std::vector<Finding>& changes) override {
