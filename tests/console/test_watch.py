@@ -92,9 +92,7 @@ def test_many_hosts_show_rank_host_line_and_key_on_the_first_screen(tmux, start,
     load = start(BUILD / "tests/bin/load", "send", address, 8, 5)
     load.process.stdin.write(b"0\n")
     load.process.stdin.flush()
-    console.shows(
-        "1024 ranks on 128 hosts", "rank 77 on node9", "'roi_acc' at train.py:40"
-    )
+    console.shows("1024 ranks on 128 hosts", "rank 77 on node9", "'roi_acc' at train.py:40")
     console.until(lambda screen: re.search(r"^node0 +[.?]{9}X[.?]{54}$", screen, re.M))
     console.until(lambda screen: re.search(r"^node9 +72-79 [.?]{5}X", screen, re.M))
 
@@ -126,7 +124,7 @@ def test_only_a_folder_that_is_being_written_leads_to_its_collector(
 
     assert source_of("t") == "live: t"
     assert re.match("trace: t; .* refused the key", source_of("t", LOCKSTEP_KEY=OTHER_KEY))
-    assert source_of("copy") == "trace: copy"
+    assert source_of("copy").startswith("trace: copy; the job had not ended")
 
     (tmp_path / "copy/findings.jsonl").unlink()
     (tmp_path / "copy/findings.jsonl").symlink_to(tmp_path / "t/findings.jsonl")
@@ -145,7 +143,7 @@ def test_only_a_folder_that_is_being_written_leads_to_its_collector(
             bystander.accept()
     (tmp_path / "copy/address").unlink()
     os.mkfifo(tmp_path / "copy/address")
-    assert source_of("copy") == "trace: copy"
+    assert source_of("copy").startswith("trace: copy; the job had not ended")
 
 
 def test_a_trace_opens_like_a_live_job(tmux, lockstep, steps):

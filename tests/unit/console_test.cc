@@ -53,7 +53,8 @@ class Console : public ScriptedJob {
   std::string Screen() {
     std::string text;
     for (const console::Line& line : Draw(80, 24)) text += line.Plain() + " ";
-    const auto repeated = std::ranges::unique(text, [](char a, char b) { return a == ' ' && a == b; });
+    const auto repeated =
+        std::ranges::unique(text, [](char a, char b) { return a == ' ' && a == b; });
     return {text.begin(), repeated.begin()};
   }
 

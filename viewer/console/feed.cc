@@ -144,6 +144,8 @@ Source Feed::source() {
             "live: " + (folder_ ? folder_->string() : link_->address()) + remark};
   }
   if (trace_) {
+    if (remark.empty() && answer_.has_job() && !answer_.job().job().has_ended())
+      remark = "; the job had not ended: to follow it, give its collector's address";
     return {Source::State::kTrace,
             "trace: " + folder_->string() + (link_ ? "; " + link_->DescribeTrouble() : remark)};
   }

@@ -133,11 +133,13 @@ Lines DrawFinding(const wire::Finding& finding, const Line& margin, int width) {
   Line summary = Line(margin).Add(NameSeverity(finding)).PadTo(indent);
   summary.Add(finding.summary(), Style::kStrong);
   Lines lines = FirstOf(summary.Wrap(width, indent), kSummaryLines, width);
+  const auto labelled = [&](const char* label) {
+    return Line().PadTo(margin.width()).Add(label, Style::kFaint).PadTo(indent);
+  };
   if (!finding.culprits().empty())
-    Append(lines,
-           FirstOf(Line().PadTo(indent).Add(finding.culprits()).Wrap(width, indent), 2, width));
+    Append(lines, FirstOf(labelled("who").Add(finding.culprits()).Wrap(width, indent), 2, width));
   if (finding.has_code()) {
-    Line code = Line().PadTo(indent).Add(finding.code().where() + "  ");
+    Line code = labelled("where").Add(finding.code().where() + "  ");
     lines.push_back(code.Add(finding.code().source(), Style::kFaint).Clip(width));
   }
   return lines;

@@ -64,7 +64,13 @@ Line CountRanks(const wire::JobView& job) {
 }
 
 RankMap::RankMap(const wire::JobView& job, int width, int height) : job_(job), width_(width) {
-  const size_t per_block = std::bit_floor(static_cast<unsigned>(std::clamp(width - 44, 8, 64)));
+  // Ranks that were never seen have no host, and must not widen every column.
+  int most = 8;
+  for (const wire::JobView::Host& host : job.hosts()) {
+    if (!host.name().empty()) most = std::max(most, host.ranks_size());
+  }
+  const size_t per_block =
+      std::min<size_t>(most, std::bit_floor(static_cast<unsigned>(std::clamp(width - 44, 8, 64))));
   size_t letters = 0;
   for (int index = 0; index < job.hosts_size(); ++index) {
     const wire::JobView::Host& host = job.hosts(index);

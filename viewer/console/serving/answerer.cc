@@ -82,6 +82,11 @@ const Finding* Answerer::CauseOf(const Attempt& attempt) const {
   return found == causes_.end() ? nullptr : found->second;
 }
 
+// One that ended long ago has only its findings left.
+bool Answerer::IsListed(const Attempt& attempt) const {
+  return !attempt.processes.empty() || CauseOf(attempt) != nullptr;
+}
+
 std::tuple<bool, bool, bool> Answerer::Urgency(const Attempt& attempt, bool is_shown) const {
   const Finding* cause = CauseOf(attempt);
   const Severity severity = cause == nullptr ? Severity::kNote : cause->severity;
@@ -102,8 +107,7 @@ const Attempt* Answerer::ChooseJob(const wire::Query& query) const {
   };
   const Attempt* best = nullptr;
   for (const Attempt& attempt : attempts) {
-    if (!attempt.processes.empty() && (best == nullptr || merit(attempt) >= merit(*best)))
-      best = &attempt;
+    if (IsListed(attempt) && (best == nullptr || merit(attempt) >= merit(*best))) best = &attempt;
   }
   return best;
 }
@@ -124,7 +128,7 @@ wire::Job Answerer::DescribeJob(const Attempt& attempt) const {
 wire::Overview Answerer::ListJobs() const {
   std::vector<const Attempt*> attempts;
   for (const Attempt& attempt : engine_.model().attempts) {
-    if (!attempt.processes.empty()) attempts.push_back(&attempt);
+    if (IsListed(attempt)) attempts.push_back(&attempt);
   }
   const size_t count = std::min(attempts.size(), kMaxJobs);
   std::ranges::partial_sort(

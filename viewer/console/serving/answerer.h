@@ -50,6 +50,7 @@ class Answerer {
   const Attempt* ChooseJob(const wire::Query& query) const;
   std::tuple<bool, bool, bool> Urgency(const Attempt& attempt, bool is_shown) const;
   const Finding* CauseOf(const Attempt& attempt) const;
+  bool IsListed(const Attempt& attempt) const;
   wire::Job DescribeJob(const Attempt& attempt) const;
   wire::Overview ListJobs() const;
   std::vector<const Finding*> FindingsOf(const Attempt& attempt) const;
