@@ -47,7 +47,7 @@ Line Legend(std::initializer_list<std::pair<const char*, const char*>> keys) {
 
 Lines Missing(const Source& source, int width) {
   if (source.state != Source::State::kAway) return {};
-  return Line("The collector is away, and had not sent this. Its trace has it: lockstep watch DIR")
+  return Line("The collector had not sent this. If it has ended, open its trace folder.")
       .Wrap(width);
 }
 
