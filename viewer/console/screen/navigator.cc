@@ -46,7 +46,7 @@ Line Legend(std::initializer_list<std::pair<const char*, const char*>> keys) {
 }
 
 Lines Missing(const Source& source, int width) {
-  if (source.state != Source::State::kAway) return {};
+  if (source.state != Source::State::kAway) return {Line("Asking the collector.", Style::kFaint)};
   return Line("The collector had not sent this. If it has ended, open its trace folder.")
       .Wrap(width);
 }
