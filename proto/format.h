@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
+#include <string>
 
 namespace lockstep {
 
@@ -18,6 +19,14 @@ class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+// `subject` is as "the records are".
+inline void RefuseIfNewer(uint32_t format, const std::string& subject) {
+  if (format <= kFormatVersion) return;
+  throw InputError(subject + " in format " + std::to_string(format) +
+                   ", and this lockstep reads up to format " + std::to_string(kFormatVersion) +
+                   "; use a newer lockstep");
+}
 
 constexpr uint64_t ZigZag(uint64_t change) { return (change << 1) ^ (0 - (change >> 63)); }
 constexpr uint64_t UnZigZag(uint64_t word) { return (word >> 1) ^ (0 - (word & 1)); }

@@ -1,88 +1,245 @@
 #include "proto/stream_decoder.h"
 
 #include <algorithm>
-#include <string>
+#include <bit>
+#include <string_view>
+#include <utility>
 
 #include "proto/format.h"
+#include "proto/steps.h"
+#include "proto/stream_state.h"
 
 namespace lockstep {
+namespace {
+
+constexpr uint32_t kMaxDefinitions = 1 << 20;
+
+void ReportGap(uint64_t calls, StreamVisitor& visitor) {
+  pb::Record record;
+  record.mutable_gap()->set_calls(calls);
+  visitor.OnRecord(record);
+}
+
+// CodedInputStream makes a call for each varint of several bytes, which most times are.
+inline bool TakeVarint(std::string_view& words, uint64_t& value) {
+  value = 0;
+  for (int shift = 0; shift < 64 && !words.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(words.front());
+    words.remove_prefix(1);
+    value |= uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return true;
+  }
+  return false;
+}
+
+bool ReadCounters(uint64_t changed, std::string_view& words, StepContext& steps) {
+  if (changed >> kMaxStepCounters != 0) return false;
+  for (; changed != 0; changed &= changed - 1) {
+    uint64_t change = 0;
+    if (!TakeVarint(words, change)) return false;
+    int64_t& counter = steps.counter(std::countr_zero(changed));
+    counter = static_cast<int64_t>(static_cast<uint64_t>(counter) + UnZigZag(change));
+  }
+  return true;
+}
+
+}  // namespace
+
+// Of one batch.
+struct StreamDecoder::Reading {
+  StreamVisitor& visitor;
+  StepContext steps;
+  std::optional<uint64_t> position;  // Of the next call.
+  // A call of an unknown kind has moved an unknown channel, so the batch's later calls are lost
+  // too.
+  bool is_skipping = false;
+};
+
+void MarkAfterLoss(pb::Batch& batch) {
+  batch.set_after_loss(true);
+  pb::Recap recap;
+  if (recap.ParseFromString(batch.recap()) && recap.has_process()) {
+    *batch.mutable_process() = recap.process();
+  }
+}
+
+std::optional<uint32_t> StreamDecoder::Numbering::Find(uint64_t id) const {
+  if (id < in_order_) return id;
+  const auto found = others_.find(id);
+  return found == others_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool StreamDecoder::Numbering::Add(uint32_t id) {
+  const size_t number = in_order_ + others_.size();
+  if (number == kMaxDefinitions) return false;
+  if (id == number && others_.empty()) {
+    ++in_order_;
+  } else {
+    others_.emplace(id, number);
+  }
+  return true;
+}
 
 StreamDecoder::Result StreamDecoder::Read(const pb::Batch& batch, StreamVisitor& visitor) {
   if (batch.number() < next_number_) return Result::kRepeated;
-  const bool in_turn = batch.number() == next_number_ && (readable_ || next_number_ == 0);
+  const uint64_t missing = batch.number() - next_number_;
+  const bool has_begun = process_.has_value();
   if (batch.has_process()) {
-    if (batch.format() > kFormatVersion) {
-      throw InputError("the records are in format " + std::to_string(batch.format()) +
-                       ", and this lockstep reads up to format " + std::to_string(kFormatVersion) +
-                       "; use a newer lockstep");
-    }
-    *this = {};
-    next_sequence_ = batch.next_sequence();
-    visitor.OnChapter(batch.process(), !in_turn);
-  } else if (!in_turn || !readable_) {
+    RefuseIfNewer(batch.format(), "the records are");
+    if (!has_begun) process_ = batch.process();
+  } else if (!has_begun || (!batch.after_loss() && (missing > 0 || !readable_))) {
     return Result::kOutOfTurn;
   }
+  const bool missed_records =
+      has_begun ? !readable_ || missing > batch.empty_before() : missing > 0;
+  has_lost_ |= missed_records && batch.after_loss();
+  if (!has_begun || batch.edition() != edition_.number) {
+    edition_ = {batch.edition()};
+    visitor.OnChapter(*process_, !has_begun && missed_records);
+  }
   next_number_ = batch.number() + 1;
-  readable_ = std::ranges::all_of(
-      batch.records(), [&](const pb::Record& record) { return ReadRecord(record, visitor); });
+  readable_ = ReadBody(batch, has_begun && missed_records, visitor);
   return readable_ ? Result::kRead : Result::kMalformed;
 }
 
-bool StreamDecoder::ReadRecord(const pb::Record& record, StreamVisitor& visitor) {
+bool StreamDecoder::ReadBody(const pb::Batch& batch, bool follows_gap, StreamVisitor& visitor) {
+  Reading reading{visitor, {batch.next_sequence()}};
+  const uint64_t lost_calls =
+      batch.next_sequence() - std::min(batch.next_sequence(), next_sequence_);
+  next_sequence_ = batch.next_sequence();
+  const size_t groups = groups_.size();
+  if (has_lost_ && !ReadRecap(batch.recap(), reading)) return false;
+  // Calls on a group that is only now heard of were missed.
+  if (follows_gap || groups_.size() > groups) ReportGap(lost_calls, visitor);
+  for (const pb::Record& record : batch.records()) {
+    if (!ReadRecord(record, reading)) return false;
+  }
+  return !has_lost_ || ReadRecap(batch.standing(), reading);
+}
+
+bool StreamDecoder::ReadRecap(const std::string& bytes, Reading& reading) {
+  pb::Recap recap;
+  return recap.ParseFromString(bytes) &&
+         std::ranges::all_of(recap.records(),
+                             [&](const pb::Record& record) { return ReadRecord(record, reading); });
+}
+
+bool StreamDecoder::ReadRecord(const pb::Record& record, Reading& reading) {
   switch (record.body_case()) {
-    case pb::Record::kSteps: {
-      const auto& words = record.steps().words();
-      return ReadSteps({words.data(), static_cast<size_t>(words.size())}, visitor);
-    }
+    case pb::Record::kSteps:
+      return ReadSteps(record.steps(), reading);
     case pb::Record::kFrame:
-      ++frame_count_;
+      if (edition_.frames.Find(record.id())) return true;
+      if (!edition_.frames.Add(record.id())) return false;
       break;
     case pb::Record::kSite:
-      for (const uint32_t frame : record.site().frames()) {
-        if (frame >= frame_count_) return false;
-      }
-      ++site_count_;
+      return edition_.sites.Find(record.id()) || ReadSite(record, reading.visitor);
+    case pb::Record::kCallKind:
+      return edition_.kinds.Find(record.id()) || ReadKind(record, reading.visitor);
+    case pb::Record::kGroup:
+      groups_.insert(record.group().id());
       break;
-    case pb::Record::kCallKind: {
-      if (record.call_kind().site() >= site_count_) return false;
-      Kind& kind = kinds_.emplace_back();
-      kind.first_integer = integers_.size();
-      for (const pb::Label& label : record.call_kind().labels()) {
-        if (label.value_case() == pb::Label::VALUE_NOT_SET) ++kind.integer_count;
-      }
-      integers_.resize(integers_.size() + kind.integer_count);
-      break;
-    }
     case pb::Record::kGap:
       next_sequence_ += record.gap().calls();
       break;
     default:
       break;
   }
-  visitor.OnRecord(record);
+  reading.visitor.OnRecord(record);
   return true;
 }
 
-bool StreamDecoder::ReadSteps(std::span<const uint64_t> words, StreamVisitor& visitor) {
-  while (words.size() >= 2) {
-    const uint64_t operand = words[0] / 2;
-    const bool finished = words[0] % 2 == 1;
-    step_time_us_ += UnZigZag(words[1]);
-    words = words.subspan(2);
-    if (finished) {
-      visitor.OnFinish(next_sequence_ - 1 - operand, step_time_us_);
-      continue;
-    }
-    if (operand >= kinds_.size() || words.size() < kinds_[operand].integer_count) return false;
-    const auto integers =
-        std::span(integers_).subspan(kinds_[operand].first_integer, kinds_[operand].integer_count);
-    for (size_t i = 0; i < integers.size(); ++i) {
-      integers[i] = static_cast<int64_t>(static_cast<uint64_t>(integers[i]) + UnZigZag(words[i]));
-    }
-    words = words.subspan(integers.size());
-    visitor.OnEnter(operand, next_sequence_++, step_time_us_, integers);
+bool StreamDecoder::ReadSite(const pb::Record& record, StreamVisitor& visitor) {
+  pb::Record numbered = record;
+  for (uint32_t& frame : *numbered.mutable_site()->mutable_frames()) {
+    const std::optional<uint32_t> number = edition_.frames.Find(frame);
+    if (!number) return has_lost_;
+    frame = *number;
   }
-  return words.empty();
+  if (!edition_.sites.Add(record.id())) return false;
+  visitor.OnRecord(numbered);
+  return true;
+}
+
+bool StreamDecoder::ReadKind(const pb::Record& record, StreamVisitor& visitor) {
+  const pb::CallKind& kind = record.call_kind();
+  const pb::Channel& channel = kind.channel();
+  const std::optional<uint32_t> site = edition_.sites.Find(kind.site());
+  if (!site || (has_lost_ && !groups_.contains(channel.group()))) return has_lost_;
+  const uint32_t counters =
+      std::ranges::count(kind.labels(), pb::Label::VALUE_NOT_SET, &pb::Label::value_case);
+  if (counters > kMaxStepCounters || !edition_.kinds.Add(record.id())) return false;
+  edition_.kind_details.push_back(
+      {counters, channel.group(), channel.type(), channel.peer(), channel.tag()});
+  if (*site == kind.site()) {
+    visitor.OnRecord(record);
+  } else {
+    pb::Record numbered = record;
+    numbered.mutable_call_kind()->set_site(*site);
+    visitor.OnRecord(numbered);
+  }
+  return true;
+}
+
+bool StreamDecoder::ReadSteps(const std::string& bytes, Reading& reading) {
+  std::string_view words = bytes;
+  StepContext& steps = reading.steps;
+  const auto read_time = [&] {
+    uint64_t change = 0;
+    if (!TakeVarint(words, change)) return false;
+    steps.time_us += UnZigZag(change);
+    return true;
+  };
+  while (!words.empty()) {
+    uint64_t word = 0;
+    if (!TakeVarint(words, word)) return false;
+    const uint64_t operand = word >> kStepBits;
+    switch (static_cast<Step>(word % (1 << kStepBits))) {
+      case Step::kEnter:
+        if (!read_time() || !Enter(operand, reading)) return false;
+        break;
+      case Step::kFinishNext:
+        steps.time_us += UnZigZag(operand);
+        reading.visitor.OnFinish(steps.next_to_finish++, steps.time_us);
+        break;
+      case Step::kCounters:
+        if (!ReadCounters(operand, words, steps)) return false;
+        break;
+      case Step::kOther:
+        if (operand % 2 == 1) {
+          if (has_lost_) reading.position = operand / 2;
+          break;
+        }
+        if (!read_time()) return false;
+        steps.next_to_finish = next_sequence_ - 1 - operand / 2;
+        reading.visitor.OnFinish(steps.next_to_finish++, steps.time_us);
+        break;
+    }
+  }
+  return true;
+}
+
+bool StreamDecoder::Enter(uint64_t id, Reading& reading) {
+  const uint64_t sequence = next_sequence_++;
+  const std::optional<uint32_t> number = edition_.kinds.Find(id);
+  if (!number || reading.is_skipping) {
+    reading.is_skipping = true;
+    if (has_lost_) ReportGap(1, reading.visitor);
+    return has_lost_;
+  }
+  const Kind& kind = edition_.kind_details[*number];
+  if (reading.position) {
+    pb::Channel channel;
+    channel.set_group(kind.group);
+    channel.set_type(kind.type);
+    channel.set_peer(kind.peer);
+    channel.set_tag(kind.tag);
+    reading.visitor.OnRecord(PositionRecord(channel, *reading.position));
+    reading.position.reset();
+  }
+  reading.visitor.OnEnter(*number, sequence, reading.steps.time_us,
+                          std::span(reading.steps.counters).last(kind.counters));
+  return true;
 }
 
 }  // namespace lockstep

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "proto/lockstep.pb.h"
@@ -12,14 +16,19 @@ class StreamVisitor {
  public:
   virtual ~StreamVisitor() = default;
 
-  // Earlier definitions are void. `resumed` says that batches before this one were not seen.
+  // Reading begins, or the sender has dropped its definitions: earlier ones are void. `resumed`
+  // says that it begins after the stream's start. Batches lost later come as a Gap.
   virtual void OnChapter(const pb::Process& process, bool resumed) = 0;
-  // Every record but steps. Ids within a definition have been checked.
+  // Every record but steps. Each definition comes once and takes the next number of its type, from
+  // 0. Ids within it have been checked and turned into these numbers.
   virtual void OnRecord(const pb::Record& record) = 0;
   virtual void OnEnter(uint32_t kind, uint64_t sequence, uint64_t time_us,
                        std::span<const int64_t> integers) = 0;
   virtual void OnFinish(uint64_t sequence, uint64_t time_us) = 0;
 };
+
+// Lets a decoder read `batch` although earlier ones are missing. For files: a sender can be asked.
+void MarkAfterLoss(pb::Batch& batch);
 
 // Reads one process's batches, which may be repeated, missing or malformed.
 class StreamDecoder {
@@ -27,7 +36,9 @@ class StreamDecoder {
   enum class Result {
     kRead,
     kRepeated,
-    kOutOfTurn,  // An earlier batch is missing. Reading goes on with it, or at the next chapter.
+    // An earlier batch is missing. Reading goes on with it, at the next chapter, or after
+    // MarkAfterLoss.
+    kOutOfTurn,
     kMalformed,  // Read in part. Reading goes on at the next chapter.
   };
 
@@ -36,22 +47,49 @@ class StreamDecoder {
   uint64_t next_number() const { return next_number_; }
 
  private:
-  struct Kind {
-    uint32_t first_integer = 0;
-    uint32_t integer_count = 0;
-  };
+  // Numbers definitions as they are seen. Only a reader that missed some needs a table for that.
+  class Numbering {
+   public:
+    std::optional<uint32_t> Find(uint64_t id) const;
+    // False if there are too many.
+    bool Add(uint32_t id);
 
-  bool ReadRecord(const pb::Record& record, StreamVisitor& visitor);
-  bool ReadSteps(std::span<const uint64_t> words, StreamVisitor& visitor);
+   private:
+    uint32_t in_order_ = 0;
+    std::map<uint64_t, uint32_t> others_;
+  };
+  struct Kind {
+    uint32_t counters = 0;
+    uint32_t group = 0;
+    pb::Channel::Type type = pb::Channel::COLLECTIVE;
+    int32_t peer = 0;
+    int32_t tag = 0;
+  };
+  struct Edition {
+    uint32_t number = 0;
+    Numbering frames;
+    Numbering sites;
+    Numbering kinds;
+    std::vector<Kind> kind_details;
+  };
+  struct Reading;
+
+  bool ReadBody(const pb::Batch& batch, bool follows_gap, StreamVisitor& visitor);
+  bool ReadRecap(const std::string& bytes, Reading& reading);
+  bool ReadRecord(const pb::Record& record, Reading& reading);
+  bool ReadSite(const pb::Record& record, StreamVisitor& visitor);
+  bool ReadKind(const pb::Record& record, StreamVisitor& visitor);
+  bool ReadSteps(const std::string& bytes, Reading& reading);
+  bool Enter(uint64_t id, Reading& reading);
 
   bool readable_ = false;
+  // Batches are missing, so an unknown id is no mistake, and what is repeated is worth reading.
+  bool has_lost_ = false;
   uint64_t next_number_ = 0;
   uint64_t next_sequence_ = 1;
-  uint64_t step_time_us_ = 0;
-  uint32_t frame_count_ = 0;
-  uint32_t site_count_ = 0;
-  std::vector<Kind> kinds_;
-  std::vector<int64_t> integers_;
+  Edition edition_;
+  std::optional<pb::Process> process_;
+  std::set<uint32_t> groups_;
 };
 
 }  // namespace lockstep

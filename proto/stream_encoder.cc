@@ -1,8 +1,8 @@
 #include "proto/stream_encoder.h"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
-#include <optional>
-#include <set>
 #include <utility>
 
 #include "proto/format.h"
@@ -10,106 +10,69 @@
 namespace lockstep {
 namespace {
 
-// Short chapters confine damage and let old ones be dropped; long ones spread the definitions'
-// cost.
+// Short chapters let old ones be dropped; long ones spread the definitions' cost.
 constexpr size_t kMinChapterBytes = size_t{64} << 10;
 constexpr size_t kMaxChapterBytes = size_t{2} << 20;
-constexpr size_t kChapterBytesPerDefinitionByte = 16;
+constexpr size_t kChapterBytesPerDefinitionByte = 32;
 // A quiet process must not lose its only chapter start when busy ones fill a collector's trace.
 constexpr uint64_t kMaxChapterUs = uint64_t{3600} * 1'000'000;
-constexpr size_t kClosedGroupsKept = 64;
-
-std::optional<uint32_t> GroupOf(const pb::Record& record) {
-  switch (record.body_case()) {
-    case pb::Record::kGroup:
-      return record.group().id();
-    case pb::Record::kJoin:
-      return record.join().group();
-    case pb::Record::kClose:
-      return record.close().group();
-    default:
-      return std::nullopt;
-  }
-}
 
 }  // namespace
 
 StreamEncoder::StreamEncoder(uint64_t process_id, pb::Process process)
     : process_id_(process_id), process_(std::move(process)) {
+  batch_.set_next_sequence(next_sequence_);
   StartChapter();
 }
 
-StreamEncoder::ChannelKey StreamEncoder::KeyOf(const pb::Channel& channel) {
-  return {channel.group(), channel.type(), channel.peer(), channel.tag()};
-}
-
 StreamEncoder::SiteId StreamEncoder::DefineSite(const pb::Stack& stack) {
-  Site& site = sites_.emplace_back();
+  Site& site = edition_.sites.emplace_back();
   for (const pb::Frame& frame : stack.frames()) {
-    const auto [entry, added] = frame_ids_.try_emplace(frame.SerializeAsString(), frames_.size());
-    if (added) frames_.push_back({frame});
+    const auto [entry, added] =
+        edition_.frame_ids.try_emplace(frame.SerializeAsString(), edition_.frames.size());
+    if (added) edition_.frames.emplace_back().definition = frame;
     site.frames.push_back(entry->second);
   }
-  return sites_.size() - 1;
+  return edition_.sites.size() - 1;
 }
 
 StreamEncoder::KindId StreamEncoder::DefineKind(pb::CallKind kind) {
-  Kind& entry = kinds_.emplace_back();
-  entry.previous_integers.resize(std::ranges::count_if(kind.labels(), [](const pb::Label& label) {
-    return label.value_case() == pb::Label::VALUE_NOT_SET;
-  }));
+  Kind& entry = edition_.kinds.emplace_back();
+  entry.counters = std::min<size_t>(
+      std::ranges::count(kind.labels(), pb::Label::VALUE_NOT_SET, &pb::Label::value_case),
+      kMaxStepCounters);
   entry.definition = std::move(kind);
-  return kinds_.size() - 1;
+  return edition_.kinds.size() - 1;
 }
 
 void StreamEncoder::ForgetDefinitions() {
-  frames_.clear();
-  frame_ids_.clear();
-  sites_.clear();
-  kinds_.clear();
+  edition_ = {edition_.number + 1};
   if (!batch_.has_process()) StartChapter();
 }
 
 uint64_t StreamEncoder::Enter(KindId id, uint64_t position, uint64_t time_us,
                               std::span<const int64_t> integers) {
-  Kind& kind = kinds_.at(id);
-  if (kind.wire_id == kUndefined) {
-    pb::Record record;
-    *record.mutable_call_kind() = kind.definition;
-    record.mutable_call_kind()->set_site(WireSite(kind.definition.site()));
-    Append(std::move(record), true);
-    kind.wire_id = chapter_.kinds++;
-    kind.channel = &channels_[KeyOf(kind.definition.channel())];
-    std::ranges::fill(kind.previous_integers, 0);
-  }
-  if (kind.definition.channel().type() != pb::Channel::UNMATCHED) {
-    if (!kind.channel->known || kind.channel->next != position) {
-      AppendPosition(KeyOf(kind.definition.channel()), position);
-    }
-    *kind.channel = {position + 1, true};
-  }
-  AppendStep(uint64_t{kind.wire_id} * 2, time_us);
-  for (size_t i = 0; i < kind.previous_integers.size(); ++i) {
-    const int64_t value = i < integers.size() ? integers[i] : 0;
-    const int64_t previous = std::exchange(kind.previous_integers[i], value);
-    open_steps_->add_words(ZigZag(static_cast<uint64_t>(value) - static_cast<uint64_t>(previous)));
-    pending_bytes_ += 2;
-  }
+  Kind& kind = edition_.kinds.at(id);
+  if (MustState(kind)) StateKind(kind);
+  if (kind.definition.channel().type() != pb::Channel::UNMATCHED) AppendPosition(kind, position);
+  AppendCounters(kind.counters, integers);
+  AppendWord(StepWord(Step::kEnter, kind.wire_id));
+  AppendWord(TimeChange(time_us));
   return next_sequence_++;
 }
 
 void StreamEncoder::Finish(uint64_t sequence, uint64_t time_us) {
-  AppendStep((next_sequence_ - 1 - sequence) * 2 + 1, time_us);
+  if (std::exchange(steps_.next_to_finish, sequence + 1) == sequence) {
+    return AppendWord(StepWord(Step::kFinishNext, TimeChange(time_us)));
+  }
+  AppendWord(StepWord(Step::kOther, (next_sequence_ - 1 - sequence) * 2));
+  AppendWord(TimeChange(time_us));
 }
 
 void StreamEncoder::Add(pb::Record record) {
-  if (record.has_gap()) {
-    next_sequence_ += record.gap().calls();
-    for (auto& [key, channel] : channels_) channel.known = false;
-  } else if (record.has_position()) {
-    channels_[KeyOf(record.position().channel())] = {record.position().next(), true};
-  }
-  Remember(record);
+  next_sequence_ += record.gap().calls();
+  is_ending_ |= record.has_end() || record.has_exception() || record.has_close();
+  state_.Remember(record, next_number_);
   Append(std::move(record), false);
 }
 
@@ -118,8 +81,12 @@ EncodedBatch StreamEncoder::Take(uint64_t time_us, uint64_t completion_lag_us) {
   batch_.set_number(next_number_);
   batch_.set_time_us(time_us);
   batch_.set_completion_lag_us(completion_lag_us);
+  batch_.set_edition(edition_.number);
+  AddRecaps();
   EncodedBatch encoded{next_number_++, batch_.has_process(), batch_.SerializeAsString()};
   batch_.Clear();
+  batch_.set_next_sequence(next_sequence_);
+  steps_ = {next_sequence_};
   open_steps_ = nullptr;
   pending_bytes_ = 0;
 
@@ -131,73 +98,71 @@ EncodedBatch StreamEncoder::Take(uint64_t time_us, uint64_t completion_lag_us) {
   return encoded;
 }
 
-void StreamEncoder::StartChapter() {
-  chapter_ = {};
-  for (Frame& frame : frames_) frame.wire_id = kUndefined;
-  for (Site& site : sites_) site.wire_id = kUndefined;
-  for (Kind& kind : kinds_) kind.wire_id = kUndefined;
-  ForgetClosedGroups();
+void StreamEncoder::AddRecaps() {
+  pb::Recap recap;
+  if (process_repetition_.Take(next_number_)) *recap.mutable_process() = process_;
+  state_.Repeat(next_number_, recap);
+  // After the groups that they refer to.
+  recap.MergeFrom(std::exchange(repeated_definitions_, {}));
+  if (recap.has_process() || recap.records_size() > 0) batch_.set_recap(recap.SerializeAsString());
+  batch_.set_empty_before(empty_batches_);
+  empty_batches_ = has_records() ? 0 : empty_batches_ + 1;
+  // A call says where its channel stands. A process that makes no more must say so itself.
+  if (std::exchange(is_ending_, false) ||
+      std::ranges::count(Repetition::kIntervals, empty_batches_) > 0) {
+    batch_.set_standing(state_.Standing().SerializeAsString());
+  }
+}
 
+void StreamEncoder::StartChapter() {
+  chapter_ = {chapter_.number + 1};
   batch_.set_format(kFormatVersion);
   *batch_.mutable_process() = process_;
-  batch_.set_next_sequence(next_sequence_);
-  // Groups, then positions, then the rest: a Close says where the process stopped calling.
-  for (const pb::Record& record : restated_) {
-    if (!record.has_close()) Append(record, true);
-  }
-  if (std::ranges::any_of(channels_, [](const auto& entry) { return !entry.second.known; })) {
-    pb::Record gap;
-    gap.mutable_gap();
-    Append(std::move(gap), true);
-  }
-  for (const auto& [key, channel] : channels_) {
-    if (channel.known && channel.next > 0) AppendPosition(key, channel.next);
-  }
-  for (const pb::Record& record : restated_) {
-    if (record.has_close()) Append(record, true);
-  }
+  for (pb::Record& record : state_.StartChapter()) Append(std::move(record), true);
 }
 
-void StreamEncoder::Remember(const pb::Record& record) {
-  switch (record.body_case()) {
-    case pb::Record::kJoinEnd:
-      std::erase_if(restated_, [&](const pb::Record& old) {
-        return old.has_join() && old.join().group() == record.join_end().group();
-      });
-      break;
-    case pb::Record::kIdentity:
-    case pb::Record::kRunState:
-    case pb::Record::kException:
-      if (auto old = std::ranges::find(restated_, record.body_case(), &pb::Record::body_case);
-          old != restated_.end()) {
-        *old = record;
-        break;
-      }
-      [[fallthrough]];
-    case pb::Record::kGroup:
-    case pb::Record::kJoin:
-    case pb::Record::kClose:
-    case pb::Record::kLimitation:
-      restated_.push_back(record);
-      break;
-    default:
-      break;
-  }
+bool StreamEncoder::MustState(const Definition& definition) const {
+  return definition.chapter != chapter_.number || definition.repetition.IsDue(next_number_);
 }
 
-void StreamEncoder::ForgetClosedGroups() {
-  std::vector<uint32_t> closed;
-  for (const pb::Record& record : restated_) {
-    if (record.has_close()) closed.push_back(record.close().group());
+void StreamEncoder::StateKind(Kind& kind) {
+  Site& site = edition_.sites.at(kind.definition.site());
+  if (MustState(site)) StateSite(site);
+  pb::Record record;
+  *record.mutable_call_kind() = kind.definition;
+  record.mutable_call_kind()->set_site(site.wire_id);
+  State(kind, edition_.kinds_stated, std::move(record));
+  kind.channel = &state_.ChannelOf(kind.definition.channel());
+}
+
+void StreamEncoder::StateSite(Site& site) {
+  pb::Record site_record;
+  pb::Site& definition = *site_record.mutable_site();
+  for (const uint32_t index : site.frames) {
+    Frame& frame = edition_.frames[index];
+    if (MustState(frame)) {
+      pb::Record record;
+      *record.mutable_frame() = frame.definition;
+      State(frame, edition_.frames_stated, std::move(record));
+    }
+    definition.add_frames(frame.wire_id);
   }
-  if (closed.size() <= kClosedGroupsKept) return;
-  const std::set<uint32_t> forgotten(closed.begin(), closed.end() - kClosedGroupsKept);
-  std::erase_if(restated_, [&](const pb::Record& record) {
-    const std::optional<uint32_t> group = GroupOf(record);
-    return group && forgotten.contains(*group);
-  });
-  std::erase_if(channels_,
-                [&](const auto& entry) { return forgotten.contains(std::get<0>(entry.first)); });
+  State(site, edition_.sites_stated, std::move(site_record));
+}
+
+// A definition is repeated only when it is used again, so shapes that never recur are sent once.
+void StreamEncoder::State(Definition& definition, uint32_t& ids_given, pb::Record record) {
+  if (definition.chapter == 0) {
+    definition.wire_id = ids_given++;
+    definition.repetition = Repetition(next_number_);
+  }
+  definition.repetition.Take(next_number_);
+  record.set_id(definition.wire_id);
+  if (std::exchange(definition.chapter, chapter_.number) != chapter_.number) {
+    return Append(std::move(record), true);
+  }
+  pending_bytes_ += record.ByteSizeLong();
+  *repeated_definitions_.add_records() = std::move(record);
 }
 
 void StreamEncoder::Append(pb::Record record, bool is_definition) {
@@ -208,41 +173,44 @@ void StreamEncoder::Append(pb::Record record, bool is_definition) {
   open_steps_ = nullptr;
 }
 
-void StreamEncoder::AppendPosition(const ChannelKey& key, uint64_t next) {
-  pb::Record record;
-  record.mutable_position()->set_next(next);
-  pb::Channel& channel = *record.mutable_position()->mutable_channel();
-  channel.set_group(std::get<0>(key));
-  channel.set_type(static_cast<pb::Channel::Type>(std::get<1>(key)));
-  channel.set_peer(std::get<2>(key));
-  channel.set_tag(std::get<3>(key));
-  Append(std::move(record), true);
-}
-
-uint32_t StreamEncoder::WireSite(SiteId id) {
-  Site& site = sites_.at(id);
-  if (site.wire_id != kUndefined) return site.wire_id;
-  pb::Record site_record;
-  pb::Site& definition = *site_record.mutable_site();
-  for (const uint32_t index : site.frames) {
-    Frame& frame = frames_[index];
-    if (frame.wire_id == kUndefined) {
-      pb::Record record;
-      *record.mutable_frame() = frame.definition;
-      Append(std::move(record), true);
-      frame.wire_id = chapter_.frames++;
-    }
-    definition.add_frames(frame.wire_id);
+void StreamEncoder::AppendPosition(const Kind& kind, uint64_t position) {
+  StreamState::Channel& channel = *kind.channel;
+  if (!channel.known || channel.next != position) {
+    Append(PositionRecord(kind.definition.channel(), position), true);
+  } else if (channel.last_batch != next_number_) {
+    AppendWord(StepWord(Step::kOther, position * 2 + 1));
   }
-  Append(std::move(site_record), true);
-  return site.wire_id = chapter_.sites++;
+  channel = {position + 1, true, next_number_};
 }
 
-void StreamEncoder::AppendStep(uint64_t head, uint64_t time_us) {
+void StreamEncoder::AppendCounters(size_t count, std::span<const int64_t> integers) {
+  const auto value = [&](size_t counter) {
+    const size_t label = count - 1 - counter;
+    return label < integers.size() ? integers[label] : 0;
+  };
+  uint64_t changed = 0;
+  for (size_t i = 0; i < count; ++i) changed |= uint64_t{value(i) != steps_.counter(i)} << i;
+  if (changed == 0) return;
+  AppendWord(StepWord(Step::kCounters, changed));
+  for (size_t i = 0; i < count; ++i) {
+    const auto previous = static_cast<uint64_t>(std::exchange(steps_.counter(i), value(i)));
+    if ((changed >> i & 1) != 0) AppendWord(ZigZag(static_cast<uint64_t>(value(i)) - previous));
+  }
+}
+
+void StreamEncoder::AppendWord(uint64_t word) {
+  constexpr size_t kLongestVarint = 10;
   if (open_steps_ == nullptr) open_steps_ = batch_.add_records()->mutable_steps();
-  open_steps_->add_words(head);
-  open_steps_->add_words(ZigZag(time_us - std::exchange(chapter_.step_time_us, time_us)));
-  pending_bytes_ += 5;
+  std::array<uint8_t, kLongestVarint> bytes{};
+  const size_t length =
+      google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(word, bytes.data()) -
+      bytes.data();
+  open_steps_->append(reinterpret_cast<const char*>(bytes.data()), length);
+  pending_bytes_ += length;
+}
+
+uint64_t StreamEncoder::TimeChange(uint64_t time_us) {
+  return ZigZag(time_us - std::exchange(steps_.time_us, time_us));
 }
 
 }  // namespace lockstep

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
-#include <tuple>
 #include <unordered_map>
 #include <vector>
 
 #include "proto/lockstep.pb.h"
+#include "proto/repetition.h"
+#include "proto/steps.h"
+#include "proto/stream_state.h"
 
 namespace lockstep {
 
@@ -19,7 +20,8 @@ struct EncodedBatch {
 };
 
 // Turns one process's records and calls into batches. It starts chapters by itself, and restates
-// and redefines in each what a reader needs to begin there.
+// and redefines in each what a reader needs to begin there. What later batches depend on is also
+// repeated a few times, for a reader that has lost a batch.
 class StreamEncoder {
  public:
   using SiteId = uint32_t;
@@ -29,9 +31,9 @@ class StreamEncoder {
 
   // Definitions cost nothing on the wire until a call uses them. The stack's labels are ignored.
   SiteId DefineSite(const pb::Stack& stack);
-  // `kind.site()` is a SiteId.
+  // `kind.site()` is a SiteId. At most kMaxStepCounters labels may be without a value.
   KindId DefineKind(pb::CallKind kind);
-  size_t kind_count() const { return kinds_.size(); }
+  size_t kind_count() const { return edition_.kinds.size(); }
   // Bounds memory where shapes or keys never repeat. Call it right after Take(); every SiteId and
   // KindId becomes invalid.
   void ForgetDefinitions();
@@ -49,57 +51,63 @@ class StreamEncoder {
   EncodedBatch Take(uint64_t time_us, uint64_t completion_lag_us = 0);
 
  private:
-  static constexpr uint32_t kUndefined = UINT32_MAX;
-
-  struct Frame {
+  struct Definition {
+    uint32_t wire_id = 0;
+    uint64_t chapter = 0;  // The last that stated it, from 1.
+    Repetition repetition;
+  };
+  struct Frame : Definition {
     pb::Frame definition;
-    uint32_t wire_id = kUndefined;
   };
-  struct Site {
+  struct Site : Definition {
     std::vector<uint32_t> frames;
-    uint32_t wire_id = kUndefined;
   };
-  struct ChannelState {
-    uint64_t next = 0;
-    bool known = true;
-  };
-  struct Kind {
+  struct Kind : Definition {
     pb::CallKind definition;
-    ChannelState* channel = nullptr;
-    std::vector<int64_t> previous_integers;
-    uint32_t wire_id = kUndefined;
+    StreamState::Channel* channel = nullptr;
+    size_t counters = 0;
   };
-  using ChannelKey = std::tuple<uint32_t, int, int32_t, int32_t>;
 
-  static ChannelKey KeyOf(const pb::Channel& channel);
   void StartChapter();
-  void Remember(const pb::Record& record);
-  void ForgetClosedGroups();
+  bool MustState(const Definition& definition) const;
+  void StateKind(Kind& kind);
+  void StateSite(Site& site);
+  void State(Definition& definition, uint32_t& ids_given, pb::Record record);
   void Append(pb::Record record, bool is_definition);
-  void AppendPosition(const ChannelKey& key, uint64_t next);
-  uint32_t WireSite(SiteId id);
-  void AppendStep(uint64_t head, uint64_t time_us);
+  void AppendPosition(const Kind& kind, uint64_t position);
+  void AppendCounters(size_t count, std::span<const int64_t> integers);
+  void AppendWord(uint64_t word);
+  uint64_t TimeChange(uint64_t time_us);
+  void AddRecaps();
 
   const uint64_t process_id_;
   const pb::Process process_;
-  pb::Batch batch_;
-  pb::Steps* open_steps_ = nullptr;
-  size_t pending_bytes_ = 0;
+  Repetition process_repetition_{0};
   uint64_t next_number_ = 0;
   uint64_t next_sequence_ = 1;
+  uint64_t empty_batches_ = 0;
+  StreamState state_;
 
-  std::vector<Frame> frames_;
-  std::unordered_map<std::string, uint32_t> frame_ids_;
-  std::vector<Site> sites_;
-  std::vector<Kind> kinds_;
-  std::map<ChannelKey, ChannelState> channels_;
-  std::vector<pb::Record> restated_;
+  pb::Batch batch_;
+  pb::Recap repeated_definitions_;
+  StepContext steps_{1};
+  std::string* open_steps_ = nullptr;
+  size_t pending_bytes_ = 0;
+  bool is_ending_ = false;
+
+  struct Edition {
+    uint32_t number = 0;
+    std::vector<Frame> frames;
+    std::unordered_map<std::string, uint32_t> frame_ids;
+    std::vector<Site> sites;
+    std::vector<Kind> kinds;
+    uint32_t frames_stated = 0;
+    uint32_t sites_stated = 0;
+    uint32_t kinds_stated = 0;
+  } edition_;
 
   struct Chapter {
-    uint32_t frames = 0;
-    uint32_t sites = 0;
-    uint32_t kinds = 0;
-    uint64_t step_time_us = 0;
+    uint64_t number = 0;
     uint64_t started_us = 0;
     size_t bytes = 0;
     size_t definition_bytes = 0;

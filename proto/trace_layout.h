@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -16,12 +17,22 @@ inline constexpr uint32_t kBlockMarker = 0xb10c'57e9;  // Lets a reader find its
 
 enum class TraceOrigin : uint32_t { kSender = 0, kCollector = 1 };
 
+inline uint32_t Checksum(std::string_view bytes) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
+// The same in every format, so that any reader can tell a newer file from a damaged one.
 struct FileHeader {
   uint64_t magic;
   uint32_t format;
   TraceOrigin origin;
   uint64_t writer;  // Random. With `part` it orders files, whatever they were renamed to.
-  uint64_t part;
+  uint32_t part;
+  uint32_t checksum;
+
+  uint32_t ExpectedChecksum() const {
+    return Checksum({reinterpret_cast<const char*>(this), offsetof(FileHeader, checksum)});
+  }
 };
 
 struct BlockHeader {
@@ -29,9 +40,5 @@ struct BlockHeader {
   uint32_t bytes;
   uint32_t checksum;
 };
-
-inline uint32_t Checksum(std::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 }  // namespace lockstep

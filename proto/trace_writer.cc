@@ -30,6 +30,7 @@ void TraceWriter::Write(const pb::Block& block, bool may_start_part) {
     StartPart();
   }
   AppendBlock(block);
+  if (preamble_ && preamble_repetition_.Take(++blocks_)) AppendBlock(*preamble_);
 }
 
 void TraceWriter::StartPart() {
@@ -43,6 +44,7 @@ void TraceWriter::StartPart() {
   file_.open(path, std::ios::binary);
   if (!file_.is_open()) throw std::system_error(errno, std::generic_category(), path);
   parts_.push_back({path});
+  header_.checksum = header_.ExpectedChecksum();
   try {
     Append(&header_, sizeof header_);
     if (preamble_) AppendBlock(*preamble_);

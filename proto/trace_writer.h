@@ -9,6 +9,7 @@
 
 #include "proto/format.h"
 #include "proto/lockstep.pb.h"
+#include "proto/repetition.h"
 #include "proto/trace_layout.h"
 
 namespace lockstep {
@@ -20,7 +21,7 @@ class TraceWriter {
   TraceWriter(std::filesystem::path directory, std::string stem, TraceOrigin origin);
 
   void set_byte_limit(uint64_t bytes) { byte_limit_ = bytes; }
-  // Repeats `block` at the start of each part, ahead of what is written to it.
+  // Puts `block` at the start of each part, and a few more times into the first against damage.
   void set_preamble(pb::Block block) { preamble_ = std::move(block); }
 
   // A new part may begin with this block only if `may_start_part`: a sender passes whether its
@@ -44,6 +45,8 @@ class TraceWriter {
   uint64_t byte_limit_ = kDefaultTraceBytesPerRank;
   uint64_t total_bytes_ = 0;
   std::optional<pb::Block> preamble_;
+  Repetition preamble_repetition_{0};
+  uint64_t blocks_ = 0;
   std::deque<Part> parts_;
   std::ofstream file_;
   std::string buffer_;

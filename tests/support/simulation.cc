@@ -67,8 +67,9 @@ class Simulation {
                                      .world_size = size,
                                      .nccl = options.nccl,
                                      .observes_completion = options.observes_completion,
+                                     .pid = options.first_pid + rank,
                                      .host = "node" + std::to_string(rank / kRanksPerHost),
-                                     .started_unix_us = kEpoch + skew,
+                                     .started_unix_us = epoch_ + skew,
                                      .timeout = options.timeout}),
                         plan.programs[rank], skew, static_cast<Micros>(random_() % 4) * kTick,
                         options.nccl ? 1 + random_() % options.max_lookahead : 1});
@@ -203,7 +204,7 @@ class Simulation {
     EncodedBatch batch = rank.process.Take();
     if (rank.file) {
       pb::Block block;
-      block.set_time_us(kEpoch + rank.clock_skew + now_);
+      block.set_time_us(epoch_ + rank.clock_skew + now_);
       block.add_batches(batch.bytes);
       rank.file->Write(block, batch.starts_chapter);
     }
@@ -214,8 +215,8 @@ class Simulation {
 
   void Collect() {
     pb::Block block;
-    block.set_time_us(kEpoch + now_);
-    engine_.SetTime(kEpoch + now_);
+    block.set_time_us(epoch_ + now_);
+    engine_.SetTime(epoch_ + now_);
     for (SimulatedRank& rank : ranks_) {
       for (; !rank.in_flight.empty() && rank.in_flight.front().first <= now_;
            rank.in_flight.pop_front()) {
@@ -230,14 +231,23 @@ class Simulation {
 
   void Note(const std::vector<Finding>& changes) {
     result_.changes.insert(result_.changes.end(), changes.begin(), changes.end());
-    if (options_.settle_after_error &&
-        std::ranges::count(changes, Severity::kError, &Finding::severity) > 0) {
-      end_ = std::min(end_, now_ + *options_.settle_after_error);
-    }
+    if (std::ranges::count(changes, Severity::kError, &Finding::severity) == 0) return;
+    if (options_.settle_after_error) end_ = std::min(end_, now_ + *options_.settle_after_error);
+    if (options_.abort_on_error) Abort();
+  }
+
+  void Abort() {
+    end_ = now_;
+    engine_.Freeze();
+    pb::Block block;
+    block.set_time_us(epoch_ + now_);
+    block.set_aborted(true);
+    if (journal_) journal_->Write(block, true);
   }
 
   const JobPlan& plan_;
   const SimulationOptions& options_;
+  const Micros epoch_ = kEpoch + options_.starts_at;
   std::mt19937_64 random_;
   Engine engine_;
   std::deque<SimulatedRank> ranks_;

@@ -24,6 +24,11 @@ struct SimulationOptions {
   uint32_t stuck_line = 0;
   std::optional<Rank> stuck_rank;
   std::optional<Micros> interrupt_at;
+  // As with --on-fault abort: the first error ends the run, and no rank's end is recorded.
+  bool abort_on_error = false;
+  // These tell apart runs whose traces are read together.
+  Micros starts_at = 0;
+  uint32_t first_pid = 100'000;
   std::optional<std::filesystem::path> collector_trace;
   std::optional<std::filesystem::path> sender_traces;
 };

@@ -39,7 +39,6 @@ class Printer : public StreamVisitor {
     frames_.clear();
     sites_.clear();
     kinds_.clear();
-    positions_.clear();
     Line() << R"("chapter":)" << Json(process) << R"(,"resumed":)" << resumed << "}\n";
   }
 

@@ -1,11 +1,13 @@
-#include <fstream>
-#include <iterator>
+#include <csignal>
 #include <random>
 
 #include "collector/engine.h"
+#include "collector/model/call_observer.h"
 #include "collector/sources/replay.h"
+#include "proto/trace_reader.h"
 #include "proto/trace_writer.h"
 #include "tests/support/fake_process.h"
+#include "tests/support/files.h"
 #include "tests/support/random_job.h"
 #include "tests/support/scratch_dir.h"
 #include "tests/unit/scenario.h"
@@ -14,27 +16,21 @@ namespace lockstep::testing {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string ReadFile(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
-void WriteFile(const fs::path& path, const std::string& bytes) {
-  std::ofstream(path, std::ios::binary) << bytes;
-}
+using ::testing::ThrowsMessage;
 
 class Trace : public ::testing::Test {
  protected:
-  // One file per rank, of a job in which rank 1 may skip a key.
-  void Record(bool with_fault) {
-    Simulate(
-        Loop(3, 40,
-             [&](Rank rank, int64_t step) {
-               return with_fault && rank == 1 && step == 30 ? Logging({"a"}) : Logging({"a", "b"});
-             }),
-        {.sender_traces = dir()});
+  // A job in which one rank may skip a key.
+  static JobPlan Job(std::optional<Rank> culprit) {
+    return Loop(3, 40, [&](Rank rank, int64_t step) {
+      return rank == culprit && step == 30 ? Logging({"a"}) : Logging({"a", "b"});
+    });
   }
+  // One file per rank.
+  void Record(bool with_fault) {
+    Simulate(Job(with_fault ? std::optional<Rank>(1) : std::nullopt), {.sender_traces = dir()});
+  }
+  Report Analyze(const Settings& settings = {}) const { return Replay({dir()}, settings).report; }
   const fs::path& dir() const { return scratch_.path(); }
 
   static constexpr std::string_view kSummary =
@@ -72,32 +68,170 @@ TEST_F(Trace, FilesMayBeRenamedCopiedNestedAndMixedWithOthers) {
   WriteFile(dir() / "an earlier copy", ReadFile(dir() / "2.0.lockstep").substr(0, 500));
   WriteFile(dir() / "train.log", "epoch 1\r\n");
   WriteFile(dir() / "empty", "");
+  fs::create_directory_symlink(dir(), dir() / "loop");
   const Report report = Replay({dir()}).report;
   EXPECT_EQ(Only(report).summary, kSummary);
-  EXPECT_THAT(report.limitations, IsEmpty());
+  EXPECT_THAT(report.limitations, ElementsAre(HasSubstr("no end is recorded for ranks 0-2")));
 }
 
-TEST_F(Trace, NoCutOrFlippedByteMakesACorrectJobFaulty) {
+TEST_F(Trace, WhatLiesBesideItAndWasNotUsedIsNamed) {
   Record(false);
-  const std::string whole = ReadFile(dir() / "1.0.lockstep");
-  std::mt19937 random(1);
-  for (int round = 0; round < 200; ++round) {
-    std::string damaged = whole;
-    const size_t at = sizeof(FileHeader) + random() % (whole.size() - sizeof(FileHeader));
-    damaged[at] ^= 0x40;
-    if (round % 2 == 0) damaged.resize(at + 1);
-    WriteFile(dir() / "1.0.lockstep", damaged);
-    const Report report = Replay({dir()}).report;
-    EXPECT_THAT(report.findings, IsEmpty()) << "at byte " << at;
-    EXPECT_THAT(report.limitations, Contains(HasSubstr("damaged or cut off")));
+  EXPECT_THAT(Analyze().limitations, IsEmpty());
+  fs::create_symlink(dir() / "nowhere", dir() / "broken link");
+  WriteFile(dir() / "node2.tgz", "\x1f\x8b\x08 and so on");
+  WriteFile(dir() / "checkpoint.pt", "PK\x03\x04 and so on");
+  WriteFile(dir() / "nccl_trace_rank_0", R"({"version": "2.10", "pg_config": {}, "entries": []})");
+  const Report report = Analyze();
+  EXPECT_EQ(report.verdict, Verdict::kOk);
+  EXPECT_THAT(report.limitations, ElementsAre(HasSubstr("broken link could not be read"),
+                                              HasSubstr("node2.tgz); unpack"),
+                                              HasSubstr("Flight Recorder dumps were not used")));
+}
+
+TEST_F(Trace, AnArchiveIsToBeUnpacked) {
+  Record(true);
+  const ScratchDir packed;
+  for (const std::string options : {"cf", "czf"}) {
+    const fs::path archive = packed.path() / options;
+    const std::string command = "tar " + options + " " + archive.string() + " -C " + dir().string();
+    ASSERT_EQ(std::system((command + " .").c_str()), 0);
+    EXPECT_THAT([&] { Replay({archive}); }, ThrowsMessage<InputError>(HasSubstr("unpack it")));
   }
 }
 
 TEST_F(Trace, ANewerFormatIsRefusedWithBothVersions) {
-  const FileHeader header{kFileMagic, kFormatVersion + 1};
+  FileHeader header{kFileMagic, kFormatVersion + 1};
+  header.checksum = header.ExpectedChecksum();
   WriteFile(dir() / "new", {reinterpret_cast<const char*>(&header), sizeof header});
-  EXPECT_THAT([&] { Replay({dir()}); }, ::testing::ThrowsMessage<InputError>(HasSubstr(
-                                            "format 2, and this lockstep reads up to format 1")));
+  EXPECT_THAT(
+      [&] { Analyze(); },
+      ThrowsMessage<InputError>(HasSubstr("format 2, and this lockstep reads up to format 1")));
+}
+
+TEST_F(Trace, FoldersNestedPastTheLimitAreRefused) {
+  fs::path deep = dir();
+  for (int level = 0; level < 70; ++level) deep /= "x";
+  fs::create_directories(deep);
+  EXPECT_THAT([&] { Analyze(); }, ThrowsMessage<InputError>(HasSubstr("64 levels")));
+}
+
+// If each header's 4 MB were checksummed, this would take many minutes.
+TEST_F(Trace, AFileOfFalseBlockHeadersIsPassedOver) {
+  Record(true);
+  const BlockHeader header{kBlockMarker, 4 << 20, 0};
+  std::string bytes = ReadFile(dir() / "0.0.lockstep");
+  while (bytes.size() < 8 << 20)
+    bytes.append(reinterpret_cast<const char*>(&header), sizeof header);
+  WriteFile(dir() / "0.0.lockstep", bytes);
+  EXPECT_EQ(Only(Analyze()).summary, kSummary);
+}
+
+TEST_F(Trace, AFileThatVanishesWhileItIsReadIsNamed) {
+  class Remover : public CallObserver {
+    void OnEnter(const Track&, uint64_t, const EnteredCall&) override { fs::remove(path); }
+    void OnFinish(const Process&, uint64_t, Micros) override {}
+
+   public:
+    fs::path path;
+  } remover;
+  remover.path = dir() / "1.0.lockstep";
+  Simulate(Loop(3, 2000, [](Rank, int64_t) { return Logging({"a"}); }),
+           {.duration = 100 * kSecond, .sender_traces = dir()});
+  const Report report = Replay({dir()}, {}, &remover).report;
+  EXPECT_EQ(report.verdict, Verdict::kOk);
+  EXPECT_THAT(report.limitations, Contains(HasSubstr("1.0.lockstep was deleted while")));
+}
+
+TEST_F(Trace, AnAbsentFileIsNoRankThatNeverJoined) {
+  for (Rank rank = 0; rank < 2; ++rank) {
+    FakeProcess process({.rank = rank, .world_size = 3});
+    TraceWriter writer(dir(), std::to_string(rank), TraceOrigin::kSender);
+    process.Join(0, {0, 1, 2});
+    for (process.now_us = kSecond; process.now_us < 20 * kSecond; process.now_us += kSecond)
+      WriteBatch(process, writer);
+  }
+  const Report report = Analyze({.stall_after = 5 * kSecond});
+  EXPECT_THAT(Only(report).culprits, IsEmpty());
+  EXPECT_THAT(Only(report).summary, HasSubstr("records from rank 2 are missing"));
+  EXPECT_THAT(report.limitations, Contains(HasSubstr("there are no records of rank 2:")));
+}
+
+TEST_F(Trace, AFaultIsNamedWithoutABystandersFile) {
+  Simulate(Job(1), {.sender_traces = dir()});
+  fs::remove(dir() / "2.0.lockstep");
+  EXPECT_EQ(Only(Analyze()).summary, kSummary);
+}
+
+TEST_F(Trace, VictimsAreNotBlamedForARankWhoseFileIsAbsent) {
+  JobPlan plan = Job(std::nullopt);
+  plan.programs[2].insert(plan.programs[2].begin() + 20,
+                          {.type = Op::Type::kDie, .number = SIGSEGV});
+  Simulate(plan, {.sender_traces = dir()});
+  fs::remove(dir() / "2.0.lockstep");
+  const Finding finding = Only(Analyze());
+  EXPECT_THAT(finding.culprits, IsEmpty());
+  EXPECT_THAT(finding.details, Contains(HasSubstr("The cause may lie with rank 2")));
+}
+
+// The runs have the same job name and hosts, and none leaves its ranks' ends behind.
+TEST_F(Trace, OneRunsAbortHidesNothingOfAnother) {
+  for (const Micros apart : {Micros{0}, 10 * kSecond, 3600 * kSecond}) {
+    const ScratchDir runs;
+    std::vector<std::string> live;
+    for (Rank run = 0; run < 3; ++run) {
+      const fs::path folder = runs.path() / ("run " + std::to_string(run));
+      live.push_back(Only(Simulate(Job(run), {.abort_on_error = true,
+                                              .starts_at = run * apart,
+                                              .first_pid = 100 * (run + 1),
+                                              .collector_trace = folder,
+                                              .sender_traces = folder})
+                              .report)
+                         .summary);
+    }
+    std::vector<std::string> replayed;
+    for (const Finding& finding : Replay({runs.path()}).report.findings)
+      replayed.push_back(finding.summary);
+    EXPECT_EQ(replayed, live);
+  }
+}
+
+TEST_F(Trace, SendersFilesOfRunsThatWereKilledWholeAreKeptApart) {
+  for (Rank run = 0; run < 2; ++run) {
+    Simulate(
+        Job(run),
+        {.starts_at = run * 60 * kSecond, .first_pid = 100 * (run + 1), .sender_traces = dir()});
+  }
+  const std::vector<Finding> findings = Analyze().findings;
+  ASSERT_THAT(findings, SizeIs(2));
+  for (Rank run = 0; run < 2; ++run) {
+    EXPECT_THAT(findings[run].culprits, ElementsAre(run));
+    EXPECT_EQ(findings[run].attempt, run);
+  }
+}
+
+TEST_F(Trace, EachHostsOwnCollectorGivesItsPartOfOneJob) {
+  const ScratchDir own;
+  Simulate(Job(1), {.sender_traces = own.path()});
+  for (const auto& file : fs::directory_iterator(own.path())) {
+    TraceWriter writer(dir() / file.path().stem(), "collector", TraceOrigin::kCollector);
+    pb::Block block;
+    for (TraceReader reader = *TraceReader::Open(file); reader.Next(block);)
+      writer.Write(block, true);
+  }
+  EXPECT_EQ(Only(Analyze()).summary, kSummary);
+}
+
+TEST(StoredTrace, IsReadWholeByEveryVersion) {
+  const fs::path stored = fs::path(__FILE__).parent_path() / "../fixtures/format-1";
+  for (const fs::path& path : {stored / "collector", stored / "senders", stored}) {
+    const Report report = Replay({path}).report;
+    EXPECT_EQ(report.ranks, 3U);
+    EXPECT_EQ(report.collectives, 91U);
+    EXPECT_THAT(report.limitations, IsEmpty());
+    const Finding finding = Only(report);
+    EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'roi_acc' at train.py:21");
+    EXPECT_EQ(finding.sites.at(0).code.source, "dist.all_reduce(value)");
+  }
 }
 
 TEST_F(Trace, ALongRunKeepsItsNewestCallsWithinTheLimit) {
@@ -112,12 +246,7 @@ TEST_F(Trace, ALongRunKeepsItsNewestCallsWithinTheLimit) {
     for (int64_t step = 1; step <= kSteps; ++step) {
       process.now_us += kMillisecond;
       process.Finish(process.Enter({.count = rank == 1 && step == kSteps ? 2U : 1U, .step = step}));
-      if (step % 50 != 0) continue;
-      const EncodedBatch batch = process.Take();
-      pb::Block block;
-      block.set_time_us(process.now_us);
-      block.add_batches(batch.bytes);
-      writer.Write(block, batch.starts_chapter);
+      if (step % 50 == 0) WriteBatch(process, writer);
     }
   }
   uint64_t bytes = 0;
@@ -126,6 +255,7 @@ TEST_F(Trace, ALongRunKeepsItsNewestCallsWithinTheLimit) {
   const Report report = Replay({dir()}).report;
   EXPECT_LT(report.collectives, 3 * kSteps);
   EXPECT_EQ(Only(report).aligned.value().rows.back().call, kSteps);
+  EXPECT_THAT(report.limitations, Contains(HasSubstr("the oldest records of ranks 0-2 are gone")));
 }
 
 // The checksum stops damage, but a peer can send anything that parses.

@@ -1,0 +1,142 @@
+#include "collector/sources/traces/omissions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "collector/checks/fate.h"
+#include "collector/phrases.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxSentencesOfAKind = 5;
+
+void AddFirstFew(std::vector<std::string> sentences, std::string_view noun, std::string_view rest,
+                 Report& report) {
+  if (sentences.size() > kMaxSentencesOfAKind + 1) {
+    const size_t more = sentences.size() - kMaxSentencesOfAKind;
+    sentences.resize(kMaxSentencesOfAKind);
+    sentences.push_back(fmt::format("{} more {} {}", more, noun, rest));
+  }
+  report.limitations.insert(report.limitations.end(), sentences.begin(), sentences.end());
+}
+
+std::string NameFiles(const std::vector<std::filesystem::path>& files) {
+  const std::string first = files.front().string();
+  return files.size() == 1 ? first : fmt::format("{} and {} more", first, files.size() - 1);
+}
+
+void TellOfFiles(const Inventory& inventory, Report& report) {
+  std::vector<std::string> damage;
+  for (const TraceStream& stream : inventory.streams)
+    damage.insert(damage.end(), stream.damage().begin(), stream.damage().end());
+  AddFirstFew(std::move(damage), "files", "are damaged or cut off", report);
+  AddFirstFew(inventory.unreadable, "files or folders", "could not be read", report);
+  if (!inventory.archives.empty()) {
+    report.limitations.push_back(
+        fmt::format("archives and compressed files were not read ({}); unpack any that hold traces",
+                    NameFiles(inventory.archives)));
+  }
+  if (!inventory.dumps.empty()) {
+    report.limitations.push_back(
+        fmt::format("Flight Recorder dumps were not used ({}), since lockstep's own traces say "
+                    "more; to analyse the dumps, give only them",
+                    NameFiles(inventory.dumps)));
+  }
+}
+
+// A collector's whole trace has every rank that reached it, and a finding names any other.
+Ranks RanksWithoutRecords(const Attempt& attempt, bool has_damage) {
+  if (!has_damage || attempt.groups.empty()) return {};
+  const size_t size =
+      attempt.world_size != 0 ? attempt.world_size : attempt.groups.front().seats.size();
+  Ranks ranks;
+  for (Rank rank = 0; rank < size; ++rank) {
+    const auto claimants = attempt.by_rank.find(rank);
+    const bool is_seen = attempt.joined_ranks.contains(rank) ||
+                         (claimants != attempt.by_rank.end() && !claimants->second.empty());
+    if (!is_seen) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+// It failed for want of a peer, or its records just stop.
+bool HasNoEndOfItsOwn(const Attempt& attempt, Rank rank) {
+  const auto claimants = attempt.by_rank.find(rank);
+  return claimants != attempt.by_rank.end() &&
+         std::ranges::all_of(claimants->second, [](const Process* process) {
+           return !process->joined() ? process->IsLauncher()
+                                     : !process->IsGone() || FateOf(*process) == Fate::kLostPeer;
+         });
+}
+
+// Such ranks are blamed when no cause is in sight, but the cause may be in an absent file.
+void SpareVictims(Finding& finding, const Attempt& attempt, const Ranks& unrecorded) {
+  const auto is_victim = [&](Rank rank) { return HasNoEndOfItsOwn(attempt, rank); };
+  const auto has_lost_peer = [](const Process* process) {
+    return FateOf(*process) == Fate::kLostPeer;
+  };
+  if (finding.kind != Kind::kExited || unrecorded.empty() || finding.culprits.empty() ||
+      !std::ranges::all_of(finding.culprits, is_victim) ||
+      std::ranges::none_of(attempt.gone, has_lost_peer)) {
+    return;
+  }
+  finding.waiting.insert(finding.waiting.end(), finding.culprits.begin(), finding.culprits.end());
+  finding.waiting = Sorted(std::move(finding.waiting));
+  finding.culprits.clear();
+  finding.hosts.clear();
+  finding.advice.clear();
+  finding.details.push_back(fmt::format(
+      "This may only follow from another rank's end. The cause may lie with {}, of which there are "
+      "no records here.",
+      NameRanks(unrecorded)));
+}
+
+void TellOfRanks(const Attempt& attempt, const Ranks& unrecorded, const std::string& which,
+                 std::vector<std::string>& sentences) {
+  Ranks without_start;
+  Ranks without_end;
+  for (const Process* process : attempt.processes) {
+    if (!process->joined() || !process->rank) continue;
+    if (process->missed_start) without_start.push_back(*process->rank);
+    if (!process->end) without_end.push_back(*process->rank);
+  }
+  const auto tell = [&](Ranks ranks, std::string_view before, std::string_view after) {
+    if (ranks.empty()) return;
+    sentences.push_back(
+        fmt::format("{} {}{}{}", before, NameRanks(Sorted(std::move(ranks))), which, after));
+  };
+  tell(unrecorded, "there are no records of",
+       ": their files were not copied or cannot be read, or they never started");
+  tell(std::move(without_start), "the oldest records of",
+       " are gone: dropped to keep the trace within its size, not copied, or damaged");
+  tell(std::move(without_end), "no end is recorded for",
+       ": the job was still running, or the recording stopped first");
+}
+
+}  // namespace
+
+void TellOmissions(const Inventory& inventory, const Model& model, Report& report) {
+  TellOfFiles(inventory, report);
+  const bool has_damage = std::ranges::any_of(
+      inventory.streams, [](const TraceStream& stream) { return !stream.damage().empty(); });
+  std::vector<Ranks> unrecorded;
+  std::vector<std::string> sentences;
+  for (const Attempt& attempt : model.attempts) {
+    std::string which;
+    if (model.attempts.size() > 1) {
+      which = fmt::format(" in attempt {}{}{}", attempt.number,
+                          attempt.job.empty() ? "" : " of job ", attempt.job);
+    }
+    TellOfRanks(attempt, unrecorded.emplace_back(RanksWithoutRecords(attempt, has_damage)), which,
+                sentences);
+  }
+  AddFirstFew(std::move(sentences), "notes", "of this kind are left out", report);
+  for (Finding& finding : report.findings) {
+    SpareVictims(finding, model.attempts[finding.attempt_serial],
+                 unrecorded[finding.attempt_serial]);
+  }
+}
+
+}  // namespace lockstep

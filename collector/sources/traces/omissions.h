@@ -1,0 +1,12 @@
+#pragma once
+
+#include "collector/finding.h"
+#include "collector/model/model.h"
+#include "collector/sources/traces/inventory.h"
+
+namespace lockstep {
+
+// Adds to a report what its files, which have been read, do not hold.
+void TellOmissions(const Inventory& inventory, const Model& model, Report& report);
+
+}  // namespace lockstep

@@ -1,0 +1,127 @@
+#include "collector/sources/traces/player.h"
+
+#include <algorithm>
+#include <queue>
+
+#include "collector/model/model.h"
+#include "collector/sources/notices.h"
+#include "proto/stream_decoder.h"
+
+namespace lockstep {
+namespace {
+
+// As often as a live collector checks.
+constexpr Micros kCheckInterval = 25 * kMillisecond;
+constexpr uint64_t kLatestTime = uint64_t{1} << 60;
+// A check takes time for each process, so a file of many processes and many empty blocks would take
+// quadratic time. Heartbeats alone earn a real job many times the checks that it needs.
+constexpr uint64_t kProcessChecksPerByte = 32;
+constexpr uint64_t kFreeProcessChecks = 10'000;
+
+}  // namespace
+
+RunPlayer::RunPlayer(const TraceRun& run, const Settings& overrides, Engine& engine,
+                     Progress& progress)
+    : run_(run),
+      overrides_(overrides),
+      engine_(engine),
+      progress_(progress),
+      earlier_processes_(engine.model().processes.size()),
+      check_allowance_(kFreeProcessChecks) {}
+
+void RunPlayer::Play() {
+  engine_.Configure(overrides_);
+  Merge(run_.collectors, 0);
+  // Senders' files come last, to add only what the collectors never received.
+  Merge(run_.senders, kCheckInterval);
+  engine_.Conclude();
+}
+
+// Hosts' clocks only pace the reading, so that no rank's calls pile up. No check compares them.
+void RunPlayer::Merge(const std::vector<TraceStream*>& streams, Micros check_interval) {
+  using Head = std::pair<uint64_t, size_t>;  // Time and index.
+  std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+  for (size_t index = 0; index < streams.size(); ++index) {
+    TraceStream& stream = *streams[index];
+    if (has_block_.contains(&stream) ? has_block_[&stream] : Advance(stream)) {
+      heads.emplace(stream.block().time_us(), index);
+    }
+  }
+  for (uint64_t checked_at = 0; !heads.empty();) {
+    const size_t index = heads.top().second;
+    heads.pop();
+    TraceStream& stream = *streams[index];
+    const bool is_preamble = stream.block().has_settings() && stream.block().time_us() == 0;
+    Apply(stream.block(), stream.is_collectors());
+    if (Advance(stream)) heads.emplace(stream.block().time_us(), index);
+    const uint64_t next_us = heads.empty() ? UINT64_MAX : heads.top().first;
+    if (!is_preamble && next_us - checked_at >= static_cast<uint64_t>(check_interval)) {
+      Check();
+      checked_at = next_us;
+    }
+  }
+}
+
+bool RunPlayer::Advance(TraceStream& stream) {
+  const bool has_block = stream.Advance();
+  progress_.Advance(stream.advanced_bytes());
+  check_allowance_ += stream.advanced_bytes() * kProcessChecksPerByte;
+  return has_block;
+}
+
+void RunPlayer::Check() {
+  const size_t cost = engine_.model().processes.size() - earlier_processes_;
+  if (cost > check_allowance_) return;
+  check_allowance_ -= cost;
+  engine_.Check();
+}
+
+void RunPlayer::Apply(const pb::Block& block, bool is_collectors) {
+  engine_.SetTime(static_cast<Micros>(std::min(block.time_us(), kLatestTime)));
+  if (block.has_settings()) Configure(block.settings());
+  for (const std::string& batch : block.batches()) Feed(batch, is_collectors);
+  ApplyNotices(block, engine_);
+}
+
+void RunPlayer::Configure(const pb::Settings& stored) {
+  Settings settings = overrides_;
+  if (settings.stall_after == 0) {
+    settings.stall_after =
+        static_cast<Micros>(std::min(stored.stall_after_ms() * 1000, kLatestTime));
+  }
+  const auto& ignored = stored.ignored_sites();
+  settings.ignored_sites.insert(settings.ignored_sites.end(), ignored.begin(), ignored.end());
+  engine_.Configure(std::move(settings));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a sender's batch leads no further.
+void RunPlayer::Feed(const std::string& bytes, bool is_collectors) {
+  const Engine::Receipt receipt = engine_.Ingest(bytes);
+  last_process_ = receipt.process_id;
+  pb::Batch batch;
+  if (receipt.outcome != Engine::Receipt::Outcome::kOutOfTurn || !batch.ParseFromString(bytes)) {
+    return;
+  }
+  if (is_collectors) FillFromSender(batch);
+  MarkAfterLoss(batch);
+  engine_.Ingest(batch.SerializeAsString());
+}
+
+// What a collector's file has lost may be whole in the sender's own.
+// NOLINTNEXTLINE(misc-no-recursion)
+void RunPlayer::FillFromSender(const pb::Batch& next) {
+  const auto sender = run_.sender_of_process.find(next.process_id());
+  if (sender == run_.sender_of_process.end()) return;
+  TraceStream& stream = *sender->second;
+  const auto [entry, is_new] = has_block_.try_emplace(&stream);
+  bool& has_block = entry->second;
+  if (is_new) has_block = Advance(stream);
+  for (pb::Batch batch; has_block; has_block = Advance(stream)) {
+    for (const std::string& bytes : stream.block().batches()) {
+      if (batch.ParseFromString(bytes) && batch.number() >= next.number()) return;
+      Feed(bytes, false);
+    }
+  }
+}
+
+}  // namespace lockstep
