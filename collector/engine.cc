@@ -89,7 +89,7 @@ struct Engine::State {
     if (concluded) return {};
     concluded = is_last;
     checks.resize(model.attempts.size());
-    for (Attempt& attempt : model.attempts) {
+    for (Attempt& attempt : model.AttemptsOfRun()) {
       if (IsDueToRetire(model, attempt)) {
         checks[attempt.serial] = {};
         Retire(model, attempt);
@@ -178,6 +178,23 @@ std::vector<Finding> Engine::Check() { return state_->Check(false); }
 std::vector<Finding> Engine::Conclude() { return state_->Check(true); }
 
 void Engine::Freeze() { state_->concluded = true; }
+
+void Engine::BeginRun(bool may_lack_processes) {
+  Model& model = state_->model;
+  model.first_attempt_of_run = model.attempts.size();
+  model.may_lack_processes = may_lack_processes;
+  model.interruption.reset();
+  model.by_host_and_pid.clear();
+  model.live_processes = 0;
+  model.now = state_->checked_at = 0;
+  state_->readers.clear();
+  state_->concluded = false;
+}
+
+void Engine::NoteLoss(uint64_t process_id) {
+  const auto reader = state_->readers.find(process_id);
+  if (reader != state_->readers.end()) reader->second.NoteLoss();
+}
 
 void Engine::Observe(CallObserver* observer) { state_->model.observer = observer; }
 

@@ -44,6 +44,12 @@ class Engine {
   void Freeze();
   void FreezeJobOf(uint64_t process);
 
+  // For files. What follows is another run, with its own clock, attempts, abort and interruption.
+  // `may_lack_processes`: it is read from senders' files, of which some may be absent.
+  void BeginRun(bool may_lack_processes);
+  // For files. The process's next records are unreadable, so it counts as silent until more come.
+  void NoteLoss(uint64_t process_id);
+
   // `observer` is told of each call from now on. Null ends that.
   void Observe(CallObserver* observer);
   const Model& model() const;

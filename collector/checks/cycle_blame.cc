@@ -12,9 +12,12 @@ namespace {
 using Wait = WaitGraph::Wait;
 
 constexpr size_t kMaxHistoriesRead = 1024;
+// Less may be only a part of one step, whose inner loop would pass for the routine.
+constexpr size_t kShortestHistoryAfterGap = 32;
 
 // Where the process left its routine, across all its groups, on the way to this wait.
 std::optional<Lapse> LapseBefore(const Wait& wait) {
+  if (wait.process->gaps > 0 && wait.process->recent.size() < kShortestHistoryAfterGap) return {};
   std::vector<uint64_t> tokens;
   for (const RecentCall& call : wait.process->recent) {
     if (wait.call != nullptr && call.sequence > wait.call->launch) break;

@@ -82,7 +82,8 @@ bool MayPairWithMessages(const Channel& channel, uint64_t position) {
   const Group& group = *channel.group;
   const bool expands = std::ranges::any_of(channel.tracks, [&](const Track& track) {
     const Call* call = track.At(position);
-    const std::string_view operation = call == nullptr ? "" : call->spec->signature.operation;
+    if (call == nullptr) return false;
+    const std::string& operation = call->spec->signature.operation;
     return operation == "all_to_all" || operation == "gather" || operation == "scatter";
   });
   return group.backend == Backend::kNccl && expands &&

@@ -162,7 +162,7 @@ class Builder {
                             : std::ranges::find(process->joins, &seat, &PendingJoin::seat);
       const bool is_joining = process != nullptr && join != process->joins.end() &&
                               (!join->peer || join->peer == first.seat->rank);
-      if (!meeting.group->IsChecked()) {
+      if (!meeting.group->IsChecked() || (process == nullptr && attempt_.may_lack_processes)) {
         meeting.unknown.push_back(&seat);
       } else if (process == nullptr) {
         meeting.absent.push_back({&seat, nullptr});
@@ -210,6 +210,8 @@ class Builder {
         AddEdges(meeting, seat, process, Certainty::kPossible, is_on_stream);
     if (held) return;
     if (process.IsGone() || seat.closed) return meeting.gone.push_back(&process);
+    // It may be waiting in a call that was lost.
+    if (process.gaps > 0 && process.recent.empty()) return meeting.unknown.push_back(&seat);
     meeting.absent.push_back({&seat, &process});
   }
 

@@ -34,6 +34,7 @@ struct Attempt {
   Model* model = nullptr;
   size_t places = 0;                         // Its share of Model::places.
   std::optional<Interruption> interruption;  // Received by a `lockstep run` that relays it.
+  bool may_lack_processes = false;           // A rank without records may only have no file here.
 
   // Those that joined a group, and those that their launcher gave a rank.
   std::vector<Process*> processes;

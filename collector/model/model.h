@@ -26,6 +26,8 @@ struct Model {
   size_t live_processes = 0;
   std::map<std::pair<std::string, uint32_t>, Process*> by_host_and_pid;  // The newest.
   std::deque<Attempt> attempts;
+  size_t first_attempt_of_run = 0;  // Files may hold several runs. Earlier ones are over.
+  bool may_lack_processes = false;  // For new attempts.
   uint64_t calls = 0;
   CallObserver* observer = nullptr;
 
@@ -47,6 +49,15 @@ struct Model {
 
   using Interruption = lockstep::Interruption;
   std::optional<Interruption> interruption;  // Received by `lockstep run`.
+
+  auto AttemptsOfRun() {
+    struct Range {
+      std::deque<Attempt>::iterator first, last;
+      auto begin() const { return first; }
+      auto end() const { return last; }
+    };
+    return Range{attempts.begin() + static_cast<ptrdiff_t>(first_attempt_of_run), attempts.end()};
+  }
 };
 
 // How seldom senders are asked to report, so that their messages together stay near 40,000 a

@@ -47,8 +47,10 @@ bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Ran
       claimants != attempt.by_rank.end()) {
     for (const Process* other : claimants->second) {
       const bool same_role = other->joined() || other->identity.source == process.identity.source;
-      const bool replaced = other->host == process.host ? EndedBefore(*other, process)
-                                                        : other->end || other->IsSilent(now);
+      // One that was killed together with its sender has no end.
+      const bool replaced =
+          other->IsSilent(now) ||
+          (other->host == process.host ? EndedBefore(*other, process) : other->end.has_value());
       if (other != &process && same_role && replaced && !other->LeftWithoutJoining()) return true;
     }
   }
@@ -74,7 +76,7 @@ bool IsStrangerTo(const Attempt& attempt, const Process& process,
 Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> rank,
                     uint32_t world_size, const GroupAnnouncement* first_group = nullptr) {
   uint32_t number = 0;
-  for (Attempt& attempt : model.attempts) {
+  for (Attempt& attempt : model.AttemptsOfRun()) {
     if (!IsSameJob(attempt, process) || IsStrangerTo(attempt, process, first_group)) continue;
     if (!attempt.retired && !IsOverFor(attempt, process, rank, world_size, model.now))
       return attempt;
@@ -85,6 +87,7 @@ Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> ra
   attempt.number = number;
   attempt.model = &model;
   attempt.active_at = model.now;
+  attempt.may_lack_processes = model.may_lack_processes;
   return attempt;
 }
 
@@ -115,7 +118,7 @@ void Enrol(Process& process, Attempt& attempt) {
 
 Attempt* AttemptWithCommunicator(Model& model, const GroupAnnouncement& announcement) {
   if (announcement.backend != Backend::kNccl || announcement.ambiguous) return nullptr;
-  for (Attempt& attempt : model.attempts) {
+  for (Attempt& attempt : model.AttemptsOfRun()) {
     const auto found = attempt.groups_by_key.find(announcement.key);
     if (found == attempt.groups_by_key.end() || found->second.empty()) continue;
     const std::vector<Seat>& seats = found->second.front()->seats;

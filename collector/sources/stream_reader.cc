@@ -235,7 +235,12 @@ void StreamReader::OnBlocked(const pb::Blocked& blocked) {
 
 void StreamReader::OnAbandon(const pb::Abandon& abandon, Micros time_us) {
   const auto call = FindPending(*process_, abandon.sequence());
-  if (call == process_->pending.end()) return;
+  if (call == process_->pending.end()) {
+    // Its entry may have been lost, but what follows is still a victim's end.
+    if (abandon.reason() == pb::Abandon::FAILED && (process_->gaps > 0 || process_->missed_start))
+      process_->failure_seen_at = model_.now;
+    return;
+  }
   if (abandon.reason() == pb::Abandon::FAILED) {
     call->failed_us = time_us;
     process_->failure_seen_at = model_.now;

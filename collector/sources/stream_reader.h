@@ -16,6 +16,9 @@ class StreamReader : private StreamVisitor {
   StreamReader(Model& model, uint64_t process_id) : model_(model), process_id_(process_id) {}
 
   StreamDecoder::Result Read(const pb::Batch& batch);
+  void NoteLoss() {
+    if (process_ != nullptr) process_->heard_at = model_.now - process_->longest_silence() - 1;
+  }
   uint64_t next_number() const { return decoder_.next_number(); }
   // Null until a chapter has started.
   const Process* process() const { return process_; }

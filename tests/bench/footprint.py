@@ -149,9 +149,10 @@ def report_bytes(start, folder):
     # The first calls bring their definitions, which take the sender a while.
     job.ask(100, 0)
     job.await_rank(lambda rank: len(rank.calls) == 100)
-    made, before = 125, sizes_after(25, 0)
-    # Definitions are restated every 6,000 calls or so. Only the second stretch is that long.
-    for rate, calls in (RATE // 10, 300), (RATE, 7000):
+    # They are repeated over the next 80 batches, and then restated with each chapter. A stretch
+    # has about one chapter at the higher rate, and too few calls for one at the lower.
+    made, before = 1000, sizes_after(900, RATE // 10)
+    for rate, calls in (RATE // 10, 300), (RATE, 20_000):
         after = sizes_after(calls, rate)
         each = {name: (after[name] - before[name]) / calls for name in after}
         assert len(each) == 3 and min(each.values()) > 0, each

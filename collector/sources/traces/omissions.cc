@@ -48,7 +48,7 @@ void TellOfFiles(const Inventory& inventory, Report& report) {
 
 // A collector's whole trace has every rank that reached it, and a finding names any other.
 Ranks RanksWithoutRecords(const Attempt& attempt, bool has_damage) {
-  if (!has_damage || attempt.groups.empty()) return {};
+  if ((!attempt.may_lack_processes && !has_damage) || attempt.groups.empty()) return {};
   const size_t size =
       attempt.world_size != 0 ? attempt.world_size : attempt.groups.front().seats.size();
   Ranks ranks;

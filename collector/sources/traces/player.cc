@@ -30,6 +30,7 @@ RunPlayer::RunPlayer(const TraceRun& run, const Settings& overrides, Engine& eng
       check_allowance_(kFreeProcessChecks) {}
 
 void RunPlayer::Play() {
+  engine_.BeginRun(run_.collectors.empty());
   engine_.Configure(overrides_);
   Merge(run_.collectors, 0);
   // Senders' files come last, to add only what the collectors never received.
@@ -54,6 +55,7 @@ void RunPlayer::Merge(const std::vector<TraceStream*>& streams, Micros check_int
     const bool is_preamble = stream.block().has_settings() && stream.block().time_us() == 0;
     Apply(stream.block(), stream.is_collectors());
     if (Advance(stream)) heads.emplace(stream.block().time_us(), index);
+    if (stream.passed_damage() && !stream.is_collectors()) engine_.NoteLoss(last_process_);
     const uint64_t next_us = heads.empty() ? UINT64_MAX : heads.top().first;
     if (!is_preamble && next_us - checked_at >= static_cast<uint64_t>(check_interval)) {
       Check();
