@@ -25,6 +25,7 @@ if(LOCKSTEP_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+include(cmake/CompileTogether.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(proto)

@@ -44,3 +44,5 @@ target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring locks
 add_executable(lockstep-sender sender/main.cc)
 target_link_libraries(lockstep-sender PRIVATE lockstep_sending)
 add_dependencies(lockstep_shim lockstep-sender)
+
+compile_together(lockstep_shim lockstep_ring lockstep_sending)

@@ -14,3 +14,5 @@ add_library(lockstep_proto STATIC ${generated} ${sources})
 target_include_directories(lockstep_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(lockstep_proto
   PUBLIC protobuf::libprotobuf PkgConfig::zmq ZLIB::ZLIB Threads::Threads PRIVATE PkgConfig::sodium)
+
+compile_together(lockstep_proto)

@@ -12,3 +12,5 @@ target_compile_definitions(lockstep_command PRIVATE LOCKSTEP_VERSION="${PROJECT_
 # Arguments are parsed once, so optimising the parser would only slow the build.
 target_compile_options(lockstep_command PRIVATE -O0)
 target_link_libraries(lockstep_command PRIVATE lockstep_live CLI11::CLI11)
+
+compile_together(lockstep_live)

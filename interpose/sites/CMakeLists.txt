@@ -36,3 +36,5 @@ set_target_properties(lockstep_sites lockstep_symbolizer PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
+
+compile_together(lockstep_sites lockstep_symbolizer)

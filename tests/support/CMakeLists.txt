@@ -1,2 +1,4 @@
 add_library(lockstep_test_support STATIC fake_process.cc random_job.cc simulation.cc)
 target_link_libraries(lockstep_test_support PUBLIC lockstep_reports)
+
+compile_together(lockstep_test_support)

@@ -5,3 +5,5 @@ target_link_libraries(unit_tests PRIVATE lockstep_test_support lockstep_live GTe
 # Optimising GoogleTest's macros takes longer than running them.
 target_compile_options(unit_tests PRIVATE -O0)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+compile_together(unit_tests)

@@ -15,5 +15,5 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(lockstep_reports STATIC ${sources} ${perfetto} ${page_files})
 target_link_libraries(lockstep_reports
   PUBLIC lockstep_collector PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
-# The page's data is small, so optimising its writer would only slow the build.
-set_source_files_properties(page_data.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+compile_together(lockstep_reports)
