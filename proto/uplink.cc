@@ -4,7 +4,7 @@ namespace lockstep {
 namespace {
 
 // A sender keeps its own copy of recent batches, so a long queue would only hold them twice.
-constexpr int kQueuedMessages = 64;
+constexpr int kQueuedUploads = 64;
 constexpr int kMaxReconnectIntervalMs = 1000;
 // TCP alone would retry into a partition for a quarter of an hour, at ever longer intervals.
 constexpr int kGiveUpOnConnectionMs = 5000;
@@ -19,7 +19,7 @@ Uplink::Uplink(zmq::context_t& context, const Endpoint& endpoint)
               ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED | kHandshakeFailures) {
   socket_.set(zmq::sockopt::linger, 0);
   socket_.set(zmq::sockopt::immediate, true);
-  socket_.set(zmq::sockopt::sndhwm, kQueuedMessages);
+  socket_.set(zmq::sockopt::sndhwm, kQueuedUploads);
   socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(kMaxMessageBytes));
   socket_.set(zmq::sockopt::reconnect_ivl_max, kMaxReconnectIntervalMs);
   socket_.set(zmq::sockopt::tcp_maxrt, kGiveUpOnConnectionMs);

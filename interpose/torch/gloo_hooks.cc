@@ -80,6 +80,8 @@ bool WaitForMessage(const void* work, const Forward& forward) {
 #define LOCKSTEP_METHOD(name, signature, options, request) \
   LOCKSTEP_EXPAND(name, (request), LOCKSTEP_IN_C10D(signature, options))
 LOCKSTEP_METHODS(LOCKSTEP_METHOD)
+#undef LOCKSTEP_METHOD
+#undef LOCKSTEP_EXPANDED
 
 LOCKSTEP_GLOO_HOOK("16monitoredBarrierERKNS_14BarrierOptionsEb", void,
                    (void* self, const void* options, bool all), (self, options, all),

@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-class TransportTest : public testing::Test {
+class TransportTest : public ::testing::Test {
  protected:
   // Returns whether it was let through.
   bool Deliver(size_t bytes) {

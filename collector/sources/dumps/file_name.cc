@@ -37,7 +37,7 @@ size_t FindLastNumber(std::string_view stem) {
   return last == stem.npos ? last : stem.find_last_not_of(kDigits, last) + 1;
 }
 
-std::optional<Rank> RankAt(std::string_view stem, size_t at) {
+std::optional<Rank> RankInStemAt(std::string_view stem, size_t at) {
   Rank rank = 0;
   if (at == stem.npos || std::from_chars(stem.begin() + at, stem.end(), rank).ec != std::errc{}) {
     return std::nullopt;
@@ -53,13 +53,13 @@ FileName ParseFileName(const std::filesystem::path& path) {
   size_t at = FindAfterRank(stem);
   if (at == stem.npos) {
     const std::string parent = Stem(folder.filename());
-    if (const std::optional<Rank> rank = RankAt(parent, FindAfterRank(parent));
+    if (const std::optional<Rank> rank = RankInStemAt(parent, FindAfterRank(parent));
         rank && stem.find_first_of(kDigits) == stem.npos) {
       return {rank, folder.parent_path(), stem};
     }
     at = FindLastNumber(stem);
   }
-  const std::optional<Rank> rank = RankAt(stem, at);
+  const std::optional<Rank> rank = RankInStemAt(stem, at);
   if (!rank) return {std::nullopt, folder, stem};
   const size_t end = std::min(stem.size(), stem.find_first_not_of(kDigits, at));
   return {rank, folder, stem.substr(0, at) + stem.substr(end)};

@@ -41,9 +41,9 @@ std::map<std::string, int64_t> IdsByOrder(const Dump& dump) {
   return ids;
 }
 
-class Builder {
+class LayoutBuilder {
  public:
-  Builder(Layout& layout, const Job& job, const Catalogue& catalogue)
+  LayoutBuilder(Layout& layout, const Job& job, const Catalogue& catalogue)
       : layout_(layout), job_(job), catalogue_(catalogue) {}
 
   void Build() {
@@ -235,7 +235,7 @@ class Builder {
 }  // namespace
 
 Layout::Layout(const Job& job, const Catalogue& catalogue) {
-  Builder(*this, job, catalogue).Build();
+  LayoutBuilder(*this, job, catalogue).Build();
 }
 
 std::optional<Layout::PairKey> Layout::PairOf(const Seat& seat, const Operation& message) const {
