@@ -11,6 +11,7 @@
 #include "collector/checks/hazards.h"
 #include "collector/checks/keys.h"
 #include "collector/checks/membership.h"
+#include "collector/checks/reachability.h"
 #include "collector/checks/waits.h"
 #include "collector/ledger.h"
 #include "collector/model/retirement.h"
@@ -27,6 +28,7 @@ struct AttemptChecks {
   DivergenceCheck divergence;
   WaitCheck waits;
   KeyCheck keys;
+  ReachabilityCheck reachability;
 
   void Run(Round& round) {
     Settle(round.attempt, round.now());
@@ -37,6 +39,7 @@ struct AttemptChecks {
     waits.Run(round);
     keys.Run(round);
     CheckHazards(round);
+    reachability.Run(round);
   }
 };
 
@@ -117,8 +120,8 @@ struct Engine::State {
   std::unordered_map<uint64_t, StreamReader> readers;
   std::deque<AttemptChecks> checks;
   Ledger ledger;
-  alignas(
-      8) std::array<char, size_t{64} << 10> scratch;  // Parsing a usual batch allocates nothing.
+  // Parsing a usual batch allocates nothing.
+  alignas(8) std::array<char, size_t{64} << 10> scratch;
   google::protobuf::LogSilencer malformed_batches_are_counted_instead;
   uint64_t malformed_batches = 0;
   Micros checked_at = 0;

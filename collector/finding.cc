@@ -5,8 +5,9 @@
 namespace lockstep {
 
 std::string_view NameOf(Kind kind) {
-  constexpr std::array kNames{"skipped", "extra", "reordered", "mismatch",  "deadlock",   "stalled",
-                              "exited",  "init",  "transport", "straggler", "interrupted"};
+  constexpr std::array kNames{"skipped",   "extra",     "reordered",   "mismatch",
+                              "deadlock",  "stalled",   "exited",      "init",
+                              "transport", "straggler", "interrupted", "unreachable"};
   return kNames.at(static_cast<size_t>(kind));
 }
 

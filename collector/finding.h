@@ -25,6 +25,7 @@ enum class Kind {
   kTransport,
   kStraggler,
   kInterrupted,
+  kUnreachable,
 };
 enum class Severity { kError, kWarning, kNote };
 enum class Verdict { kFault, kSuspect, kOk, kUnknown };

@@ -51,6 +51,8 @@ inline constexpr std::string_view kStalled =
     "The other ranks only wait. Look at what the absent rank is doing; if that is meant to take so "
     "long, raise --stall-after and the group's timeout.";
 inline constexpr std::string_view kStopped = "Resume it with `kill -CONT`, or detach the debugger.";
+inline constexpr std::string_view kUnreachable =
+    "Check that the host is up and reaches the collector. Its ranks resend what they still hold.";
 inline constexpr std::string_view kUnseen =
     "Check that its host is up, and that the process runs with lockstep and reaches the collector.";
 inline constexpr std::string_view kAbsentFromDump =

@@ -107,6 +107,8 @@ std::string NameEnd(const Process& process) {
 
 std::optional<Model::Interruption> FindInterruption(const Model& model, const Attempt& attempt) {
   std::optional<Model::Interruption> first = model.interruption;
+  if (attempt.interruption && (!first || attempt.interruption->at < first->at))
+    first = attempt.interruption;
   const auto consider = [&](const Process& process, bool ctrl_c_only) {
     const std::optional<uint32_t> signal = OutsideSignalOf(process);
     if (!signal || (ctrl_c_only && signal != SIGINT)) return;

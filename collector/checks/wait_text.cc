@@ -267,8 +267,16 @@ class Teller {
     }
     Ranks unknown;
     for (const Seat* seat : meeting_.unknown) unknown.push_back(seat->global);
-    finding_.summary = fmt::format("{}, and records from {} are missing", NameWaiting(),
-                                   NameRanks(Sorted(std::move(unknown))));
+    const Process* first = meeting_.unknown.empty() ? nullptr : meeting_.unknown.front()->process;
+    const auto is_beside = [&](const Seat* seat) {
+      return seat->process != nullptr && seat->process->host == first->host;
+    };
+    const bool on_one_other_host = first != nullptr &&
+                                   first->host != FirstIn(meeting_).process->host &&
+                                   std::ranges::all_of(meeting_.unknown, is_beside);
+    finding_.summary = fmt::format("{}, and records from {}{} are missing", NameWaiting(),
+                                   NameRanks(Sorted(std::move(unknown))),
+                                   on_one_other_host ? " on " + first->host : "");
     finding_.advice = advice::kUnseen;
   }
 

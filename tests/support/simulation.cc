@@ -14,7 +14,6 @@ namespace {
 
 constexpr Micros kTick = 25 * kMillisecond;
 constexpr Micros kEpoch = 1'800'000'000 * kSecond;
-constexpr Rank kRanksPerHost = 8;
 
 struct Unfinished {
   const Op* op;
@@ -62,13 +61,14 @@ class Simulation {
     const Rank size = plan.programs.size();
     Micros skew = 0;
     for (Rank rank = 0; rank < size; ++rank) {
-      if (rank % kRanksPerHost == 0) skew = static_cast<Micros>(random_() % (2 * kSecond));
+      if (rank % options.ranks_per_host == 0)
+        skew = static_cast<Micros>(random_() % options.max_clock_skew);
       ranks_.push_back({FakeProcess({.rank = rank,
                                      .world_size = size,
                                      .nccl = options.nccl,
                                      .observes_completion = options.observes_completion,
                                      .pid = options.first_pid + rank,
-                                     .host = "node" + std::to_string(rank / kRanksPerHost),
+                                     .host = "node" + std::to_string(rank / options.ranks_per_host),
                                      .started_unix_us = epoch_ + skew,
                                      .timeout = options.timeout}),
                         plan.programs[rank], skew, static_cast<Micros>(random_() % 4) * kTick,

@@ -26,6 +26,8 @@ struct SimulationOptions {
   std::optional<Micros> interrupt_at;
   // As with --on-fault abort: the first error ends the run, and no rank's end is recorded.
   bool abort_on_error = false;
+  Rank ranks_per_host = 8;
+  Micros max_clock_skew = 2 * kSecond;
   // These tell apart runs whose traces are read together.
   Micros starts_at = 0;
   uint32_t first_pid = 100'000;

@@ -5,6 +5,7 @@
 
 #include "collector/model/model.h"
 #include "collector/sources/notices.h"
+#include "collector/sources/traces/clocks.h"
 #include "proto/stream_decoder.h"
 
 namespace lockstep {
@@ -27,6 +28,7 @@ RunPlayer::RunPlayer(const TraceRun& run, const Settings& overrides, Engine& eng
       engine_(engine),
       progress_(progress),
       earlier_processes_(engine.model().processes.size()),
+      clock_leads_(MeasureClockLeads(run.senders)),
       check_allowance_(kFreeProcessChecks) {}
 
 void RunPlayer::Play() {
@@ -38,6 +40,12 @@ void RunPlayer::Play() {
   engine_.Conclude();
 }
 
+uint64_t RunPlayer::TimeOf(const TraceStream& stream) const {
+  const auto time = static_cast<Micros>(std::min(stream.block().time_us(), kLatestTime));
+  const auto lead = clock_leads_.find(&stream);
+  return lead == clock_leads_.end() ? time : std::max<Micros>(time - lead->second, 0);
+}
+
 // Hosts' clocks only pace the reading, so that no rank's calls pile up. No check compares them.
 void RunPlayer::Merge(const std::vector<TraceStream*>& streams, Micros check_interval) {
   using Head = std::pair<uint64_t, size_t>;  // Time and index.
@@ -45,7 +53,7 @@ void RunPlayer::Merge(const std::vector<TraceStream*>& streams, Micros check_int
   for (size_t index = 0; index < streams.size(); ++index) {
     TraceStream& stream = *streams[index];
     if (has_block_.contains(&stream) ? has_block_[&stream] : Advance(stream)) {
-      heads.emplace(stream.block().time_us(), index);
+      heads.emplace(TimeOf(stream), index);
     }
   }
   for (uint64_t checked_at = 0; !heads.empty();) {
@@ -53,8 +61,9 @@ void RunPlayer::Merge(const std::vector<TraceStream*>& streams, Micros check_int
     heads.pop();
     TraceStream& stream = *streams[index];
     const bool is_preamble = stream.block().has_settings() && stream.block().time_us() == 0;
+    engine_.SetTime(static_cast<Micros>(std::min(TimeOf(stream), kLatestTime)));
     Apply(stream.block(), stream.is_collectors());
-    if (Advance(stream)) heads.emplace(stream.block().time_us(), index);
+    if (Advance(stream)) heads.emplace(TimeOf(stream), index);
     if (stream.passed_damage() && !stream.is_collectors()) engine_.NoteLoss(last_process_);
     const uint64_t next_us = heads.empty() ? UINT64_MAX : heads.top().first;
     if (!is_preamble && next_us - checked_at >= static_cast<uint64_t>(check_interval)) {
@@ -79,7 +88,6 @@ void RunPlayer::Check() {
 }
 
 void RunPlayer::Apply(const pb::Block& block, bool is_collectors) {
-  engine_.SetTime(static_cast<Micros>(std::min(block.time_us(), kLatestTime)));
   if (block.has_settings()) Configure(block.settings());
   for (const std::string& batch : block.batches()) Feed(batch, is_collectors);
   ApplyNotices(block, engine_);

@@ -19,6 +19,7 @@ class RunPlayer {
   void Play();
 
  private:
+  uint64_t TimeOf(const TraceStream& stream) const;
   void Merge(const std::vector<TraceStream*>& streams, Micros check_interval);
   bool Advance(TraceStream& stream);
   void Apply(const pb::Block& block, bool is_collectors);
@@ -32,6 +33,7 @@ class RunPlayer {
   Engine& engine_;
   Progress& progress_;
   const size_t earlier_processes_;
+  const std::map<const TraceStream*, Micros> clock_leads_;
   uint64_t check_allowance_;
   uint64_t last_process_ = 0;
   // Whether each stream that has been started has a block at hand.
