@@ -24,25 +24,6 @@ namespace {
 // Longer than any check waits for further records.
 constexpr Micros kLongestTimer = 6 * kSecond;
 
-struct AttemptChecks {
-  DivergenceCheck divergence;
-  WaitCheck waits;
-  KeyCheck keys;
-  ReachabilityCheck reachability;
-
-  void Run(Round& round) {
-    Settle(round.attempt, round.now());
-    CheckMembership(round);
-    divergence.Run(round);
-    waits.MarkVictims(round);
-    CheckEndings(round);
-    waits.Run(round);
-    keys.Run(round);
-    CheckHazards(round);
-    reachability.Run(round);
-  }
-};
-
 bool IsNamedBy(const CodeLine& code, std::string_view pattern) {
   const std::string place = fmt::format("/{}:{}", code.file, code.line);
   return place.ends_with(fmt::format("/{}", pattern));
@@ -86,6 +67,25 @@ Verdict VerdictOf(const Report& report) {
 }
 
 }  // namespace
+
+struct AttemptChecks {
+  DivergenceCheck divergence;
+  WaitCheck waits;
+  KeyCheck keys;
+  ReachabilityCheck reachability;
+
+  void Run(Round& round) {
+    Settle(round.attempt, round.now());
+    CheckMembership(round);
+    divergence.Run(round);
+    waits.MarkVictims(round);
+    CheckEndings(round);
+    waits.Run(round);
+    keys.Run(round);
+    CheckHazards(round);
+    reachability.Run(round);
+  }
+};
 
 struct Engine::State {
   std::vector<Finding> Check(bool is_last) {
