@@ -1,3 +1,4 @@
+add_subdirectory(glibc)
 add_subdirectory(sites)
 
 add_library(lockstep_ring STATIC ring/event_cursor.cc ring/note_queue.cc ring/notes.cc)
@@ -12,7 +13,8 @@ add_library(lockstep_shim SHARED
   runtime/system.cc runtime/thread.cc
   torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
   torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/seat.cc torch/stores.cc)
-target_link_libraries(lockstep_shim PRIVATE lockstep_ring lockstep_sites nvidia_headers)
+target_link_libraries(lockstep_shim PRIVATE
+  lockstep_ring lockstep_sites lockstep_old_glibc nvidia_headers)
 # A shared libstdc++ could displace the job's own. A static libgcc would abort when one of the
 # job's exceptions crosses a hook.
 target_link_options(lockstep_shim PRIVATE -static-libstdc++ -shared-libgcc
@@ -20,6 +22,7 @@ target_link_options(lockstep_shim PRIVATE -static-libstdc++ -shared-libgcc
   LINKER:--as-needed LINKER:-z,nodelete LINKER:-z,defs)
 set_target_properties(lockstep_shim PROPERTIES
   OUTPUT_NAME lockstep
+  SKIP_BUILD_RPATH ON  # It must never load the stand-ins in glibc/.
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(lockstep_ring lockstep_shim PROPERTIES
   POSITION_INDEPENDENT_CODE ON

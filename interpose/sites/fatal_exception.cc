@@ -12,6 +12,7 @@
 #include "interpose/sites/frame_search.h"
 #include "interpose/sites/python_api.h"
 #include "interpose/sites/stack_description.h"
+#include "interpose/sites/thread_id.h"
 #include "interpose/sites/utf8.h"
 
 namespace lockstep {
@@ -106,7 +107,7 @@ class Watcher {
   void Report(const Raised& raised, std::optional<int64_t> spawn_index) const {
     if (api_.exception_matches(raised.type, *api_.system_exit) != 0) return;
     const pid_t process = getpid();
-    if (gettid() != process || reported_by.exchange(process) == process) return;
+    if (KernelThreadId() != process || reported_by.exchange(process) == process) return;
     const Object type = reader_.TypeOf(raised.value);
     current_callback.load()(
         {TypeName(type), Message(raised.value), StackOf(raised.traceback), spawn_index});

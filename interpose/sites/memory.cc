@@ -4,13 +4,16 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "interpose/sites/thread_id.h"
+
 namespace lockstep {
 
 size_t CopyGuarded(uintptr_t from, void* to, size_t bytes) {
   const iovec local{to, bytes};
   const iovec remote{reinterpret_cast<void*>(from), bytes};
   // By thread id, since the process id stops working here if the main thread exits first.
-  const long copied = syscall(SYS_process_vm_readv, gettid(), &local, 1UL, &remote, 1UL, 0UL);
+  const long copied =
+      syscall(SYS_process_vm_readv, KernelThreadId(), &local, 1UL, &remote, 1UL, 0UL);
   return copied < 0 ? 0 : copied;
 }
 

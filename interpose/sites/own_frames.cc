@@ -6,6 +6,7 @@
 
 #include "interpose/sites/frame_walk.h"
 #include "interpose/sites/python_api.h"
+#include "interpose/sites/thread_id.h"
 
 namespace lockstep {
 namespace {
@@ -44,7 +45,7 @@ int RegisterAtExit(void* /*unused*/) {
 
 [[gnu::hot]] OwnFrames::OwnFrames(const Python& python) {
   if (role == ThreadRole::kUnknown) {
-    role = gettid() == getpid() ? ThreadRole::kMain : ThreadRole::kOther;
+    role = KernelThreadId() == getpid() ? ThreadRole::kMain : ThreadRole::kOther;
   }
   if (role == ThreadRole::kOther) {
     counted_ = true;

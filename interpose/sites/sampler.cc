@@ -9,6 +9,7 @@
 #include "interpose/sites/frame_search.h"
 #include "interpose/sites/stack_description.h"
 #include "interpose/sites/thread_activity.h"
+#include "interpose/sites/thread_id.h"
 
 namespace lockstep {
 namespace {
@@ -29,7 +30,7 @@ bool IsAlive(pid_t thread) { return syscall(SYS_tgkill, getpid(), thread, 0) == 
 size_t ThreadIdOffset() {
   constexpr size_t kMaxOffset = 2048;
   const std::string own = Memory::Guarded().Bytes(pthread_self(), kMaxOffset);
-  const pid_t id = gettid();
+  const pid_t id = KernelThreadId();
   for (size_t offset = 0; offset < own.size(); offset += sizeof id) {
     if (std::memcmp(&own[offset], &id, sizeof id) == 0) return offset;
   }

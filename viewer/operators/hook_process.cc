@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <system_error>
@@ -70,19 +71,30 @@ int FileWith(std::string_view text) {
   throw std::system_error(error, std::generic_category(), "cannot store its input");
 }
 
+// glibc can close a range for posix_spawn only from 2.34.
+std::vector<int> DescriptorsAboveStderr() {
+  std::vector<int> descriptors;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int fd = std::stoi(entry.path().filename());
+    if (fd > STDERR_FILENO) descriptors.push_back(fd);
+  }
+  return descriptors;
+}
+
 }  // namespace
 
 pid_t StartHook(const std::string& command, std::string_view input, std::chrono::seconds limit) {
   std::vector<std::string> words{
       "/bin/sh", "-c", kMinder, "lockstep", std::to_string(limit.count()), command};
   std::vector<std::string> variables = HookEnvironment();
+  const std::vector<int> inherited = DescriptorsAboveStderr();
   const int file = FileWith(input);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, file, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  for (const int fd : inherited) posix_spawn_file_actions_addclose(&actions, fd);
   sigset_t signals;
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
