@@ -1,6 +1,7 @@
 add_subdirectory(reports)
 add_subdirectory(console)
 add_subdirectory(operators)
+add_subdirectory(usage)
 
 file(GLOB sources CONFIGURE_DEPENDS live/*.cc)
 add_library(lockstep_live STATIC ${sources})
@@ -11,6 +12,6 @@ set_target_properties(lockstep_command PROPERTIES OUTPUT_NAME lockstep)
 target_compile_definitions(lockstep_command PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 # Arguments are parsed once, so optimising the parser would only slow the build.
 target_compile_options(lockstep_command PRIVATE -O0)
-target_link_libraries(lockstep_command PRIVATE lockstep_live CLI11::CLI11)
+target_link_libraries(lockstep_command PRIVATE lockstep_live lockstep_usage CLI11::CLI11)
 
 compile_together(lockstep_live)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <functional>
 #include <map>
@@ -24,6 +26,12 @@ Options& Bind(CLI::App& command, Action& action, Run run) {
 
 inline CLI::Option* AddInsecure(CLI::App& command, bool& insecure) {
   return command.add_flag("--insecure", insecure, "Use TCP without a key or encryption");
+}
+
+// The choices become the type's name, as in "report|abort", where completion finds them.
+inline void Restrict(CLI::Option* option, const std::vector<std::string>& choices) {
+  option->type_name(fmt::to_string(fmt::join(choices, "|")))
+      ->check(CLI::IsMember(choices).description(""));
 }
 
 inline Micros ParseDuration(const std::string& text) {

@@ -17,15 +17,11 @@ inline void AddSessionOptions(CLI::App& command, SessionOptions& options,
           "--trace-dir", [&options](const std::string& path) { options.trace_dir = path; },
           trace_help)
       ->type_name("DIR");
-  command
-      .add_option_function<std::string>(
-          "--on-fault",
-          [&options](const std::string& action) {
-            options.on_fault = action == "abort" ? OnFault::kAbort : OnFault::kReport;
-          },
-          fault_help)
-      ->type_name("ACTION")
-      ->check(CLI::IsMember({"report", "abort"}).description(""));
+  const auto set_action = [&options](const std::string& action) {
+    options.on_fault = action == "abort" ? OnFault::kAbort : OnFault::kReport;
+  };
+  Restrict(command.add_option_function<std::string>("--on-fault", set_action, fault_help),
+           {"report", "abort"});
   AddInsecure(command, options.insecure);
   AddOperatorOptions(command, options.operators);
 }

@@ -1,5 +1,6 @@
 #include "viewer/cli/live.h"
 #include "viewer/cli/reports.h"
+#include "viewer/cli/usage.h"
 #include "viewer/cli/watch.h"
 #include "viewer/exit_codes.h"
 #include "viewer/live/announcer.h"
@@ -23,6 +24,7 @@ int Main(int argc, char** argv) {
   AddReportCommands(app, action);
   AddCollect(app, action);
   AddKey(app, action);
+  AddUsageCommands(app, action);
 
   try {
     app.parse(argc, argv);

@@ -21,11 +21,8 @@ void AddInputAndOutput(CLI::App& command, Options& options) {
 inline void AddAnalyze(CLI::App& app, Action& action) {
   CLI::App* analyze = app.add_subcommand("analyze", "Report the faults in a trace");
   auto& options = Bind<AnalyzeOptions>(*analyze, action, Analyze);
-  analyze
-      ->add_option("--format", options.format,
-                   "text, json, html or perfetto; by default, as FILE ends, or text")
-      ->type_name("FORMAT")
-      ->check(CLI::IsMember({"text", "json", "html", "perfetto"}).description(""));
+  Restrict(analyze->add_option("--format", options.format, "By default, as FILE ends, or text"),
+           {"text", "json", "html", "perfetto"});
   AddInputAndOutput(*analyze, options);
   analyze->add_flag("--strict", options.strict, "Exit 1 on a warning too");
   AddSettings(*analyze, options.settings);
@@ -46,10 +43,10 @@ inline void AddShow(CLI::App& app, Action& action) {
   add_filter("--group", options.groups, "NAMES", "Only these groups, such as default,3");
   add_filter("--position", options.positions, "LIST",
              "Only these calls of each group, from 1, such as 27-29 or 100-");
-  show->add_option("--format", options.format,
-                   "text or jsonl (an object per line); by default, as FILE ends, or text")
-      ->type_name("FORMAT")
-      ->check(CLI::IsMember({"text", "jsonl", "json"}).description(""));
+  Restrict(
+      show->add_option("--format", options.format,
+                       "jsonl and json: an object per line. By default, as FILE ends, or text"),
+      {"text", "jsonl", "json"});
   AddInputAndOutput(*show, options);
   show->footer(
       "Examples:\n  lockstep show trace --group default --position 27-29\n"
