@@ -29,9 +29,17 @@ attr_t AttributesOf(const Glyph& glyph) {
   return is_bold ? selection | A_BOLD : selection;
 }
 
+// The ncurses in a wheel or tarball does not know where this host describes its terminals.
+SCREEN* OpenScreen() {
+  const std::string folders =
+      Variable("TERMINFO_DIRS") + ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo";
+  setenv("TERMINFO_DIRS", folders.c_str(), 1);
+  return newterm(nullptr, stdout, stdin);
+}
+
 }  // namespace
 
-Terminal::Terminal() : screen_(newterm(nullptr, stdout, stdin)) {
+Terminal::Terminal() : screen_(OpenScreen()) {
   if (screen_ == nullptr || tigetstr("cup") == nullptr) {
     if (screen_ != nullptr) endwin();
     throw InputError("cannot draw on a terminal of type '" + Variable("TERM") +
