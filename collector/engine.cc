@@ -108,6 +108,18 @@ struct Engine::State {
     return ledger.TakeChanges();
   }
 
+  // A chapter could be read at once, but with a gap. A sender that has gone back to it has no more.
+  std::optional<uint64_t> AwaitedInsteadOf(const pb::Batch& batch) {
+    if (!expects_resends) return std::nullopt;
+    const auto reader = readers.find(batch.process_id());
+    const uint64_t next = reader == readers.end() ? 0 : reader->second.next_number();
+    if (batch.number() <= next) return std::nullopt;
+    uint64_t& furthest = furthest_refused[batch.process_id()];
+    if (batch.number() <= furthest) return std::nullopt;
+    furthest = batch.number();
+    return next;
+  }
+
   Attempt* AttemptOf(uint64_t process) {
     const auto reader = readers.find(process);
     return reader == readers.end() || reader->second.process() == nullptr
@@ -118,6 +130,8 @@ struct Engine::State {
   Model model;
   Settings settings;
   std::unordered_map<uint64_t, StreamReader> readers;
+  std::unordered_map<uint64_t, uint64_t> furthest_refused;
+  bool expects_resends = false;
   std::deque<AttemptChecks> checks;
   Ledger ledger;
   // Parsing a usual batch allocates nothing.
@@ -137,6 +151,8 @@ Engine::~Engine() = default;
 
 void Engine::Configure(Settings settings) { state_->settings = std::move(settings); }
 
+void Engine::ExpectResends() { state_->expects_resends = true; }
+
 void Engine::SetTime(Micros now) { state_->model.now = std::max(state_->model.now, now); }
 
 Engine::Receipt Engine::Ingest(std::string_view bytes) {
@@ -147,6 +163,8 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
     return {};
   }
   const uint64_t id = batch.process_id();
+  if (const auto next = state_->AwaitedInsteadOf(batch))
+    return {Receipt::Outcome::kOutOfTurn, id, *next};
   if (!batch.has_process() && !state_->readers.contains(id))
     return {Receipt::Outcome::kOutOfTurn, id};
   StreamReader& reader = state_->readers.try_emplace(id, state_->model, id).first->second;

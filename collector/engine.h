@@ -29,6 +29,9 @@ class Engine {
   ~Engine();
 
   void Configure(Settings settings);
+  // For senders that can be asked again. A batch past a hole is then out of turn until its sender
+  // has gone back, even if it starts a chapter.
+  void ExpectResends();
   // Unix time on the collector's clock, for all that follows. It never goes back.
   void SetTime(Micros now);
   // Throws InputError for a batch of a newer format.

@@ -51,6 +51,7 @@ struct LiveCollector::State {
         complain(std::move(complain)),
         listener(options.endpoints.front()),
         engine(options.settings) {
+    engine.ExpectResends();
     for (size_t i = 1; i < options.endpoints.size(); ++i) listener.Listen(options.endpoints[i]);
     if (!options.trace_dir) return;
     pb::Block preamble;

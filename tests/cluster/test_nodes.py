@@ -14,7 +14,7 @@ COLLECTOR = "tcp://node0:7400"
 def tasks(start, hosts, steps, tmp_path):
     """Starts a rank on each of three hosts, with the variables that srun gives its tasks."""
 
-    def start_tasks(*arguments, options=(), on=hosts[:3]):
+    def start_tasks(*arguments, options=(), on=hosts[:3], **variables):
         return [
             start(
                 *host.command(LOCKSTEP, "run", "--trace-dir", "t", *options, "--"),
@@ -28,6 +28,7 @@ def tasks(start, hosts, steps, tmp_path):
                 SLURM_NTASKS=len(on),
                 SLURM_PROCID=rank,
                 SLURM_NODEID=hosts.index(host),
+                **variables,
             )
             for rank, host in enumerate(on)
         ]
@@ -63,7 +64,7 @@ def test_tasks_find_one_collector_also_where_a_node_has_several(tasks, hosts):
 
 
 def test_a_partition_blames_nobody_and_loses_nothing(tasks, hosts):
-    runs = tasks(9, "pause")
+    runs = tasks(9, "pause", STEPS_LINGER=1)
     wait_for(lambda: calls_seen(hosts[0]) >= 27)
     hosts[1].plug("down")
     runs[0].await_output("note: node1 is unreachable")
@@ -71,7 +72,8 @@ def test_a_partition_blames_nobody_and_loses_nothing(tasks, hosts):
     runs[1].process.stdin.flush()
     runs[0].await_output("sum 6")
     hosts[1].plug("up")
-    for run in runs:
+    runs[0].await_output("node1 was unreachable for")
+    for run in reversed(runs):
         run.finish()
     report = analyze(hosts[0].folder / "t")
     assert (report["verdict"], report["collectives"], report["limitations"]) == ("ok", 81, [])

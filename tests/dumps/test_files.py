@@ -206,3 +206,12 @@ def test_a_file_past_the_size_limit_is_refused_unread(dumps):
 def test_text_before_a_dump_is_named_as_the_cause(tmp_path):
     (tmp_path / "rank_0.json").write_bytes(b"Response:\n" + to_json(mismatched_job().dump(0)))
     assert "has other text before its dump" in refusal(tmp_path)
+
+
+def test_a_call_of_an_unknown_kind_is_said_to_be_unchecked(dumps):
+    path = max(dumps.iterdir())
+    dump = pickle.loads(path.read_bytes())
+    for entry in dump["entries"]:
+        entry["profiling_name"] = "nccl:shuffle"
+    path.write_bytes(pickle.dumps(dump))
+    assert any("'shuffle', were not compared" in note for note in analyze(dumps)["limitations"])

@@ -1,5 +1,6 @@
 """mpirun, Ray Train and torchrun's own rendezvous, on hosts in network namespaces."""
 
+import secrets
 import shlex
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def test_ray_train(start, hosts, collector):
     ray = [PYTHON, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
     ray += ["--object-store-memory=100000000"]
     settings = {"GLOO_SOCKET_IFNAME": "eth0", "PYTHONUNBUFFERED": 1}
+    settings["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     for host in hosts[:3]:
         role = ["--head", "--include-dashboard=false", "--num-cpus=2"]
         if host is not hosts[0]:

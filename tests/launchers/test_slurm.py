@@ -15,7 +15,7 @@ SlurmctldHost=node0
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/%n/spool
+SlurmdSpoolDir={folder}/%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/%n/slurmd.pid
 ProctrackType=proctrack/linuxproc
@@ -30,6 +30,8 @@ PartitionName=all Nodes=ALL Default=YES
 def srun(start, hosts, tmp_path):
     configuration = tmp_path / "slurm.conf"
     configuration.write_text(CONFIGURATION.format(folder=tmp_path))
+    # A namespace has no cgroups mounted. Named outright, this plug-in looks for none until used.
+    (tmp_path / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     (tmp_path / "munge.key").write_bytes(os.urandom(128))
     files = [f"--{name}-file={tmp_path}/munge.{name}" for name in ("key", "pid", "seed")]
     start("munged", "--foreground", "--force", f"--socket={tmp_path}/munge.socket", *files)

@@ -97,6 +97,24 @@ TEST_F(Cluster, GroupsPastTheLimitOnMembersAreRefusedAndSaidToBe) {
   EXPECT_LE(engine_.model().places, Model::kMaxPlaces);
 }
 
+TEST(Resend, AChapterPastAHoleIsReadOnlyOnceItsSenderHasGoneBack) {
+  using Outcome = Engine::Receipt::Outcome;
+  FakeProcess process({});
+  std::vector<EncodedBatch> batches;
+  for (; batches.size() < 2 || !batches.back().starts_chapter; process.now_us += 1000 * kSecond)
+    batches.push_back(process.Take());
+  for (const bool holds_all : {true, false}) {
+    Engine engine;
+    engine.ExpectResends();
+    EXPECT_EQ(engine.Ingest(batches.front().bytes).outcome, Outcome::kRead);
+    const Engine::Receipt receipt = engine.Ingest(batches.back().bytes);
+    EXPECT_EQ(receipt.outcome, Outcome::kOutOfTurn);
+    EXPECT_EQ(receipt.next_number, 1U);
+    for (size_t next = holds_all ? 1 : batches.size() - 1; next < batches.size(); ++next)
+      EXPECT_EQ(engine.Ingest(batches[next].bytes).outcome, Outcome::kRead);
+  }
+}
+
 TEST(ClockSkew, ChangesNoVerdictOfSendersFiles) {
   const Settings settings{.stall_after = 3 * kSecond};
   for (uint64_t seed = 0; seed < 60; ++seed) {

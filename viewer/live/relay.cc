@@ -3,6 +3,7 @@
 #include <array>
 #include <thread>
 
+#include "proto/lockstep.pb.h"
 #include "viewer/live/announcer.h"
 #include "viewer/reports/text_report.h"
 
@@ -35,8 +36,9 @@ bool Relay::Step(int wake_descriptor) {
     if (bundle_bytes_ == 0) std::this_thread::sleep_for(kWaitForOtherSenders);
     Gather();
   }
+  const bool is_to_end = PassOnCommands();
   Forward();
-  return PassOnCommands();
+  return is_to_end;
 }
 
 void Relay::NoteInterruption(uint32_t signal) {
@@ -78,14 +80,26 @@ void Relay::Forward() {
     if (std::exchange(complained_, false)) Say("lockstep: the collector answers again\n");
     return;
   }
+  if (HoldsOnlyRepeats()) return refused_since_.reset();
   if (!refused_since_) refused_since_ = Clock::now();
   if (uplink_.state() == Uplink::State::kRefused || Clock::now() - *refused_since_ > kPatience)
     Complain();
 }
 
+// A sender repeats its end until that is confirmed, and the collector may have gone by then.
+bool Relay::HoldsOnlyRepeats() const {
+  pb::Batch batch;
+  return !ended_.empty() && std::ranges::all_of(bundle_.batches(), [&](const std::string& bytes) {
+    return batch.ParseFromString(bytes) && ended_.contains(batch.process_id());
+  });
+}
+
 bool Relay::PassOnCommands() {
   bool is_to_end = false;
   while (const std::optional<pb::Download> download = uplink_.Receive()) {
+    for (const pb::Command& command : download->commands()) {
+      if (command.has_received_end()) ended_.insert(command.process_id());
+    }
     const bool ends = std::ranges::any_of(download->commands(), &pb::Command::end_process);
     if (ends && wants_abort_ && !std::exchange(aborted_, true)) {
       for (const std::string& summary : download->summaries())

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <set>
 #include <string>
 
 #include "proto/listener.h"
@@ -30,6 +31,7 @@ class Relay {
 
   void Gather();
   void Forward();
+  bool HoldsOnlyRepeats() const;
   bool PassOnCommands();
   void Broadcast(const pb::Download& download);
   void Complain();
@@ -39,6 +41,7 @@ class Relay {
   zmq::context_t context_;
   Uplink uplink_;
   std::map<std::string, Clock::time_point> senders_;  // When each was last heard.
+  std::set<uint64_t> ended_;                          // As the collector has confirmed.
   pb::Upload bundle_;
   size_t bundle_bytes_ = 0;
   std::optional<pb::Meeting> meeting_;

@@ -24,6 +24,7 @@ struct Operation {
   pb::CallKind kind;  // Its site is the catalogue's.
 
   bool is_message() const { return role == Role::kSend || role == Role::kReceive; }
+  bool is_unknown() const { return kind.operation() == "collective"; }
   bool on_device() const { return backend != "gloo" && backend != "mpi"; }
 };
 

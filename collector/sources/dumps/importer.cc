@@ -50,12 +50,14 @@ std::string NameJob(const Job& job, std::set<std::string>& taken) {
 }
 
 // What the dumps of a job cannot show.
-std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout) {
+std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout,
+                                       const Catalogue& catalogue) {
   Ranks missing;
   Ranks cut_off;
   bool has_frames = false;
   bool has_calls = false;
   bool has_unnamed_groups = false;
+  const Operation* unknown_call = nullptr;
   for (Rank rank = 0; rank < layout.world_size; ++rank) {
     const auto file = job.files.find(rank);
     if (file == job.files.end()) {
@@ -67,6 +69,10 @@ std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout) {
     has_frames |= dump.has_frames;
     has_calls |= !dump.entries.empty();
     has_unnamed_groups |= std::ranges::count(dump.groups, "", &LocalGroup::name) > 0;
+    for (const Entry& entry : dump.entries) {
+      const Operation& operation = catalogue.operations[entry.operation];
+      if (operation.is_unknown() && unknown_call == nullptr) unknown_call = &operation;
+    }
   }
   std::vector<std::string> said;
   if (!missing.empty()) {
@@ -86,6 +92,11 @@ std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout) {
     said.emplace_back(
         "the dumps hold no stacks, so no line can be named; PyTorch's pickles hold "
         "them unless asked not to");
+  }
+  if (unknown_call != nullptr) {
+    said.push_back(
+        fmt::format("calls of a kind that lockstep does not know, such as '{}', were not compared",
+                    unknown_call->kind.shown_as()));
   }
   if (has_unnamed_groups) {
     said.emplace_back(
@@ -171,7 +182,7 @@ std::optional<Report> Importer::Analyse(Engine& engine) {
             NameRanks(ranks), job.files.begin()->second->path.filename().string(),
             ranks.size() > 1 ? " on" : ""));
       }
-      for (const std::string& text : LimitationsOf(job, layout)) {
+      for (const std::string& text : LimitationsOf(job, layout, catalogue_)) {
         limitations.push_back(jobs.size() > 1 ? fmt::format("in {}, {}", name, text) : text);
       }
     }

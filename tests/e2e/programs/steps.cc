@@ -4,7 +4,7 @@
 //   skip   it leaves out the loss
 //   pause  it waits for a line on standard input, or its end
 // Rank 0 prints its sum at the end. With STEPS_RANK it is only that rank, and the ranks meet
-// through the file STEPS_ID_FILE.
+// through the file STEPS_ID_FILE. With STEPS_LINGER it then waits for the end of standard input.
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 #include <sys/prctl.h>
@@ -68,6 +68,8 @@ void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fa
   int sum = 0;
   Check(cudaMemcpy(&sum, loss + 1, sizeof sum, cudaMemcpyDeviceToHost));
   if (rank == 0) std::printf("sum %d\n", sum);
+  std::fflush(stdout);
+  while (std::getenv("STEPS_LINGER") != nullptr && std::getchar() != EOF) continue;
   Check(ncclCommDestroy(comm));
 }
 
