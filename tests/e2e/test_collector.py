@@ -59,8 +59,9 @@ def test_run_reports_to_a_collector_and_keeps_its_own_trace(
 
 def test_a_collector_told_to_abort_ends_with_the_job(collect, job):
     collector = collect("--on-fault", "abort")
-    job(3, 9, "skip", LOCKSTEP_ON_FAULT="abort").finish(-signal.SIGKILL)
+    launcher = job(3, 9, "skip", LOCKSTEP_ON_FAULT="abort", STEPS_LINGER=1)
     collector.finish(ABORTED)
+    launcher.finish(-signal.SIGKILL)
 
 
 def test_a_collector_keeps_jobs_apart_and_ends_only_one_that_asks(
@@ -70,7 +71,9 @@ def test_a_collector_keeps_jobs_apart_and_ends_only_one_that_asks(
     healthy = job(3, 9, "pause", LOCKSTEP_ON_FAULT="abort").await_output("pausing")
     hung = job(3, 9, "skip")
     collector.await_output("error: rank 1 skipped")
-    asks = lockstep("run", "--collector", address, "--on-fault", "abort", "--", *steps, 4, 9, "skip")
+    asks = lockstep(
+        "run", "--collector", address, "--on-fault", "abort", "--", *steps, 4, 9, "skip"
+    )
     assert "error: rank 1 skipped" in asks.finish(ABORTED).stderr
     assert healthy.finish().stdout.endswith("sum 6\n")
     assert sum(map(is_running, descendants(hung.process.pid))) == 3

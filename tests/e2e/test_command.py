@@ -28,7 +28,7 @@ def test_help_has_an_example(lockstep, command):
         (["collect", "--listen", "7400"], "write it as tcp://HOST:PORT"),
         (["analyze", "absent"], "absent does not exist; give the folder"),
         (["analyze", "."], "no lockstep trace in .; record one with `lockstep run"),
-        (["analyze", ".", "--format", "xml"], "xml not in {text,json}"),
+        (["analyze", ".", "--format", "xml"], "xml not in {text,json,html,perfetto}"),
     ],
 )
 def test_a_mistake_is_told_with_its_fix(lockstep, words, message):

@@ -21,6 +21,8 @@ def test_a_healthy_trace_is_summed_by_group_site_and_latecomer(trace):
         "  came last  host        kept the others waiting\n"
         "  rank 2     acme-host0                  20.0 ms\n"
         "\n"
+        "lockstep: note: no end is recorded for ranks 0-7: the job was still running, or the "
+        "recording stopped first\n"
         "lockstep: no fault in 400 calls by 8 ranks\n"
     )
 

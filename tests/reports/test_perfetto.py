@@ -53,7 +53,8 @@ def events_in(folder, status):
 
 def test_each_call_is_a_slice_on_its_ranks_track_for_the_group(trace):
     folder = trace("skip")
-    *slices, finding = events_in(folder, status=1)
+    *slices, finding, missing = events_in(folder, status=1)
+    assert "no end is recorded for ranks 0-15" in missing.name
     assert Counter((it.process, it.track, it.arguments["position"]) for it in slices) == Counter(
         (f"rank {call['rank']} on {call['host']}", f"group {call['group']}", call["position"])
         for call in calls_in(folder)

@@ -4,7 +4,7 @@
 //   skip   it leaves out the loss
 //   pause  it waits for a line on standard input, or its end
 // Rank 0 prints its sum at the end. With STEPS_RANK it is only that rank, and the ranks meet
-// through the file STEPS_ID_FILE. With STEPS_LINGER it then waits for the end of standard input.
+// through the file STEPS_ID_FILE. With STEPS_LINGER no process ends before standard input does.
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 #include <sys/prctl.h>
@@ -34,6 +34,11 @@ void Announce(const char* what) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   std::printf("%s %.6f\n", what, std::chrono::duration<double>(now).count());
   std::fflush(stdout);
+}
+
+void Linger() {
+  std::fflush(stdout);
+  while (std::getenv("STEPS_LINGER") != nullptr && std::getchar() != EOF) continue;
 }
 
 void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fault,
@@ -68,8 +73,7 @@ void Train(ncclUniqueId id, int rank, int ranks, long steps, std::string_view fa
   int sum = 0;
   Check(cudaMemcpy(&sum, loss + 1, sizeof sum, cudaMemcpyDeviceToHost));
   if (rank == 0) std::printf("sum %d\n", sum);
-  std::fflush(stdout);
-  while (std::getenv("STEPS_LINGER") != nullptr && std::getchar() != EOF) continue;
+  Linger();
   Check(ncclCommDestroy(comm));
 }
 
@@ -103,5 +107,6 @@ int main(int argc, char** argv) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     return train(id, rank);
   }
+  Linger();
   for (int status = 0; wait(&status) > 0;) Check(status);
 }
