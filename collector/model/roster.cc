@@ -14,9 +14,9 @@ Attempt::Launcher LauncherOf(const Process& process) {
 bool InheritedItsRank(const Process& process) {
   for (const Process* ancestor = process.parent; ancestor != nullptr; ancestor = ancestor->parent) {
     const Process::Identity& theirs = ancestor->identity;
-    if (ancestor->joined() ||
-        (theirs.rank == process.identity.rank && theirs.source == process.identity.source &&
-         theirs.world_size == process.identity.world_size)) {
+    if (ancestor->joined() || (theirs.rank && theirs.rank == process.identity.rank &&
+                               theirs.source == process.identity.source &&
+                               theirs.world_size == process.identity.world_size)) {
       return true;
     }
   }
@@ -206,6 +206,28 @@ void Normalise(GroupAnnouncement& announcement) {
   if (announcement.whole_world) announcement.members.clear();
 }
 
+bool IsAncestor(const Process& ancestor, const Process& process) {
+  const Process* next = process.parent;
+  while (next != nullptr && next != &ancestor) next = next->parent;
+  return next != nullptr;
+}
+
+// A collector that starts late hears from the ranks before their launcher, which reports seldom.
+void AdoptChildren(Model& model, Process& parent) {
+  constexpr int kPidsSearched = 256;
+  auto entry = model.by_host_and_pid.upper_bound({parent.host, parent.pid});
+  for (int searched = 0; searched < kPidsSearched && entry != model.by_host_and_pid.end() &&
+                         entry->first.first == parent.host;
+       ++searched, ++entry) {
+    Process& child = *entry->second;
+    if (child.parent != nullptr || child.end || child.started_unix_us < parent.started_unix_us ||
+        std::ranges::count(child.ancestors, parent.pid) == 0 || IsAncestor(child, parent))
+      continue;
+    child.parent = &parent;
+    parent.has_ranked_child |= child.joined();
+  }
+}
+
 }  // namespace
 
 void AddProcess(Model& model, Process& process) {
@@ -216,6 +238,7 @@ void AddProcess(Model& model, Process& process) {
       break;
     }
   }
+  AdoptChildren(model, process);
   model.by_host_and_pid[{process.host, process.pid}] = &process;
   ++model.live_processes;
 }

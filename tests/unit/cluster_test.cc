@@ -97,6 +97,18 @@ TEST_F(Cluster, GroupsPastTheLimitOnMembersAreRefusedAndSaidToBe) {
   EXPECT_LE(engine_.model().places, Model::kMaxPlaces);
 }
 
+TEST(Abort, ReachesALauncherThatWasHeardAfterItsRanks) {
+  Engine engine;
+  FakeProcess rank({.pid = 51, .parent_pid = 50});
+  rank.Join(0, {0});
+  engine.Ingest(rank.Take().bytes);
+  pb::Process launcher;
+  launcher.set_host("node0");
+  launcher.set_pid(50);
+  const uint64_t launcher_id = engine.Ingest(StreamEncoder(7, launcher).Take(0).bytes).process_id;
+  EXPECT_THAT(engine.ProcessesOf(0), ElementsAre(launcher_id, ::testing::_));
+}
+
 TEST(Resend, AChapterPastAHoleIsReadOnlyOnceItsSenderHasGoneBack) {
   using Outcome = Engine::Receipt::Outcome;
   FakeProcess process({});
