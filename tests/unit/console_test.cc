@@ -54,8 +54,8 @@ class Console : public ScriptedJob {
     std::string text;
     for (const console::Line& line : Draw(80, 24)) text += line.Plain() + " ";
     const auto repeated =
-        std::ranges::unique(text, [](char a, char b) { return a == ' ' && a == b; });
-    return {text.begin(), repeated.begin()};
+        std::unique(text.begin(), text.end(), [](char a, char b) { return a == ' ' && a == b; });
+    return {text.begin(), repeated};
   }
 
   console::Answerer answerer_{engine_, 1};

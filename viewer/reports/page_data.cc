@@ -103,7 +103,8 @@ class StackWriter {
 
   Json Write(std::vector<StackNode>& nodes) {
     // The culprits' branch must not be among those left out.
-    std::ranges::stable_partition(nodes, [&](const StackNode& node) { return HasCulprit(node); });
+    std::stable_partition(nodes.begin(), nodes.end(),
+                          [&](const StackNode& node) { return HasCulprit(node); });
     Json branches = Json::array();
     Ranks left_out;
     for (StackNode& node : nodes) {

@@ -137,8 +137,9 @@ void Tidy(Dump& dump, const Catalogue& catalogue) {
   if (!std::ranges::is_sorted(dump.entries, {}, &Entry::record)) {
     std::ranges::stable_sort(dump.entries, {}, &Entry::record);
   }
-  const auto repeats = std::ranges::unique(dump.entries, {}, &Entry::record);
-  dump.entries.erase(repeats.begin(), repeats.end());
+  const auto is_repeat = [](const Entry& a, const Entry& b) { return a.record == b.record; };
+  dump.entries.erase(std::unique(dump.entries.begin(), dump.entries.end(), is_repeat),
+                     dump.entries.end());
   SplitRemadeGroups(dump, catalogue);
   Survey(dump, catalogue);
   CloseBatches(dump, catalogue);
