@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "collector/checks/snapshot.h"
 #include "collector/phrases.h"
@@ -25,14 +26,32 @@ struct Variation {
 Variation VariationOf(const Label& key, const Track& track) {
   Variation variation;
   const Label* previous = &key;
+  // A framework may make several calls for one value, such as a barrier, a sum and a count.
+  std::set<uint64_t> places_of_value;
   const size_t searched = std::min(track.kept.size(), kNeighboursSearched);
   for (auto call = track.kept.end() - searched; call != track.kept.end(); ++call) {
     const Label* label = call->spec->KeyFrom(key.source);
     if (label == nullptr) continue;
-    ++variation.calls;
-    if (std::exchange(previous, label)->text != label->text) ++variation.changes;
+    if (std::exchange(previous, label)->text != label->text) {
+      ++variation.changes;
+      places_of_value.clear();
+    }
+    const bool begins_value = places_of_value.empty();
+    if (!places_of_value.insert(call->spec->site->place).second || begins_value ||
+        !IsFrameworks(*label, *call->spec->site)) {
+      ++variation.calls;
+    }
   }
   return variation;
+}
+
+// As in `self.log("loss", value)`, which the framework turns into a reduction.
+bool IsWrittenAtCitedLine(const Label& key, const CallSpec& spec) {
+  const std::string& source = spec.site->cited()->source;
+  const bool reduces = OperationOf(spec) == "barrier" || OperationOf(spec) == "all_reduce";
+  return reduces && key.frame < spec.site->cited_index &&
+         (source.find('"' + *key.text + '"') != source.npos ||
+          source.find('\'' + *key.text + '\'') != source.npos);
 }
 
 // A C++ parameter list can be longer than the rest of a report.
@@ -121,19 +140,32 @@ std::string Where(const Site& site) {
 
 const Label* TellingKey(const CallSpec& spec, const Track& track) {
   if (spec.in_backward) return nullptr;
+  const Site& site = *spec.site;
+  const Label* varying = nullptr;
+  size_t most_changes = 0;
   const Label* lone = nullptr;
   for (const uint32_t index : spec.keys) {
     const Label& key = spec.labels[index];
+    if (key.frame >= site.frames.size() || IsSetting(key, site)) continue;
+    // The user knows a framework's key best in the form in which they passed it.
+    if (varying != nullptr && (!IsFrameworks(*varying, site) || key.frame > site.cited_index))
+      break;
     const Variation variation = VariationOf(key, track);
     // A key changes with almost every call. A phase or a file name is only context.
-    if (variation.changes > 0 && 3 * variation.changes + 1 >= variation.calls) return &key;
-    const bool in_innermost_frame = !spec.site->own.empty() && key.frame == spec.site->own.front();
-    if (lone == nullptr && in_innermost_frame && variation.changes == 0 &&
-        (variation.calls <= 1 || !spec.site->frames[key.frame]->loops.empty())) {
+    if (variation.changes > 0 && 3 * variation.changes + 1 >= variation.calls &&
+        variation.changes >= most_changes) {
+      varying = &key;
+      most_changes = variation.changes;
+    }
+    if (lone != nullptr || variation.changes > 0) continue;
+    const bool is_in_loop = !site.frames[key.frame]->loops.empty();
+    const bool is_first_of_its_kind = variation.calls <= 1 && !IsFrameworks(key, site);
+    if ((key.frame == site.own.front() && (is_in_loop || is_first_of_its_kind)) ||
+        IsWrittenAtCitedLine(key, spec)) {
       lone = &key;
     }
   }
-  return lone;
+  return varying != nullptr ? varying : lone;
 }
 
 const std::string& OperationOf(const CallSpec& spec) {

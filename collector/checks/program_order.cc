@@ -49,6 +49,16 @@ std::optional<bool> HasChanged(const Step& step, uint64_t source) {
   return before && now ? std::optional(*before != *now) : std::nullopt;
 }
 
+// Whether `now` is further down in a function that `before` was in, below the frame at `depth`.
+bool GoesOnWithin(const std::vector<const Frame*>& before, const std::vector<const Frame*>& now,
+                  size_t depth) {
+  for (++depth; depth < std::min(before.size(), now.size()); ++depth) {
+    if (before[depth]->function != now[depth]->function) return false;
+    if (before[depth]->line != now[depth]->line) return before[depth]->line < now[depth]->line;
+  }
+  return false;
+}
+
 }  // namespace
 
 Lead LeadInLoops(const Step& first, const Step& second) {
@@ -82,9 +92,14 @@ Lead LeadInLines(const Step& first, const Step& second) {
     if (depth >= befores.size() || befores[depth]->function != a.function) befores.clear();
     const uint32_t start = befores.empty() ? 0 : befores[depth]->line;
     if (a.line != b.line) {
-      // A line at or above the previous call's was reached by going round a loop.
-      const auto distance = [&](uint32_t line) { return std::pair(line <= start, line); };
-      return distance(a.line) > distance(b.line) ? Lead::kFirst : Lead::kSecond;
+      // A line at or above the previous call's was reached by going round a loop, unless the rank
+      // has yet to return to it.
+      const auto distance = [&](const std::vector<const Frame*>& frames) {
+        const uint32_t line = frames[depth]->line;
+        const bool is_still_there = line == start && GoesOnWithin(befores, frames, depth);
+        return std::pair(line <= start && !is_still_there, line);
+      };
+      return distance(firsts) > distance(seconds) ? Lead::kFirst : Lead::kSecond;
     }
     if (a.line != start) befores.clear();
   }

@@ -29,15 +29,36 @@ std::optional<std::pair<const Label*, const Label*>> DifferingKeys(const Call* a
   return std::nullopt;
 }
 
-// "all_reduce of 'a' and 'b' at train.py:22", or "broadcast at train.py:31 and 2 more calls".
-std::string NameCalls(const std::vector<Call>& calls, const Track& track) {
+// The first call, or the one that it prepares: some frameworks put a barrier before a reduction.
+const CallSpec& LeadingCall(const std::vector<Call>& calls, const Track& track) {
   const CallSpec& first = *calls.front().spec;
+  if (calls.size() == 1 || OperationOf(first) != "barrier") return first;
+  const Label* key = TellingKey(first, track);
+  const Label* next_key = key == nullptr ? nullptr : calls[1].spec->KeyFrom(key->source);
+  const bool prepares =
+      next_key != nullptr && next_key->text == key->text && Where(calls[1]) == Where(calls[0]);
+  return prepares ? *calls[1].spec : first;
+}
+
+struct NamedCalls {
+  std::string text;
+  std::string_view pronoun;
+};
+
+// "all_reduce of 'a' and 'b' at train.py:22", or "broadcast at train.py:31 and 2 more calls".
+NamedCalls NameCalls(const std::vector<Call>& calls, const Track& track) {
+  const CallSpec& first = LeadingCall(calls, track);
   std::vector<std::string> keys;
+  size_t named = 0;
   for (const Call& call : calls) {
     const Label* key = TellingKey(*call.spec, track);
-    if (key == nullptr || Where(call) != Where(calls.front()) || keys.size() == kMaxKeysNamed)
-      break;
-    keys.push_back(fmt::format("'{}'", *key->text));
+    if (key == nullptr || Where(call) != Where(calls.front())) break;
+    if (const std::string name = fmt::format("'{}'", *key->text);
+        keys.empty() || keys.back() != name) {
+      if (keys.size() == kMaxKeysNamed) break;
+      keys.push_back(name);
+    }
+    ++named;
   }
   std::string text = NameCallAt(first, track);
   if (keys.size() > 1) {
@@ -45,8 +66,9 @@ std::string NameCalls(const std::vector<Call>& calls, const Track& track) {
         fmt::format("{} of {} and {} at {}", OperationOf(first),
                     fmt::join(keys.begin(), keys.end() - 1, ", "), keys.back(), Where(*first.site));
   }
-  const size_t unnamed = calls.size() - std::max<size_t>(keys.size(), 1);
-  return unnamed == 0 ? text : fmt::format("{} and {}", text, Count(unnamed, "more call"));
+  const size_t unnamed = calls.size() - std::max<size_t>(named, 1);
+  if (unnamed == 0) return {text, keys.size() > 1 ? "them" : "it"};
+  return {fmt::format("{} and {}", text, Count(unnamed, "more call")), "them"};
 }
 
 std::string SummariseSwap(const Dispute& dispute) {
@@ -201,7 +223,7 @@ std::string_view AdviceFor(const Dispute& dispute) {
   const Track& track =
       *(story.type == Story::Type::kExtra ? dispute.suspect : dispute.reference).track;
   const CallSpec& spec =
-      *(story.calls.empty() ? *track.At(dispute.position) : story.calls.front()).spec;
+      story.calls.empty() ? *track.At(dispute.position)->spec : LeadingCall(story.calls, track);
   const bool has_key = TellingKey(spec, track) != nullptr && OperationOf(spec) != "barrier";
   if (spec.signature.operation == "split") return advice::kNewGroup;
   if (story.type == Story::Type::kSwapped) return has_key ? advice::kKeyOrder : advice::kCallOrder;
@@ -227,17 +249,18 @@ std::string Summarise(const Dispute& dispute) {
   const Story& story = dispute.story;
   const std::string suspect = NameRanks(dispute.suspect.ranks);
   const std::string reference = NameRanks(dispute.reference.ranks);
-  const std::string_view them = story.calls.size() == 1 ? "it" : "them";
   switch (story.type) {
-    case Story::Type::kSkipped:
-      return fmt::format("{} skipped the {}{}{}", suspect,
-                         NameCalls(story.calls, *dispute.reference.track),
+    case Story::Type::kSkipped: {
+      const auto [calls, them] = NameCalls(story.calls, *dispute.reference.track);
+      return fmt::format("{} skipped the {}{}{}", suspect, calls,
                          story.leap ? " for " + NameLeap(*story.leap) : "",
                          dispute.decided ? "" : fmt::format(", or {} added {}", reference, them));
-    case Story::Type::kExtra:
-      return fmt::format("{} made an extra {}{}", suspect,
-                         NameCalls(story.calls, *dispute.suspect.track),
+    }
+    case Story::Type::kExtra: {
+      const auto [calls, them] = NameCalls(story.calls, *dispute.suspect.track);
+      return fmt::format("{} made an extra {}{}", suspect, calls,
                          dispute.decided ? "" : fmt::format(", or {} skipped {}", reference, them));
+    }
     case Story::Type::kSwapped:
       return SummariseSwap(dispute);
     default:

@@ -12,11 +12,20 @@ bool ContainsAny(std::string_view text, std::initializer_list<std::string_view> 
   return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != text.npos; });
 }
 
+// torch.compile writes "CACHE/ab/cab….py", and the job may put that cache anywhere.
+bool IsCompilerOutput(std::string_view file) {
+  constexpr size_t kHashLetters = 52;
+  const std::string_view name = BaseName(file);
+  return name.size() == kHashLetters + 3 && name.ends_with(".py") &&
+         BaseName(file.substr(0, file.size() - name.size() - 1)) == name.substr(1, 2);
+}
+
 Frame::Origin PythonOrigin(std::string_view file) {
   if (file.starts_with("<")) {
     const bool typed_by_user = ContainsAny(file, {"<string>", "<stdin>", "<ipython", "<python-in"});
     return typed_by_user ? Frame::Origin::kFramework : Frame::Origin::kRuntime;
   }
+  if (IsCompilerOutput(file)) return Frame::Origin::kRuntime;
   // The folders of a PyTorch source checkout are listed, since a user's may be named "torch" too.
   if (ContainsAny(file, {"-packages/torch/", "-packages/typing_extensions.py", "/torchinductor_",
                          "/torch/distributed/", "/torch/nn/", "/torch/autograd/", "/torch/_",
@@ -42,6 +51,16 @@ Frame::Origin NativeOrigin(const Frame& frame) {
 }
 
 }  // namespace
+
+bool IsFrameworks(const Label& label, const Site& site) {
+  return label.frame < site.frames.size() &&
+         site.frames[label.frame]->origin > site.cited()->origin;
+}
+
+bool IsSetting(const Label& key, const Site& site) {
+  constexpr std::string_view kReductions[] = {"sum", "mean", "avg", "product", "min", "max"};
+  return IsFrameworks(key, site) && std::ranges::count(kReductions, key.text.value_or("")) > 0;
+}
 
 Frame::Origin OriginOf(const Frame& frame) {
   return frame.module.empty() ? PythonOrigin(frame.file) : NativeOrigin(frame);

@@ -50,6 +50,11 @@ struct Stack {
   std::vector<Label> labels;
 };
 
+// Whether the label is a variable of a framework that the user's code calls, or is called by.
+bool IsFrameworks(const Label& label, const Site& site);
+// Whether the string only tells a framework how to reduce.
+bool IsSetting(const Label& key, const Site& site);
+
 Frame::Origin OriginOf(const Frame& frame);
 std::string_view BaseName(std::string_view path);
 

@@ -27,9 +27,11 @@ uint64_t IdentityOf(const CallSpec& spec) {
 
 // A string from further out, and not from a loop, is more likely a setting than what is reduced.
 std::string KeyOf(const CallSpec& spec) {
-  if (spec.keys.empty() || spec.in_backward) return "";
-  const Label& label = spec.labels[spec.keys.front()];
   const Site& site = *spec.site;
+  const auto innermost = std::ranges::find_if(
+      spec.keys, [&](uint32_t index) { return !IsSetting(spec.labels[index], site); });
+  if (innermost == spec.keys.end() || spec.in_backward) return "";
+  const Label& label = spec.labels[*innermost];
   if (site.cited() == nullptr || label.frame >= site.frames.size()) return "";
   const bool is_near = label.frame <= site.cited_index || !site.frames[label.frame]->loops.empty();
   return is_near ? *label.text : "";

@@ -20,7 +20,7 @@ inline constexpr uint32_t kNoSite = 0;
 // Trivially copyable. Labels are innermost first; entries from label_count on are zero.
 struct CapturedSite {
   uint32_t site = kNoSite;
-  bool has_user_frame = false;  // A Python frame outside torch and the standard library.
+  bool has_user_frame = false;  // A Python frame of the job's own, rather than a package's.
   uint8_t label_count = 0;
   uint8_t text_mask = 0;                 // Bit i: label_values[i] is a text id, not a number.
   uint8_t label_names[kMaxLabels] = {};  // Indexes into the site's label_names.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 
@@ -56,6 +57,18 @@ std::string AbsoluteSourcePath(std::string file) {
 
 bool IsUserFile(std::string_view absolute_file, int minor) {
   return !IsStandardFile(absolute_file, minor) && !IsTorchFile(absolute_file);
+}
+
+bool IsFrameworkFile(std::string_view absolute_file) {
+  // torch.compile writes "CACHE/ab/cab….py", with a hash of 52 letters for a name.
+  constexpr size_t kGeneratedTail = std::string_view("/ab/.py").size() + 52;
+  const std::string_view tail =
+      absolute_file.substr(absolute_file.size() - std::min(absolute_file.size(), kGeneratedTail));
+  const bool is_compiled = tail.size() == kGeneratedTail && tail[0] == '/' &&
+                           tail.rfind('/') == 3 && tail.substr(1, 2) == tail.substr(5, 2);
+  return is_compiled || absolute_file.starts_with('<') ||
+         absolute_file.find("/site-packages/") != kNowhere ||
+         absolute_file.find("/dist-packages/") != kNowhere;
 }
 
 }  // namespace lockstep

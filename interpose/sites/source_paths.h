@@ -11,4 +11,7 @@ std::string AbsoluteSourcePath(std::string file);
 // Whether the file is outside both the torch package and the standard library of Python 3.`minor`.
 bool IsUserFile(std::string_view absolute_file, int minor);
 
+// Whether such a file belongs to an installed package, or was generated as the job ran.
+bool IsFrameworkFile(std::string_view absolute_file);
+
 }  // namespace lockstep

@@ -61,7 +61,7 @@ StackDescription DescribeStack(const ObjectReader& reader, std::span<const RawFr
     for (const Loop& loop : loops) frame.loops.push_back(code.Line(loop.unit));
 
     if (!IsUserFile(frame.file, reader.layout().minor)) continue;
-    description.has_user_frame = true;
+    description.has_user_frame |= !IsFrameworkFile(frame.file);
     if (labels_enabled) AddLabelSources(code, loops, i, description);
   }
   return description;

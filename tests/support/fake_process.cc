@@ -19,12 +19,19 @@ pb::Process ProcessOf(const FakeProcess::Options& options) {
   return process;
 }
 
-pb::Stack StackAt(uint32_t line, const std::vector<uint32_t>& loops = {}) {
+pb::Stack StackAt(uint32_t line, const std::vector<uint32_t>& loops = {},
+                  const std::vector<Callee>& callees = {}) {
   pb::Stack stack;
   pb::Frame& library = *stack.add_frames();
   library.set_file("/env/lib/python3.12/site-packages/torch/distributed/distributed_c10d.py");
   library.set_line(2900);
   library.set_function("wrapper");
+  for (const Callee& callee : callees) {
+    pb::Frame& frame = *stack.add_frames();
+    frame.set_file(callee.file);
+    frame.set_line(callee.line);
+    frame.set_function(callee.function);
+  }
   pb::Frame& own = *stack.add_frames();
   own.set_file("/job/train.py");
   own.set_line(line);
@@ -105,10 +112,16 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
   uint64_t key = Mix(Mix(Mix(Mix(op.line, op.operation), op.dtype), op.reduction), op.key);
   key = Mix(Mix(Mix(Mix(key, op.group), op.count), op.peer), op.root.value_or(-1));
   key = Mix(Mix(key, op.loops.size()), op.step.has_value());
+  uint64_t path = op.line;
+  for (const Callee& callee : op.callees) {
+    path = Mix(Mix(Mix(path, callee.file), callee.function), callee.line);
+    for (const auto& [name, text] : callee.arguments) key = Mix(key, text);
+  }
+  key = Mix(key, path);
   if (const auto known = kinds_.find(key); known != kinds_.end()) return known->second;
 
-  const auto [site, is_new] = sites_.try_emplace({op.line, op.loops});
-  if (is_new) site->second = encoder_.DefineSite(StackAt(op.line, op.loops));
+  const auto [site, is_new] = sites_.try_emplace({path, op.loops});
+  if (is_new) site->second = encoder_.DefineSite(StackAt(op.line, op.loops, op.callees));
   pb::CallKind kind;
   *kind.mutable_channel() = channel;
   kind.set_site(site->second);
@@ -126,10 +139,17 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
   if (!options_.observes_completion) kind.set_completion(pb::CallKind::UNOBSERVED);
   const auto add_label = [&](const char* name) {
     pb::Label* label = kind.add_labels();
-    label->set_frame(1);
+    label->set_frame(1 + op.callees.size());
     label->set_name(name);
     return label;
   };
+  for (size_t i = 0; i < op.callees.size(); ++i) {
+    for (const auto& [name, text] : op.callees[i].arguments) {
+      pb::Label* label = add_label(name.c_str());
+      label->set_frame(1 + i);
+      label->set_text(text);
+    }
+  }
   if (!op.key.empty()) add_label("name")->set_text(op.key);
   if (op.step) add_label("step");
   return kinds_[key] = encoder_.DefineKind(std::move(kind));

@@ -61,7 +61,7 @@ class FakeProcess {
   StreamEncoder encoder_;
   std::map<uint32_t, Ranks> groups_;
   std::map<ChannelKey, uint64_t> positions_;
-  std::map<std::pair<uint32_t, std::vector<uint32_t>>, StreamEncoder::SiteId> sites_;
+  std::map<std::pair<uint64_t, std::vector<uint32_t>>, StreamEncoder::SiteId> sites_;
   std::map<uint64_t, StreamEncoder::KindId> kinds_;
   std::optional<uint64_t> lost_calls_;
 };

@@ -9,6 +9,14 @@
 
 namespace lockstep::testing {
 
+// A frame between a simulated rank's line and PyTorch.
+struct Callee {
+  std::string file;
+  std::string function;
+  uint32_t line = 1;
+  std::vector<std::pair<std::string, std::string>> arguments;
+};
+
 // One thing that a simulated rank does. A call's site is `line` of train.py, in one loop per entry
 // of `loops`.
 struct Op {
@@ -27,6 +35,7 @@ struct Op {
   std::optional<int64_t> step;
   std::vector<uint32_t> loops;
   bool in_backward = false;
+  std::vector<Callee> callees;  // Innermost first.
 
   Micros duration = 0;    // For kSleep.
   uint32_t number = 0;    // The exit code, or the signal to die of.
