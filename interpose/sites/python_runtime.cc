@@ -40,9 +40,12 @@ bool BindAll(Python& python) {
 }
 
 // Fills in `python`, or completes the sentence "Python 3.x ..." with what is wrong.
-std::string_view Examine(std::string_view version, Python& python) {
+std::string Examine(std::string_view version, Python& python) {
   const PythonLayout* layout = LayoutFor(version);
-  if (layout == nullptr) return "is not a version that this lockstep knows";
+  if (layout == nullptr) {
+    return "is not a version that this lockstep knows (3." + std::to_string(kLayouts[0]->minor) +
+           " to 3." + std::to_string(std::end(kLayouts)[-1]->minor) + ")";
+  }
   python.layout = *layout;
   if (void* symbol; Bind(symbol, "_Py_DecRefShared")) return "is a free-threaded build";
   if (!BindAll(python)) return "does not export its C API";
@@ -58,13 +61,13 @@ void Search(Found& found) {
   const char* (*get_version)();
   if (!Bind(get_version, "Py_GetVersion")) return;
   const std::string version = get_version();
-  const std::string_view problem = Examine(version, found.python);
+  const std::string problem = Examine(version, found.python);
   if (problem.empty()) {
     found.search.python = &found.python;
     return;
   }
-  found.search.limitation = "Python " + version.substr(0, version.find(' ')) + " " +
-                            std::string(problem) + ", so calls have no Python lines or labels.";
+  found.search.limitation = "Python " + version.substr(0, version.find(' ')) + " " + problem +
+                            ", so calls have no Python lines or labels.";
 }
 
 }  // namespace

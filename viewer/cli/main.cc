@@ -1,3 +1,4 @@
+#include "viewer/cli/doctor.h"
 #include "viewer/cli/live.h"
 #include "viewer/cli/reports.h"
 #include "viewer/cli/usage.h"
@@ -23,6 +24,7 @@ int Main(int argc, char** argv) {
   AddWatch(app, action);
   AddReportCommands(app, action);
   AddCollect(app, action);
+  AddDoctor(app, action);
   AddKey(app, action);
   AddUsageCommands(app, action);
 

@@ -13,6 +13,7 @@
 #include "viewer/live/commands.h"
 #include "viewer/live/descriptors.h"
 #include "viewer/live/job.h"
+#include "viewer/live/private_dir.h"
 #include "viewer/live/signals.h"
 #include "viewer/live/station.h"
 #include "viewer/reports/text_report.h"
@@ -26,28 +27,6 @@ using std::chrono::steady_clock;
 constexpr auto kLongestDrain = std::chrono::seconds(5);
 constexpr int kExitCannotExecute = 126;
 constexpr int kExitNotFound = 127;
-
-// Only this user can reach what is in it.
-class PrivateDir {
- public:
-  PrivateDir() {
-    // Not under TMPDIR: batch systems make that longer than a socket's path may be.
-    std::string name = "/tmp/lockstep-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) {
-      throw std::system_error(errno, std::generic_category(), "cannot make a folder in /tmp");
-    }
-    path_ = name;
-  }
-  PrivateDir(const PrivateDir&) = delete;
-  ~PrivateDir() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
 
 fs::path NewTraceDir() {
   // The tasks of a Slurm step agree on one folder, where they share a file system.
