@@ -23,7 +23,12 @@ from shim.harness import (
 )
 
 ASPECTS = ["calls", "shapes", "Python lines", "keys", "completion"]
-PAUSE = "import os, signal; open(f'pid.{os.getpid()}', 'w').close(); signal.pause()"
+PAUSE = """
+import os, pathlib, signal, sys
+scratch_files = sys.argv[0], os.environ["LOCKSTEP_COLLECTOR"].removeprefix("ipc://")
+pathlib.Path(f"pid.{os.getpid()}").write_text("\\n".join(scratch_files))
+signal.pause()
+"""
 
 pytestmark = pytest.mark.skipif(
     bool(build_setting("LOCKSTEP_SANITIZE")), reason="Python is not instrumented"
@@ -142,15 +147,17 @@ def test_a_broken_pytorch_is_quoted_as_text(lockstep, stub_torch, package, expec
 
 
 @pytest.mark.parametrize("interrupts", [False, True])
-def test_a_stuck_self_test_leaves_no_process(lockstep, stub_torch, tmp_path, interrupts):
+def test_a_stuck_self_test_leaves_nothing(lockstep, stub_torch, tmp_path, interrupts):
     timeout = 100 if interrupts else 2
     doctor = lockstep("doctor", "--timeout", timeout, "--", sys.executable, **stub_torch(PAUSE))
     if interrupts:
-        wait_for(lambda: len(list(tmp_path.glob("pid.*"))) == 2)
+        wait_for(lambda: sum(file.stat().st_size > 0 for file in tmp_path.glob("pid.*")) == 2)
         assert doctor.signal(signal.SIGTERM).finish(128 + signal.SIGTERM).stdout == ""
     else:
         assert "did not end in time" in problems(doctor.finish(1))[0]
-    wait_for(lambda: not any(is_running(int(file.suffix[1:])) for file in tmp_path.glob("pid.*")))
+    for file in tmp_path.glob("pid.*"):
+        wait_for(lambda file=file: not is_running(int(file.suffix[1:])))
+        assert not any(Path(path).parent.exists() for path in file.read_text().splitlines())
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ std::string SightTable(const std::vector<Sight>& sights) {
 std::string RemarkText(const Remark& remark) {
   std::string text = (remark.is_problem ? "problem: " : "note: ") + Printable(remark.text) + "\n";
   for (const std::string& line : remark.output) text += "  | " + Printable(line) + "\n";
-  return remark.fix.empty() ? text : text + "  " + Printable(remark.fix) + "\n";
+  return remark.fix.empty() ? text : text + Paragraph(remark.fix);
 }
 
 }  // namespace

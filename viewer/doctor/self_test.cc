@@ -103,7 +103,10 @@ SelfTest RunSelfTest(const Target& target, const Runner& runner) {
     throw InputError("cannot write the self-test; make room in /tmp");
   }
   SelfTest test{runner.Run(SelfTestCommand(target, folder)), ReadFacts(folder / "facts")};
-  std::erase_if(test.ran.output, [](const std::string& line) {
+  // What `lockstep run` says of its trace, and its guess at why that is empty, would mislead here.
+  std::vector<std::string>& output = test.ran.output;
+  output.erase(std::ranges::find(output, "lockstep: no collective was seen"), output.end());
+  std::erase_if(output, [](const std::string& line) {
     return line.empty() || line.starts_with("lockstep: recording to") ||
            line.starts_with("lockstep: to see this again");
   });

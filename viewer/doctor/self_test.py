@@ -9,6 +9,7 @@ import ctypes
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -104,8 +105,13 @@ def launch() -> int:
         )
         for rank in range(RANKS)
     ]
-    # Whichever fails first leaves the other waiting, and lockstep ends what is left running.
-    return int(any(os.wait()[1] for _ in workers))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        return int(any(os.wait()[1] for _ in workers))
+    finally:
+        # Whichever fails first leaves the other waiting.
+        for worker in workers:
+            worker.kill()
 
 
 if __name__ == "__main__":

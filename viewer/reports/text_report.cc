@@ -17,18 +17,6 @@ constexpr size_t kLineWidth = 100;
 constexpr size_t kMaxSourcesShown = 3;
 constexpr size_t kMaxCallersShown = 2;
 
-std::string Paragraph(std::string_view sentences) {
-  const std::string printable = Printable(sentences);
-  std::string text;
-  for (std::string_view rest = printable; !rest.empty();) {
-    size_t end = rest.size() <= kLineWidth - 2 ? rest.npos : rest.rfind(' ', kLineWidth - 2);
-    if (end == rest.npos && rest.size() > kLineWidth - 2) end = rest.find(' ');
-    text += fmt::format("  {}\n", rest.substr(0, end));
-    rest = end == rest.npos ? "" : rest.substr(end + 1);
-  }
-  return text;
-}
-
 std::string AlignedView(const AlignedCalls& table) {
   std::vector<Row> rows{{"call"}};
   for (const Ranks& ranks : table.columns) rows[0].push_back(NameRanks(ranks));
@@ -124,6 +112,18 @@ std::string Printable(std::string_view text) {
     }
   }
   return result;
+}
+
+std::string Paragraph(std::string_view sentences) {
+  const std::string printable = Printable(sentences);
+  std::string text;
+  for (std::string_view rest = printable; !rest.empty();) {
+    size_t end = rest.size() <= kLineWidth - 2 ? rest.npos : rest.rfind(' ', kLineWidth - 2);
+    if (end == rest.npos && rest.size() > kLineWidth - 2) end = rest.find(' ');
+    text += fmt::format("  {}\n", rest.substr(0, end));
+    rest = end == rest.npos ? "" : rest.substr(end + 1);
+  }
+  return text;
 }
 
 std::string Headline(const Finding& finding, std::string_view remark) {

@@ -11,6 +11,8 @@ struct Overview;
 
 // Writes control characters as escapes, so that a job's text cannot steer a terminal.
 std::string Printable(std::string_view text);
+// Printable, indented and wrapped.
+std::string Paragraph(std::string_view sentences);
 
 // "lockstep: error: rank 1 skipped ...", without a line end. `remark` follows the severity.
 std::string Headline(const Finding& finding, std::string_view remark = "");
