@@ -37,7 +37,7 @@ std::string CheckupText(const Checkup& checkup) {
   std::string text = Columns(checkup.parts, "") + "\n";
   if (!checkup.sights.empty()) text += SightTable(checkup.sights) + "\n";
   std::vector<Remark> remarks = checkup.remarks;
-  std::ranges::stable_partition(remarks, &Remark::is_problem);
+  std::ranges::stable_sort(remarks, std::greater{}, &Remark::is_problem);
   for (const Remark& remark : remarks) text += RemarkText(remark) + "\n";
   const auto problems = std::ranges::count_if(remarks, &Remark::is_problem);
   return text + (problems == 0 ? "Nothing" : Count(problems, "problem")) + " to mend.\n";
