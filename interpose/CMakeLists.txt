@@ -4,7 +4,7 @@ add_subdirectory(sites)
 add_library(lockstep_ring STATIC ring/event_cursor.cc ring/note_queue.cc ring/notes.cc)
 
 add_library(lockstep_shim SHARED
-  cuda/driver.cc cuda/markers.cc cuda/runtime_function.cc
+  cuda/driver.cc cuda/markers.cc cuda/reset_hook.cc cuda/runtime_function.cc
   nccl/communicator.cc nccl/creation.cc nccl/graphs.cc nccl/hooks.cc nccl/launch.cc
   nccl/library.cc nccl/lifetime.cc nccl/registry.cc
   runtime/arming.cc runtime/background.cc runtime/call.cc runtime/detach.cc runtime/dlsym.cc

@@ -2,15 +2,14 @@
 
 #include <cstdlib>
 
+#include "proto/environment.h"
+
 namespace lockstep {
 namespace {
 
-std::string Text(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
+uint64_t Number(const char* variable) {
+  return std::strtoull(Variable(variable).c_str(), nullptr, 10);
 }
-
-uint64_t Number(const char* variable) { return std::strtoull(Text(variable).c_str(), nullptr, 10); }
 
 // Below the ports that the kernel hands out and those that PyTorch uses, and never `seed` itself.
 pb::Meeting MeetingAt(const std::string& host, uint64_t seed, bool is_first_node) {
@@ -25,14 +24,15 @@ pb::Meeting MeetingAt(const std::string& host, uint64_t seed, bool is_first_node
 }
 
 std::optional<pb::Meeting> MeetingAtMaster(const char* size, const char* rank) {
-  if (Number(size) < 2 || Text(rank).empty() || Text("MASTER_ADDR").empty()) return std::nullopt;
-  return MeetingAt(Text("MASTER_ADDR"), Number("MASTER_PORT"), Number(rank) == 0);
+  if (Number(size) < 2 || Variable(rank).empty() || Variable("MASTER_ADDR").empty())
+    return std::nullopt;
+  return MeetingAt(Variable("MASTER_ADDR"), Number("MASTER_PORT"), Number(rank) == 0);
 }
 
 }  // namespace
 
 std::optional<pb::Meeting> MeetingOfTasks() {
-  const std::string nodes = Text("SLURM_STEP_NODELIST");
+  const std::string nodes = Variable("SLURM_STEP_NODELIST");
   if (Number("SLURM_STEP_NUM_TASKS") < 2 || nodes.empty())
     return MeetingAtMaster("WORLD_SIZE", "RANK");
   // A prime, so that neighbouring jobs and their steps get different ports.

@@ -33,7 +33,6 @@ class StreamEncoder {
   SiteId DefineSite(const pb::Stack& stack);
   // `kind.site()` is a SiteId. At most kMaxStepCounters labels may be without a value.
   KindId DefineKind(pb::CallKind kind);
-  size_t kind_count() const { return edition_.kinds.size(); }
   // Bounds memory where shapes or keys never repeat. Call it right after Take(); every SiteId and
   // KindId becomes invalid.
   void ForgetDefinitions();

@@ -2,19 +2,15 @@
 
 #include <cerrno>
 #include <cstring>
-#include <random>
 #include <system_error>
 #include <utility>
+
+#include "proto/environment.h"
 
 namespace lockstep {
 namespace {
 
 constexpr uint64_t kPartsPerLimit = 8;
-
-uint64_t RandomId() {
-  std::random_device random;
-  return uint64_t{random()} << 32 | random();
-}
 
 }  // namespace
 

@@ -9,6 +9,7 @@ constexpr int kMaxReconnectIntervalMs = 1000;
 // TCP alone would retry into a partition for a quarter of an hour, at ever longer intervals.
 constexpr int kGiveUpOnConnectionMs = 5000;
 constexpr int kGiveUpOnConnectingMs = 2000;
+constexpr std::chrono::seconds kRetryRefusedAfter{3};
 
 }  // namespace
 
@@ -41,7 +42,19 @@ Uplink::Uplink(zmq::context_t& context, const Endpoint& endpoint)
 bool Uplink::Send(const pb::Upload& upload) {
   zmq::message_t message(upload.ByteSizeLong());
   upload.SerializeWithCachedSizesToArray(message.data<uint8_t>());
-  return socket_.send(message, zmq::send_flags::dontwait).has_value();
+  if (socket_.send(message, zmq::send_flags::dontwait)) return true;
+  RetryIfRefused();
+  return false;
+}
+
+// ZeroMQ gives an address up after a failed handshake, but a collector may be restarted to mend
+// that.
+void Uplink::RetryIfRefused() {
+  const auto now = std::chrono::steady_clock::now();
+  if (state() != State::kRefused || now - dialled_at_ < kRetryRefusedAfter) return;
+  dialled_at_ = now;
+  zmq_disconnect(socket_.handle(), address_.c_str());
+  zmq_connect(socket_.handle(), address_.c_str());
 }
 
 std::optional<pb::Download> Uplink::Receive() {

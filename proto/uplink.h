@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <zmq.hpp>
@@ -31,11 +32,14 @@ class Uplink {
   std::string DescribeTrouble();
 
  private:
+  void RetryIfRefused();
+
   const std::string address_;
   zmq::socket_t socket_;
   SocketEvents events_;
   State state_ = State::kUnreached;
   uint64_t connections_ = 0;
+  std::chrono::steady_clock::time_point dialled_at_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace lockstep

@@ -220,7 +220,7 @@ class EndingCheck {
   Round& round_;
   const Attempt& attempt_;
   const Needs needs_;
-  const std::optional<Model::Interruption> interruption_;
+  const std::optional<Interruption> interruption_;
   std::map<Fate, uint32_t> fates_;
   std::vector<Ending> endings_;
   std::map<std::string, size_t> by_how_;

@@ -105,8 +105,8 @@ std::string NameEnd(const Process& process) {
   return "was killed";
 }
 
-std::optional<Model::Interruption> FindInterruption(const Model& model, const Attempt& attempt) {
-  std::optional<Model::Interruption> first = model.interruption;
+std::optional<Interruption> FindInterruption(const Model& model, const Attempt& attempt) {
+  std::optional<Interruption> first = model.interruption;
   if (attempt.interruption && (!first || attempt.interruption->at < first->at))
     first = attempt.interruption;
   const auto consider = [&](const Process& process, bool ctrl_c_only) {

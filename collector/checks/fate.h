@@ -25,6 +25,6 @@ Fate FateOf(const Process& process);
 std::string NameEnd(const Process& process);
 
 // Evidence that the job as a whole was told to end.
-std::optional<Model::Interruption> FindInterruption(const Model& model, const Attempt& attempt);
+std::optional<Interruption> FindInterruption(const Model& model, const Attempt& attempt);
 
 }  // namespace lockstep

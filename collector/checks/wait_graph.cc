@@ -66,7 +66,7 @@ class Builder {
     std::unordered_map<const Seat*, uint64_t> seat_heads;
     for (const PendingCall& call : process.pending) {
       const Seat& seat = *call.track->seat;
-      if (!call.observed && call.position < call.track->channel->settled) continue;
+      if (!process.WouldSeeFinish(call) && call.position < call.track->channel->settled) continue;
       uint64_t head = call.launch;
       if (call.stream != 0) {
         if (seat_heads.contains(&seat)) head = seat_heads[&seat];
@@ -76,7 +76,8 @@ class Builder {
       waiter.calls[{call.track, call.position}] = {&call, head};
       const bool heads_stream = call.stream != 0 && head == call.launch;
       if (!heads_stream && call.blocks == 0 && !call.failed_us) continue;
-      const Micros lag = call.stream != 0 ? process.completion_lag_us : 0;
+      const Micros lag =
+          call.stream != 0 && !process.IsCutOffFromDevice() ? process.completion_lag_us : 0;
       const Micros since = std::max({call.entered_us, seat.progress_us, process.resumed_us});
       AddWait(waiter, {.process = &process,
                        .seat = &seat,
@@ -119,7 +120,8 @@ class Builder {
       // After a gap it may as well be unfinished.
       if (!track.IsKnown() || track.unseen_before > meeting.position)
         return meeting.unknown.push_back(&seat);
-      meeting.finished_on_some = true;
+      meeting.finished_on_some |=
+          track.unobserved_before <= meeting.position && !process->IsCutOffFromDevice();
     } else if (process->IsGone()) {
       meeting.gone.push_back(process);
     } else if (process->IsSilent(now_)) {

@@ -72,7 +72,7 @@ bool IsConfirmed(const Round& round, const WaitGraph& graph, const WaitCause& ca
 bool HasCompletionData(const WaitGraph& graph, const WaitCause& cause) {
   return std::ranges::all_of(cause.cycle, [&](const WaitGraph::Edge& edge) {
     const Wait& wait = graph.waits[edge.wait];
-    return wait.call == nullptr || wait.call->observed || wait.blocks != 0;
+    return wait.call == nullptr || wait.process->WouldSeeFinish(*wait.call) || wait.blocks != 0;
   });
 }
 

@@ -55,9 +55,10 @@ struct Track {
   Channel* channel = nullptr;
   Seat* seat = nullptr;
   uint64_t next = 0;
-  uint32_t gaps_before = 0;    // The process's count of gaps when `next` was last known.
-  uint64_t unseen_before = 0;  // Calls before this position may have been lost in a gap.
-  uint32_t stream = 0;         // The only one that its calls have used.
+  uint32_t gaps_before = 0;        // The process's count of gaps when `next` was last known.
+  uint64_t unseen_before = 0;      // Calls before this position may have been lost in a gap.
+  uint64_t unobserved_before = 0;  // Calls before this one may not have been seen to finish.
+  uint32_t stream = 0;             // The only one that its calls have used.
   uint64_t last_launch = 0;
   uint64_t first_kept = 0;
   Window<Call> kept;

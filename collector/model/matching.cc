@@ -308,6 +308,7 @@ void Enter(Track& track, const EnteredCall& entered, Micros now) {
   if (process.recent.size() >= std::min(kMaxRecentCalls, attempt.window))
     process.recent.pop_front();
   process.recent.push_back({entered.call.spec, &track, entered.sequence});
+  if (!entered.observed) track.unobserved_before = position + 1;
   if (!entered.call.spec->signature.captured) {
     AddPending(process, {entered.sequence, launch, &track, position, entered.call, entered.time_us,
                          entered.stream, entered.observed});

@@ -47,7 +47,6 @@ struct Model {
   }
   std::set<std::string> limitations;
 
-  using Interruption = lockstep::Interruption;
   std::optional<Interruption> interruption;  // Received by `lockstep run`.
 
   auto AttemptsOfRun() {

@@ -139,6 +139,12 @@ struct Process {
 
   bool joined() const { return !seats.empty(); }
   bool IsLauncher() const { return has_ranked_child && !joined(); }
+  // A driver may hold up our queries for as long as the job's own thread waits in it. A finish
+  // would then go unseen, so calls count as they do without completion data.
+  bool IsCutOffFromDevice() const { return completion_lag_us >= 2 * kSecond; }
+  bool WouldSeeFinish(const PendingCall& call) const {
+    return call.observed && (call.stream == 0 || !IsCutOffFromDevice());
+  }
   // Senders report every second, or every ten before their process joins a group.
   Micros longest_silence() const { return joined() ? 4 * kSecond : 25 * kSecond; }
   bool IsSilent(Micros now) const { return !end && now - heard_at > longest_silence(); }

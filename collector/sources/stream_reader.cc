@@ -249,6 +249,7 @@ void StreamReader::OnAbandon(const pb::Abandon& abandon, Micros time_us) {
     process_->pending.erase(call);
   } else {
     call->observed = false;
+    call->track->unobserved_before = std::max(call->track->unobserved_before, call->position + 1);
   }
 }
 

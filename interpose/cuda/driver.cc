@@ -31,6 +31,7 @@ std::optional<Driver> Load() {
   LOCKSTEP_DRIVER_FUNCTIONS(LOCKSTEP_FIND)
 #undef LOCKSTEP_FIND
   find(driver.stream_get_capture_info, "cuStreamGetCaptureInfo");
+  find(driver.stream_get_green_context, "cuStreamGetGreenCtx");
   return driver;
 }
 

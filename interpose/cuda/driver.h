@@ -29,6 +29,7 @@ struct Driver {
 #undef LOCKSTEP_MEMBER
   // The first form, which cuda.h now hides but every driver exports. Null if this one does not.
   CUresult (*stream_get_capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*);
+  CUresult (*stream_get_green_context)(CUstream, void**);  // Null before CUDA 12.4.
 };
 
 // Null if completion is switched off, or if the job has loaded no driver.

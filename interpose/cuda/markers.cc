@@ -102,6 +102,12 @@ bool Markers::FindContext(CUstream stream) {
     CUdevice current = -1;
     if (driver.context_get_device(&current) != CUDA_SUCCESS || current != device_) return false;
   }
+  // A green context may be current on one thread only, so ours could not poll it.
+  if (void* green = nullptr; driver.stream_get_green_context != nullptr &&
+                             driver.stream_get_green_context(stream, &green) == CUDA_SUCCESS &&
+                             green != nullptr) {
+    return false;
+  }
   CUcontext context = nullptr;
   if (!CheckCuda(session_, "cuStreamGetCtx", driver.stream_get_context(stream, &context))) {
     return false;
@@ -170,13 +176,31 @@ void Markers::SettleThrough(uint64_t marker, Outcome outcome) {
   fired_ = marker + 1;
 }
 
-void Markers::Release() {
+bool Markers::Stop() {
   auto& all = ProcessLocal<AllMarkers>(session_);
   {
     const std::lock_guard lock(all.mutex);
     std::erase_if(all.list, [this](const auto& markers) { return markers.get() == this; });
   }
-  if (all.exiting || recording_.exchange(true) || !TakeForGood(polling_)) return;
+  return !all.exiting && !recording_.exchange(true) && TakeForGood(polling_);
+}
+
+void Markers::Abandon() {
+  if (Stop() && outstanding()) SettleThrough(recorded_ - 1, Outcome::kUnobserved);
+}
+
+void Markers::ReleaseOnCurrentDevice(Session& session) {
+  for (const auto& markers : ProcessLocal<AllMarkers>(session).Copy()) {
+    CUdevice current = -1;
+    if (FindDriver(session)->context_get_device(&current) != CUDA_SUCCESS ||
+        current == markers->device_ || markers->device_ < 0) {
+      markers->Release();
+    }
+  }
+}
+
+void Markers::Release() {
+  if (!Stop()) return;
   Poll();
   if (outstanding()) SettleThrough(recorded_ - 1, Outcome::kUnobserved);
   const Driver& driver = *FindDriver(session_);

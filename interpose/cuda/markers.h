@@ -26,6 +26,11 @@ class Markers {
 
   // For when the communicator has gone, after which the job may reset the device.
   void Release();
+  // The same without a CUDA call, which could block while another communicator's kernel is stuck.
+  // The events are leaked.
+  void Abandon();
+  // Before a reset, which destroys the device's events.
+  static void ReleaseOnCurrentDevice(Session& session);
 
  private:
   static constexpr uint64_t kCapacity = 1024;
@@ -38,6 +43,8 @@ class Markers {
   static bool PollAll(Session& session);
   static void PollAtExit();
 
+  // True if no thread uses the events any more.
+  bool Stop();
   bool FindContext(CUstream stream);
   bool RecordNext(CUstream stream, uint64_t call);
   bool outstanding() const { return fired_ < recorded_; }

@@ -21,19 +21,19 @@ void* RuntimeFunction::For(const void* caller) {
     const void* holder = entry.caller;
     if (holder == nullptr && entry.caller.compare_exchange_strong(holder, caller)) holder = caller;
     if (holder != caller) continue;
-    if (entry.original == nullptr) entry.original = Resolve(caller);
+    if (entry.original == nullptr) entry.original = resolve_(name_, caller);
     return entry.original;
   }
-  return Resolve(caller);
+  return resolve_(name_, caller);
 }
 
-void* RuntimeFunction::Resolve(const void* caller) const {
-  void* next = FindIn(RTLD_NEXT, name_);
+void* RuntimeFunction::InCallersRuntime(const char* name, const void* caller) {
+  void* next = FindIn(RTLD_NEXT, name);
   if (next != nullptr && !IsInRuntime(next)) return next;  // Another preload keeps its turn.
   if (void* library = LibraryAt(caller)) {
-    if (void* own = FindIn(library, name_)) return own;
+    if (void* own = FindIn(library, name)) return own;
   }
-  return FindOriginal(name_, "libcudart.so");
+  return FindOriginal(name, "libcudart.so");
 }
 
 }  // namespace lockstep

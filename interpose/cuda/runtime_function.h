@@ -9,7 +9,10 @@ namespace lockstep {
 // for one extension and 13 for another, so the answer depends on who calls.
 class RuntimeFunction {
  public:
-  explicit constexpr RuntimeFunction(const char* name) : name_(name) {}
+  using Resolver = void* (*)(const char* name, const void* caller);
+
+  explicit constexpr RuntimeFunction(const char* name, Resolver resolve = InCallersRuntime)
+      : name_(name), resolve_(resolve) {}
 
   void* For(const void* caller);
 
@@ -21,9 +24,10 @@ class RuntimeFunction {
     std::atomic<void*> original = nullptr;
   };
 
-  void* Resolve(const void* caller) const;
+  static void* InCallersRuntime(const char* name, const void* caller);
 
   const char* name_;
+  Resolver resolve_;
   Entry entries_[kRememberedCallers];
 };
 

@@ -113,8 +113,8 @@ void Communicator::OnError() {
   SettleLaunches(Outcome::kFailed);
 }
 
-void Communicator::OnDestroyed() {
-  if (Markers* markers = ready_markers_) markers->Release();
+void Communicator::OnDestroyed(bool may_call_cuda) {
+  if (Markers* markers = ready_markers_) may_call_cuda ? markers->Release() : markers->Abandon();
   if (deferred_last_ != 0) SettleLaunches(Outcome::kUnobserved);
 }
 

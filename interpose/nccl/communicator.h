@@ -41,7 +41,7 @@ class Communicator {
   // ncclCommGetAsyncError has reported success, or an error.
   void OnIdle();
   void OnError();
-  void OnDestroyed();
+  void OnDestroyed(bool may_call_cuda);
 
   // Settles every call launched since `first_call`.
   void SettleLaunches(Outcome outcome, uint64_t first_call = 0);

@@ -36,14 +36,14 @@ note::Group ChildSeat(const Communicator& parent, uint64_t way, uint64_t ordinal
 
 // Binds the handle once NCCL has stored it, and ends the join once the communicator is usable.
 void Deliver(Session& session, ncclResult_t result, ncclComm_t* made,
-             const std::shared_ptr<Communicator>& communicator) {
-  WhenLaunched(session, result, [&session, made, communicator](ncclResult_t launched) {
+             const std::shared_ptr<Communicator>& communicator, ncclComm_t stored = nullptr) {
+  WhenLaunched(session, result, [&session, made, communicator, stored](ncclResult_t launched) {
     Group* group = communicator->group();
     if (!IsAccepted(launched)) {
       if (group != nullptr) group->EndJoin(true);
       return;
     }
-    ncclComm_t handle = __atomic_load_n(made, __ATOMIC_ACQUIRE);
+    ncclComm_t handle = stored != nullptr ? stored : __atomic_load_n(made, __ATOMIC_ACQUIRE);
     if (handle == nullptr) return ExpectCommunicator(session, made, communicator);
     BindCommunicator(session, handle, communicator);
     if (launched != ncclSuccess) return;
@@ -61,8 +61,11 @@ std::shared_ptr<Communicator> AnnounceAndJoin(const NcclHook& hook, note::Group 
 ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group seat) {
   CollectExpected(hook.session);  // The job may be about to reuse a slot.
   auto communicator = AnnounceAndJoin(hook, std::move(seat));
+  ncclComm_t before = *made;
   const ncclResult_t result = hook.Forward();
-  Deliver(hook.session, result, made, communicator);
+  // In a group, the job may copy the handle and reuse its slot before the group ends.
+  ncclComm_t after = __atomic_load_n(made, __ATOMIC_ACQUIRE);
+  Deliver(hook.session, result, made, communicator, after != before ? after : nullptr);
   return result;
 }
 

@@ -1,11 +1,17 @@
 // Derives the exported hooks, and those that dlsym hands out, from entry_points.h. Defining each
 // beside nccl.h's declaration makes the compiler check its type.
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "interpose/cuda/runtime_function.h"
 #include "interpose/nccl/arguments.h"
 #include "interpose/nccl/creation.h"
 #include "interpose/nccl/hook.h"
 #include "interpose/nccl/launch.h"
 #include "interpose/nccl/lifetime.h"
 #include "interpose/runtime/arming.h"
+#include "interpose/runtime/libraries.h"
 
 #if __has_include(<nccl_device/host.h>)
 #include <nccl_device/host.h>
@@ -67,6 +73,21 @@ void* HookFor(NcclFunction function) {
   }
 }
 
+// Functions that we do not hook, such as ncclCommCount, call ncclCommGetAsyncError through the
+// PLT. The handle then belongs to the caller's own copy of NCCL, which may not be the linked one.
+// Only NCCL itself has the `pnccl` names, so another preload's call is not sent back to it.
+void* InCallersCopy(const char* name, const void* caller) {
+  Dl_info info{};
+  const bool is_nccl = dladdr(caller, &info) != 0 && std::strstr(basename(info.dli_fname), "nccl");
+  void* library = is_nccl ? LibraryAt(caller) : nullptr;
+  void* own = library != nullptr ? FindIn(library, name) : nullptr;
+  return own != nullptr && LibraryAt(own) == library
+             ? own
+             : HookFor<0>(NcclFunction::ncclCommGetAsyncError);
+}
+
+constinit RuntimeFunction async_error_function("pncclCommGetAsyncError", InCallersCopy);
+
 }  // namespace
 
 void* NcclHookAddress(size_t copy, NcclFunction function) {
@@ -80,7 +101,12 @@ void* NcclHookAddress(size_t copy, NcclFunction function) {
 
 #define LOCKSTEP_DEFINE_EXPORT(name, kind, parameters, arguments, recording) \
   LOCKSTEP_EXPORT ncclResult_t name parameters {                             \
-    return lockstep::name##_hook::ForCopy<0> arguments;                      \
+    using namespace lockstep;                                                \
+    if (NcclFunction::name == NcclFunction::ncclCommGetAsyncError) {         \
+      void* target = async_error_function.For(__builtin_return_address(0));  \
+      return reinterpret_cast<name##_hook::Signature*>(target) arguments;    \
+    }                                                                        \
+    return name##_hook::ForCopy<0> arguments;                                \
   }
 LOCKSTEP_NCCL_HOOKS(LOCKSTEP_DEFINE_EXPORT)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -20,7 +20,8 @@ ncclResult_t Destroy(const NcclHook& hook, ncclComm_t comm, bool aborted) {
   if (!aborted) group->EndJoin(false);
   group->Close(aborted);
   const ncclResult_t result = hook.Forward();
-  communicator->OnDestroyed();
+  // In a group, NCCL has only queued the work.
+  communicator->OnDestroyed(!aborted && nccl_group_depth == 0);
   return result;
 }
 

@@ -17,7 +17,7 @@ namespace local {
 template <typename T>
 struct Holder {
   const Session* owner;
-  Holder* abandoned;
+  Holder* abandoned;  // Keeps it reachable, for leak checkers.
   T value;
 };
 

@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
+
+#include "interpose/sites/memory.h"
 
 namespace lockstep {
 
@@ -29,9 +30,7 @@ std::string ReadFile(const char* path, size_t max_bytes) {
 }
 
 bool CopyIfMapped(void* to, const void* from, size_t size) {
-  const iovec local{to, size};
-  const iovec remote{const_cast<void*>(from), size};
-  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
+  return CopyGuarded(reinterpret_cast<uintptr_t>(from), to, size) == size;
 }
 
 void WriteToStderr(std::string_view text) {

@@ -3,11 +3,10 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <random>
 #include <string>
 #include <utility>
 
+#include "proto/environment.h"
 #include "proto/format.h"
 #include "proto/meeting.h"
 
@@ -27,14 +26,9 @@ constexpr uint64_t kRepeatEndInterval = 500 * kMillisecond;
 constexpr uint64_t kLongestHoldOnStderr = 2 * kSecond;
 constexpr uint64_t kLongestFarewell = 4 * kSecond;
 
-std::string Setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 pb::Upload Envelope(const std::string& address) {
   pb::Upload envelope;
-  envelope.set_wants_abort(Setting("LOCKSTEP_ON_FAULT") == "abort");
+  envelope.set_wants_abort(Variable("LOCKSTEP_ON_FAULT") == "abort");
   const std::optional<pb::Meeting> meeting = MeetingOfNodes();
   if (meeting && address.starts_with("ipc://")) *envelope.mutable_meeting() = *meeting;
   return envelope;
@@ -44,11 +38,6 @@ pb::Upload Envelope(const std::string& address) {
 // between them. `phase` shifts those moments.
 uint64_t NextTick(uint64_t now, uint64_t interval, uint64_t phase = 0) {
   return now + interval - (NowNs(CLOCK_REALTIME) - (NowNs() - now) + phase % interval) % interval;
-}
-
-uint64_t RandomId() {
-  std::random_device random;
-  return uint64_t{random()} << 32 | random();
 }
 
 }  // namespace
@@ -61,12 +50,12 @@ Sender::Sender(SharedMemory& shared)
       warnings_(shared.pid),
       translator_(process_id_, process_, shared.started_ns, log_),
       reader_(shared, translator_, warnings_) {
-  if (const std::string directory = Setting("LOCKSTEP_TRACE_DIR"); !directory.empty()) {
+  if (const std::string directory = Variable("LOCKSTEP_TRACE_DIR"); !directory.empty()) {
     trace_.emplace(directory, process_, warnings_);
   }
-  if (const std::string address = Setting("LOCKSTEP_COLLECTOR"); !address.empty()) {
+  if (const std::string address = Variable("LOCKSTEP_COLLECTOR"); !address.empty()) {
     try {
-      link_.emplace(Endpoint::At(address, Setting("LOCKSTEP_INSECURE") == "1"), Envelope(address),
+      link_.emplace(Endpoint::At(address, Variable("LOCKSTEP_INSECURE") == "1"), Envelope(address),
                     process_id_, warnings_);
     } catch (const std::exception& error) {
       warnings_.Say(Loss::kCollector, error.what());
@@ -136,7 +125,7 @@ void Sender::Deliver() {
     shared_.stacks_wanted = true;
     shared_.bell.Ring();
   }
-  if (requests.end_process && Setting("LOCKSTEP_ON_FAULT") == "abort") rank_.Kill();
+  if (requests.end_process && Variable("LOCKSTEP_ON_FAULT") == "abort") rank_.Kill();
 }
 
 void Sender::Sleep(uint64_t until_ns) {
@@ -168,7 +157,7 @@ void Sender::Finish() {
   Deliver();
   if (link_) AwaitAcknowledgement(ended_ns);
 
-  const std::string spill = Setting("LOCKSTEP_SPILL_DIR");
+  const std::string spill = Variable("LOCKSTEP_SPILL_DIR");
   if (!spill.empty() && !(link_ && link_->end_received())) {
     TraceFile(spill, process_, warnings_).CatchUp(log_);
   }

@@ -1,10 +1,11 @@
 #include "interpose/sender/trace_file.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <system_error>
 
 #include "interpose/ring/shared_memory.h"
+#include "proto/environment.h"
+#include "proto/format.h"
 
 namespace lockstep {
 
@@ -12,9 +13,7 @@ TraceFile::TraceFile(const std::string& directory, const pb::Process& process, W
     : writer_(directory, process.host() + "-" + std::to_string(process.pid()),
               TraceOrigin::kSender),
       warnings_(warnings) {
-  const char* setting = std::getenv("LOCKSTEP_TRACE_MB");
-  const double megabytes = setting != nullptr ? std::strtod(setting, nullptr) : 0;
-  if (megabytes > 0) writer_.set_byte_limit(static_cast<uint64_t>(std::min(megabytes, 1e9) * 1e6));
+  writer_.set_byte_limit(LimitFrom("LOCKSTEP_TRACE_MB", kDefaultTraceBytesPerRank));
 }
 
 void TraceFile::CatchUp(const BatchLog& log) {

@@ -188,12 +188,6 @@ void StartSites(SiteSink* sink) {
   return result;
 }
 
-CapturedSite CapturePythonSite() {
-  CapturedSite result;
-  WithTable([&result](SiteTable& table) { result = CapturePython(table); });
-  return result;
-}
-
 void ForgetSites() {
   WithTable([](SiteTable& table) { table.Clear(); });
 }

@@ -63,9 +63,6 @@ void StartSites(SiteSink* sink);
 // out of memory.
 CapturedSite CaptureSite();
 
-// The same, but kNoSite on a thread with no Python frame. For callers with a better fallback.
-CapturedSite CapturePythonSite();
-
 // Starts a new generation, so that all is defined again. For when definitions were lost. Not to
 // be called from the sink.
 void ForgetSites();

@@ -63,12 +63,6 @@ void Symbolizer::SetModules(std::string_view maps) {
   if (state_->modules.Load(maps)) state_->cache.clear();
 }
 
-bool Symbolizer::Knows(std::span<const uint64_t> addresses) const {
-  return std::all_of(addresses.begin(), addresses.end(), [this](uint64_t address) {
-    return state_->modules.MappingAt(address) != nullptr;
-  });
-}
-
 std::vector<NativeFrame> Symbolizer::Symbolize(std::span<const uint64_t> return_addresses,
                                                Detail detail) {
   if (state_->cache.size() >= kMaxCachedAddresses) state_->cache.clear();

@@ -30,11 +30,9 @@ class Symbolizer {
   Symbolizer();
   ~Symbolizer();
 
-  // Takes the text of /proc/PID/maps. Call again when Knows fails. Text with no executable
+  // Takes the text of /proc/PID/maps. Text with no executable
   // mapping, as a dead process gives, changes nothing.
   void SetModules(std::string_view maps);
-  // Whether every address lies in a known executable mapping.
-  bool Knows(std::span<const uint64_t> addresses) const;
 
   // Innermost first, without the frames of liblockstep.so and those in no known module.
   std::vector<NativeFrame> Symbolize(std::span<const uint64_t> return_addresses, Detail detail);

@@ -1,11 +1,13 @@
 """The command line, with no collectives in sight."""
 
+import os
 import shutil
 import signal
+import sys
 
 import pytest
-from e2e.product import LOCKSTEP, analyze
-from shim.harness import BUILD, SHIM
+from e2e.product import LOCKSTEP, analyze, descendants
+from shim.harness import BUILD, SHIM, wait_for
 
 
 @pytest.mark.parametrize("command", [[], ["run"], ["collect"], ["analyze"]])
@@ -66,6 +68,36 @@ def test_the_jobs_own_preload_is_kept(lockstep):
 def test_signals_reach_the_job(lockstep, number):
     run = lockstep("run", "--", "sh", "-c", "echo ready; exec sleep 100").await_output("ready")
     run.signal(number).finish(128 + number)
+
+
+def test_a_signal_to_the_process_group_reaches_the_job_once(lockstep):
+    script = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, watched := [signal.SIGUSR1, signal.SIGTERM])
+print("ready", flush=True)
+while (got := signal.sigwait(watched)) != signal.SIGTERM:
+    print(got.name, flush=True)
+"""
+    run = lockstep("run", "--", sys.executable, "-c", script).await_output("ready")
+    wait_for(lambda: len(descendants(run.process.pid)) == 2)
+    # Stopped, so that a second signal would come too late to merge with the first.
+    run.signal(signal.SIGSTOP)
+    os.killpg(run.process.pid, signal.SIGUSR1)
+    run.await_output("SIGUSR1").signal(signal.SIGTERM).signal(signal.SIGCONT)
+    assert run.finish().stdout == "ready\nSIGUSR1\n"
+
+
+def test_the_job_inherits_no_descriptor(lockstep):
+    assert lockstep("run", "--", "ls", "/proc/self/fd").finish().stdout.split() == list("0123")
+
+
+def test_a_task_that_cannot_make_a_key_runs_all_the_same(lockstep, steps, tmp_path):
+    task = {"RANK": 0, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "LOCKSTEP_KEY": ""}
+    run = lockstep(
+        "run", "--trace-dir", "t", "--", *steps, 1, 5, HOME="/proc/none", **task
+    ).finish()
+    assert "recorded but not checked: cannot make the key" in run.stderr
+    assert analyze(tmp_path / "t")["collectives"] == 15
 
 
 def test_a_trace_folder_that_cannot_be_made_does_not_stop_the_job(lockstep, steps):

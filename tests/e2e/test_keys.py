@@ -71,6 +71,16 @@ def test_run_names_a_wrong_key_once(lockstep, steps, address):
     assert run.stderr.count("\n") == 2
 
 
+def test_a_collector_that_is_restarted_with_the_key_gets_all(lockstep, steps, address, tmp_path):
+    wrong = lockstep("collect", "--listen", address, "--insecure").await_output("collecting on")
+    run = lockstep("run", "--collector", address, "--", *steps, 2, 9, "pause")
+    run.await_output("refused the key")
+    wrong.signal(signal.SIGTERM).finish()
+    right = lockstep("collect", "--listen", address)
+    run.await_output("the collector answers again").finish()
+    assert "no fault in 54 calls" in right.signal(signal.SIGTERM).finish().stderr
+
+
 def test_insecure_needs_no_key(lockstep, steps, address):
     collector = lockstep("collect", "--listen", address, "--insecure", LOCKSTEP_KEY="none")
     collector.await_output("collecting on")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -106,10 +107,20 @@ def test_a_thread_inside_nccl_is_blocked(start_c: Start) -> None:
     assert job.finish().ranks()[0].all("finished") == [1]
 
 
-def test_an_aborted_call_is_not_called_finished(start_c: Start) -> None:
-    rank = start_c("nccl_calls", "aborted").finish().ranks()[0]
+def test_an_aborted_call_is_not_called_finished(start_c: Start, tmp_path: Path) -> None:
+    counts = tmp_path / "counts"
+    rank = start_c("nccl_calls", "aborted", GPULESS_COUNT_CALLS=counts).finish().ranks()[0]
     assert fields(rank.all("close"), "aborted") == [(True,)]
     assert rank.unfinished() == [1]
+    assert "cuEventRecord" in counts.read_text()
+    assert not re.search(r"cuEventDestroy|cuEventQuery main=[1-9]", counts.read_text())
+
+
+def test_events_are_given_up_before_a_device_reset(start_c: Start, tmp_path: Path) -> None:
+    counts = tmp_path / "counts"
+    rank = start_c("nccl_calls", "reset", GPULESS_COUNT_CALLS=counts).finish().rank()
+    assert rank.all("finished") == [1]
+    assert "cuEventDestroy_v2 main=1" in counts.read_text()
 
 
 def test_several_ranks_on_one_thread(start_c: Start) -> None:

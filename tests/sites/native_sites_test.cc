@@ -120,7 +120,6 @@ class NativeSites : public testing::Test {
 
 TEST_F(NativeSites, AbsentPythonIsNoLimitation) {
   EXPECT_EQ(PythonLimitation(), "");
-  EXPECT_EQ(CapturePythonSite().site, kNoSite);
   EXPECT_FALSE(FrameLocals::Find("main"));
   EXPECT_FALSE(SpawnIndex());
   EXPECT_FALSE(WatchFatalExceptions([](const FatalException&) {}));
@@ -148,7 +147,6 @@ TEST_F(NativeSites, CaptureKeepsErrnoAndRefusesReentry) {
 TEST_F(NativeSites, InlinedCallsAreExpanded) {
   const std::vector<uint64_t> addresses = sink.sites.at(Reduce()).native;
   const int line = __LINE__ - 1;
-  EXPECT_TRUE(symbolizer_.Knows(addresses));
   EXPECT_EQ(OwnFrames(symbolizer_.Symbolize(addresses, Detail::kLines)),
             (std::vector{At("Inlined", kInlinedLine), At("Reduce", kInlinedLine + 1),
                          At("TestBody", line)}));
@@ -161,7 +159,6 @@ TEST_F(NativeSites, ExportedNamesComeWithoutLines) {
   EXPECT_TRUE(frames[0].function.ends_with("getpid"));
   EXPECT_NE(frames[0].module.find("/libc"), std::string::npos);
   EXPECT_EQ(frames[0].file, "");
-  EXPECT_FALSE(symbolizer_.Knows({{0x10}}));
 }
 
 TEST_F(NativeSites, TheShimIsDroppedAndAMissingFileStillNamed) {

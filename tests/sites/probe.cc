@@ -133,7 +133,7 @@ void probe_forget() { ForgetSites(); }
 int probe_watch() { return WatchFatalExceptions(PrintException); }
 
 void probe_repeat(long captures) {
-  while (captures-- > 0) CapturePythonSite();
+  while (captures-- > 0) CaptureSite();
 }
 
 const char* probe_local(const char* function, const char* name) {

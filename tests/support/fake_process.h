@@ -48,9 +48,12 @@ class FakeProcess {
 
   bool has_records() const { return encoder_.has_records(); }
   bool in_gap() const { return lost_calls_.has_value(); }
-  EncodedBatch Take() { return encoder_.Take(now_us); }
+  EncodedBatch Take() {
+    return encoder_.Take(now_us, polled_last_us ? now_us - *polled_last_us : 0);
+  }
 
   Micros now_us = 0;
+  std::optional<Micros> polled_last_us;  // Set once the driver no longer answers.
 
  private:
   using ChannelKey = std::tuple<uint32_t, int, Rank>;

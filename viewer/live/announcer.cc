@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <fstream>
 
 #include "viewer/reports/json_report.h"
 #include "viewer/reports/text_report.h"
@@ -11,7 +12,9 @@ namespace lockstep {
 void Say(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 Announcer::Announcer(const std::optional<std::filesystem::path>& trace_dir) {
-  if (trace_dir) log_.open(*trace_dir / "findings.jsonl", std::ios::app);
+  if (!trace_dir) return;
+  log_ = *trace_dir / "findings.jsonl";
+  std::ofstream(log_, std::ios::app).close();
 }
 
 void Announcer::Announce(const std::vector<Finding>& changes) {
@@ -19,8 +22,7 @@ void Announcer::Announce(const std::vector<Finding>& changes) {
     return finding.severity == Severity::kError && !finding.withdrawn;
   });
   for (const Finding& finding : changes) {
-    log_.clear();
-    log_ << JsonLine(finding) << std::flush;
+    std::ofstream(log_, std::ios::app) << JsonLine(finding);
     Print(finding, brings_error);
   }
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
 #include <map>
 #include <optional>
 #include <string_view>
@@ -26,7 +25,7 @@ class Announcer {
  private:
   void Print(const Finding& finding, bool brings_error);
 
-  std::ofstream log_;
+  std::filesystem::path log_;  // Not kept open, or the job would inherit it.
   std::map<uint32_t, Finding> printed_;
 };
 

@@ -73,6 +73,8 @@ void Job::Signal(int number) const {
   if (!status_) kill(pid_, number);
 }
 
+bool Job::SharesOurGroup() const { return getpgid(pid_) == getpgrp(); }
+
 void Job::Reap() {
   int status = 0;
   for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {

@@ -17,6 +17,7 @@ class Job {
   Job(std::vector<std::string> command, const sigset_t& signal_mask);
 
   void Signal(int number) const;
+  bool SharesOurGroup() const;
   // Collects children that have ended.
   void Reap();
   // The command's exit code, or 128 plus its signal, once it has ended.

@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
+#include "proto/environment.h"
 #include "proto/format.h"
 #include "viewer/live/attachments.h"
 #include "viewer/reports/text_report.h"
@@ -14,16 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-uint64_t Megabytes(const char* variable, uint64_t default_bytes) {
-  const char* megabytes = std::getenv(variable);
-  const uint64_t limit = megabytes == nullptr ? 0 : std::strtoul(megabytes, nullptr, 10);
-  return limit == 0 || limit > UINT32_MAX ? default_bytes : limit * 1'000'000;
-}
-
 LiveOptions OptionsFor(const std::vector<Endpoint>& endpoints, const SessionOptions& options) {
   const uint64_t machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return {endpoints, options.trace_dir, Megabytes("LOCKSTEP_TRACE_MB", kDefaultTraceBytesPerRank),
-          Megabytes("LOCKSTEP_COLLECTOR_MB", machine_bytes / 4), options.settings};
+  return {endpoints, options.trace_dir, LimitFrom("LOCKSTEP_TRACE_MB", kDefaultTraceBytesPerRank),
+          LimitFrom("LOCKSTEP_COLLECTOR_MB", machine_bytes / 4), options.settings};
 }
 
 void Complain(const std::string& text) { Say("lockstep: " + Printable(text) + "\n"); }

@@ -14,6 +14,7 @@
 #include "viewer/live/descriptors.h"
 #include "viewer/live/job.h"
 #include "viewer/live/private_dir.h"
+#include "viewer/live/signal_witness.h"
 #include "viewer/live/signals.h"
 #include "viewer/live/station.h"
 #include "viewer/reports/text_report.h"
@@ -73,6 +74,19 @@ std::string ShellWord(const std::string& word) {
   return quoted + "'";
 }
 
+// Nobody asked for TCP here, so a missing key must not keep the job from running.
+bool CannotMeetOtherTasks(const RunOptions& options) {
+  if (!options.collector.empty() || options.insecure || !MeetingOfTasks()) return false;
+  try {
+    LoadKey();
+    return false;
+  } catch (const InputError& error) {
+    Say(fmt::format("lockstep: the job is recorded but not checked: {}\n",
+                    Printable(error.what())));
+    return true;
+  }
+}
+
 class Supervisor {
  public:
   Supervisor(const Signals& signals, Job& job, std::optional<Station>& station)
@@ -103,7 +117,6 @@ class Supervisor {
       if (!station_->Step(signals_.descriptor())) return;
       aborted_ = true;
       job_.Kill();
-
     } catch (const std::exception& error) {
       Say(fmt::format("lockstep: the collector failed, and the job goes on unwatched: {}\n",
                       Printable(error.what())));
@@ -115,14 +128,16 @@ class Supervisor {
     const int number = static_cast<int>(info.ssi_signo);
     if (number == SIGCHLD) return job_.Reap();
     if (station_) station_->NoteInterruption(number);
-    // The terminal signals the whole process group, and a second Ctrl-C would cut clean-up short.
-    if (info.ssi_code != SI_KERNEL || number == SIGHUP) job_.Signal(number);
+    // A second signal would cut clean-up short, or save a checkpoint twice.
+    const bool job_has_it = witness_.AlsoGot(number) && job_.SharesOurGroup();
+    const bool is_from_terminal = info.ssi_code == SI_KERNEL && number != SIGHUP;
+    if (!job_has_it && !is_from_terminal) job_.Signal(number);
   }
 
   const Signals& signals_;
   Job& job_;
   std::optional<Station>& station_;
-
+  SignalWitness witness_;
   bool aborted_ = false;
 };
 
@@ -136,13 +151,15 @@ int Run(RunOptions options) {
   const fs::path shown_dir = options.trace_dir.value_or(NewTraceDir());
   options.trace_dir = fs::absolute(shown_dir);
   const bool abort_on_fault = options.on_fault == OnFault::kAbort;
-  const bool keeps_own_trace = !options.collector.empty();
+  const bool is_alone = CannotMeetOtherTasks(options);
+  const bool keeps_own_trace = is_alone || !options.collector.empty();
   const std::string address = "ipc://" + (scratch.path() / "collector").string();
-  setenv("LOCKSTEP_COLLECTOR", address.c_str(), 1);
+  SetOrUnset("LOCKSTEP_COLLECTOR", is_alone ? std::nullopt : std::optional(address));
   SetOrUnset("LOCKSTEP_SPILL_DIR", keeps_own_trace ? std::nullopt : options.trace_dir);
   SetOrUnset("LOCKSTEP_TRACE_DIR", keeps_own_trace ? options.trace_dir : std::nullopt);
   setenv("LOCKSTEP_ON_FAULT", abort_on_fault ? "abort" : "report", 1);
-  std::optional<Station> station(std::in_place, address, options);
+  std::optional<Station> station;
+  if (!is_alone) station.emplace(address, options);
   const auto has_trace = [&] { return access(options.trace_dir->c_str(), F_OK) == 0; };
   if (keeps_own_trace || (station->collects() && has_trace())) {
     Say(fmt::format("lockstep: recording to {}\n", Printable(shown_dir.string())));

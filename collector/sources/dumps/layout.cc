@@ -144,15 +144,16 @@ class LayoutBuilder {
       if (dump == nullptr) continue;
       if (const auto seen = sighting.seen_by.find(rank); seen != sighting.seen_by.end()) {
         layout_.seats[rank][seen->second - dump->groups.data()].rank = seat;
-      } else if (dump->from_start) {
-        layout_.seats[rank].push_back({index, seat, 0});
-      } else if (const Status* status = sighting.was_remade ? nullptr : StatusOf(rank, sighting);
-                 status != nullptr && status->enqueued == status->completed && !has_messages) {
+        continue;
+      }
+      const Status* status =
+          dump->from_start || sighting.was_remade ? nullptr : StatusOf(rank, sighting);
+      const bool is_idle = status != nullptr && status->enqueued == status->completed;
+      if (is_idle && !has_messages) {
         const int64_t made = status->enqueued + (sighting.seen_by.begin()->second->hooked ? 1 : 0);
         layout_.seats[rank].push_back(
             {index, seat, static_cast<uint64_t>(std::max<int64_t>(made, 0))});
-      } else if (status != nullptr && status->enqueued == status->completed &&
-                 OnlyMessages(index)) {
+      } else if (dump->from_start || (is_idle && OnlyMessages(index))) {
         layout_.seats[rank].push_back({index, seat, 0});
       }
     }

@@ -35,6 +35,8 @@ static void two_copies(void) {
   CHECK(FIND(first, ncclBcast)(&data, 1, ncclInt32, 0, on_first, NULL));
   // Only the second copy's own ncclBroadcast gives this result.
   EXPECT(FIND(second, ncclBcast)(&data, 77, ncclInt32, 0, on_second, NULL), 77);
+  CHECK(FIND(second, ncclCommCount)(on_second, &data));
+  EXPECT(data, 77);
   EXPECT(dlerror(), NULL);
   CHECK(FIND(first, ncclCommDestroy)(on_first));
 }

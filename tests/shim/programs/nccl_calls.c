@@ -124,6 +124,14 @@ static void aborted(void) {
   CHECK(cudaStreamSynchronize(r.stream));
 }
 
+// After a reset, the shim's events would be dead.
+static void reset(void) {
+  const Rank r = single_rank();
+  CHECK(sum(&r, r.comm, 1));
+  CHECK(cudaStreamSynchronize(r.stream));
+  CHECK(cudaDeviceReset());
+}
+
 static void drive_from_one_thread(Rank* ranks) {
   for (int round = 0; round < 3; ++round) {
     CHECK(ncclGroupStart());
@@ -146,10 +154,12 @@ static void ranks_in_one_process(void) {
 
   ncclUniqueId id;
   CHECK(ncclGetUniqueId(&id));
+  ncclComm_t slot = NULL;
   CHECK(ncclGroupStart());
   for (int i = 0; i < 3; ++i) {
     CHECK(cudaSetDevice(i));
-    CHECK(ncclCommInitRank(&ranks[i].comm, 3, id, i));
+    CHECK(ncclCommInitRank(&slot, 3, id, i));
+    ranks[i].comm = slot;
   }
   CHECK(ncclGroupEnd());
   drive_from_one_thread(ranks);
@@ -192,6 +202,7 @@ int main(int argc, char** argv) {
                                                {"nonblocking_late_rank", nonblocking_late_rank},
                                                {"late_split", late_split},
                                                {"aborted", aborted},
+                                               {"reset", reset},
                                                {"ranks_in_one_process", ranks_in_one_process},
                                                {"graph", graph},
                                                {NULL, NULL}});

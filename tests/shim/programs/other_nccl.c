@@ -32,6 +32,15 @@ int ncclBroadcast(void* in, void* out, size_t count, int type, int root, void* c
 int ncclBcast(void* data, size_t count, int type, int root, void* comm, void* stream) {
   return ncclBroadcast(data, data, count, type, root, comm, stream);
 }
+int ncclCommGetAsyncError(void* comm, int* state) {
+  *state = kMarks;
+  return 0;
+}
+int pncclCommGetAsyncError(void* comm, int* state) __attribute__((alias("ncclCommGetAsyncError")));
+int ncclCommCount(void* comm, int* count) {
+  volatile int result = ncclCommGetAsyncError(comm, count);  // No tail call.
+  return result;
+}
 int ncclAllGatherConfig(void) { return 0; }
 int ncclPutSignal(void) { return 0; }
 int ncclSignal(void) { return 0; }
