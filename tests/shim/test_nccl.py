@@ -116,6 +116,14 @@ def test_an_aborted_call_is_not_called_finished(start_c: Start, tmp_path: Path) 
     assert not re.search(r"cuEventDestroy|cuEventQuery main=[1-9]", counts.read_text())
 
 
+def test_a_green_context_is_left_to_its_thread(start_c: Start, tmp_path: Path) -> None:
+    counts = tmp_path / "counts"
+    job = start_c("workloads", "steps", 3, GPULESS_GREEN=1, GPULESS_COUNT_CALLS=counts).finish(7)
+    assert (len(job.rank().calls), job.rank().unfinished()) == (3, [])
+    assert "cuStreamGetGreenCtx" in counts.read_text()
+    assert "cuCtxPushCurrent" not in counts.read_text()
+
+
 def test_events_are_given_up_before_a_device_reset(start_c: Start, tmp_path: Path) -> None:
     counts = tmp_path / "counts"
     rank = start_c("nccl_calls", "reset", GPULESS_COUNT_CALLS=counts).finish().rank()
