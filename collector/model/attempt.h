@@ -65,10 +65,10 @@ struct Attempt {
   size_t max_lead = 0;
 
   void CountJoinedProcess() {
-    constexpr size_t kKeptCalls = 2'000'000;
+    constexpr size_t kKeptCalls = 1'000'000;
     ++joined;
-    window = std::clamp<size_t>(kKeptCalls / joined, 128, 4096);
-    max_lead = std::clamp<size_t>(4 * kKeptCalls / joined, 8192, size_t{1} << 18);
+    window = std::clamp<size_t>(kKeptCalls / joined, 64, 4096);
+    max_lead = std::clamp<size_t>(8 * kKeptCalls / joined, 8192, size_t{1} << 18);
   }
 };
 
