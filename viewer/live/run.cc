@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "proto/environment.h"
 #include "proto/format.h"
 #include "proto/meeting.h"
 #include "viewer/exit_codes.h"
@@ -60,10 +61,14 @@ void Preload(const PrivateDir& scratch) {
     fs::create_symlink(shim, scratch.path() / shim.filename());
     shim = scratch.path() / shim.filename();
   }
-  // Last, since allocators and sanitizers want to be first.
-  const char* others = std::getenv("LD_PRELOAD");
-  setenv("LD_PRELOAD",
-         fmt::format("{}{}{}", others ? others : "", others ? ":" : "", shim.string()).c_str(), 1);
+  // Last, since allocators and sanitizers want to be first, but ahead of a preloaded NCCL.
+  std::string list = Variable("LD_PRELOAD");
+  if (const size_t nccl = list.find("libnccl.so"); nccl != list.npos) {
+    list.insert(list.find_last_of(" :", nccl) + 1, shim.string() + ":");
+  } else {
+    list += (list.empty() ? "" : ":") + shim.string();
+  }
+  setenv("LD_PRELOAD", list.c_str(), 1);
 }
 
 std::string ShellWord(const std::string& word) {
