@@ -46,7 +46,9 @@ void Keep(Track& track, uint64_t position, const Call& call, const Attempt& atte
     track.first_kept = position;
   }
   track.kept.push_back(call);
-  const size_t window = channel.type == Channel::Type::kPair ? kPairWindow : attempt.window;
+  const size_t window = channel.type == Channel::Type::kPair
+                            ? std::min(kPairWindow, attempt.window / 4)
+                            : attempt.window;
   const uint64_t oldest_needed =
       std::min(channel.settled, channel.divergence ? channel.divergence->position : UINT64_MAX);
   while (track.first_kept + window < oldest_needed || track.kept.size() > attempt.max_lead) {

@@ -20,7 +20,8 @@ inline void PrefetchBytes(const void* start, size_t bytes) {
 }
 
 // A queue in one circular array. The model slides a few of these per rank, for which std::deque
-// would allocate every few calls and take 600 bytes while empty. Growing moves the elements.
+// would allocate every few calls and take 600 bytes while empty. A push or a pop may move the
+// elements.
 template <typename T>
 class Window {
  public:
@@ -74,13 +75,15 @@ class Window {
   auto rend() const { return std::reverse_iterator(begin()); }
 
   void push_back(T item) {
-    if (size_ == capacity_) Grow();
+    if (size_ == capacity_) Fit();
     At(size_++) = std::move(item);
   }
 
   void pop_front() {
     front() = {};
     first_ = --size_ == 0 || first_ + 1 == capacity_ ? 0 : first_ + 1;
+    // Or a moment's backlog would cost its memory for the rest of the run.
+    if (size_ + kSpare < capacity_ / 2) Fit();
   }
 
   // Quickest near the front.
@@ -111,13 +114,15 @@ class Window {
   void clear() { *this = {}; }
 
  private:
+  static constexpr uint32_t kSpare = 8;
+
   T& At(size_t index) const {
     const size_t place = first_ + index;
     return items_[place < capacity_ ? place : place - capacity_];
   }
 
-  void Grow() {
-    const uint32_t capacity = capacity_ + capacity_ / 2 + 4;
+  void Fit() {
+    const uint32_t capacity = size_ + size_ / 2 + 4;
     auto items = std::make_unique<T[]>(capacity);
     std::move(begin(), end(), items.get());
     items_ = std::move(items);

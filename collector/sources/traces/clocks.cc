@@ -34,6 +34,7 @@ FirstGroup ReadFirstGroup(TraceStream stream) {
         started_us = batch.process().started_at_us();
       }
       for (const pb::Record& record : batch.records()) {
+        if (record.has_steps()) return first;
         if (record.has_identity()) first.job = record.identity().job();
         // A rank may leave the store before the others have reached it, and its peer before the
         // rest.
