@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from e2e.product import ABORTED, LOCKSTEP, PYTHON, analyze, line_of
-from shim.harness import REPO, wait_for
+from shim.harness import PATIENCE_S, REPO, wait_for
 
 EXAMPLE = REPO / "docs/examples/train.py"
 COLLECTOR = "tcp://node0:7400"
@@ -83,7 +83,7 @@ def test_a_partition_blames_nobody_and_loses_nothing(tasks, hosts):
 def test_a_signal_to_another_node_is_an_interruption(tasks, hosts):
     runs = tasks(9, "pause")
     wait_for(lambda: calls_seen(hosts[0]) >= 27)
-    runs[1].signal(signal.SIGTERM).finish(128 + signal.SIGTERM)
+    assert runs[1].signal(signal.SIGTERM).process.wait(PATIENCE_S) == 128 + signal.SIGTERM
     runs[0].await_output("SIGTERM")
     report = analyze(hosts[0].folder / "t")
     assert [finding["kind"] for finding in report["findings"]] == ["interrupted"]

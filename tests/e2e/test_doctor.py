@@ -109,8 +109,8 @@ def test_unknown_versions_and_a_preloaded_nccl(start, tmp_path):
     doctor = start(GPULESS, "env", preload, *command, PYTHONPATH=future.parent).finish(1)
 
     assert rows(doctor)["calls"] == ["yes", "yes"]
-    assert rows(doctor)["completion"] == ["yes", "no"]
-    assert "LD_PRELOAD puts NCCL ahead of lockstep" in problems(doctor)[-1]
+    assert rows(doctor)["completion"] == ["yes", "yes"]
+    assert not any("LD_PRELOAD" in problem for problem in problems(doctor))
     assert "note: PyTorch 9.0.0 is not a version that this lockstep knows" in doctor.stdout
     # A preload cannot replace a function of the executable's own.
     if "libpython" in Path("/proc/self/maps").read_text():

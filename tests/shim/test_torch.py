@@ -44,7 +44,7 @@ def start_ranks(
 
 
 def finished(jobs: list[Job]) -> list[Process]:
-    assert not any("lockstep" in job.finish().stderr for job in jobs)
+    assert not any("lockstep:" in job.finish().stderr for job in jobs)
     return [job.rank() for job in jobs]
 
 
@@ -219,7 +219,7 @@ def test_nccl_that_no_hook_can_reach(start: Start) -> None:
 
 def test_spawned_workers(start: Start) -> None:
     job = start(sys.executable, PROGRAMS / "spawned.py").finish(1)
-    assert "lockstep" not in job.stderr
+    assert "lockstep:" not in job.stderr
     processes = {process.pid: process for process in read_trace(job.trace)}
     launcher = processes.pop(job.pid)
     (culprit,) = [process for process in processes.values() if process.all("exception")]

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <fstream>
 
 #include "viewer/reports/json_report.h"
 #include "viewer/reports/text_report.h"
@@ -12,9 +11,7 @@ namespace lockstep {
 void Say(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 Announcer::Announcer(const std::optional<std::filesystem::path>& trace_dir) {
-  if (!trace_dir) return;
-  log_ = *trace_dir / "findings.jsonl";
-  std::ofstream(log_, std::ios::app).close();
+  if (trace_dir) log_.reset(std::fopen((*trace_dir / "findings.jsonl").c_str(), "ae"));
 }
 
 void Announcer::Announce(const std::vector<Finding>& changes) {
@@ -22,7 +19,10 @@ void Announcer::Announce(const std::vector<Finding>& changes) {
     return finding.severity == Severity::kError && !finding.withdrawn;
   });
   for (const Finding& finding : changes) {
-    std::ofstream(log_, std::ios::app) << JsonLine(finding);
+    if (log_) {
+      std::fputs(JsonLine(finding).c_str(), log_.get());
+      std::fflush(log_.get());
+    }
     Print(finding, brings_error);
   }
 }

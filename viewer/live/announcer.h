@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -25,7 +27,8 @@ class Announcer {
  private:
   void Print(const Finding& finding, bool brings_error);
 
-  std::filesystem::path log_;  // Not kept open, or the job would inherit it.
+  // Kept open, which tells a console that the folder is live. The job would inherit an ofstream.
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> log_{nullptr, std::fclose};
   std::map<uint32_t, Finding> printed_;
 };
 
