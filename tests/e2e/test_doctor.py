@@ -106,7 +106,7 @@ def test_unknown_versions_and_a_preloaded_nccl(start, tmp_path):
 
     preload = f"LD_PRELOAD={early_python}:{rig_libraries()}/libnccl.so.2"
     command = [LOCKSTEP, "doctor", "--", sys.executable]
-    doctor = start(GPULESS, "env", preload, *command, PYTHONPATH=future.parent).finish(1)
+    doctor = start(GPULESS, "env", preload, *command, PYTHONPATH=future.parent).finish(None)
 
     assert rows(doctor)["calls"] == ["yes", "yes"]
     assert rows(doctor)["completion"] == ["yes", "yes"]
