@@ -106,14 +106,16 @@ def test_unknown_versions_and_a_preloaded_nccl(start, tmp_path):
 
     preload = f"LD_PRELOAD={early_python}:{rig_libraries()}/libnccl.so.2"
     command = [LOCKSTEP, "doctor", "--", sys.executable]
-    doctor = start(GPULESS, "env", preload, *command, PYTHONPATH=future.parent).finish(None)
+    # A preload cannot replace a function of the executable's own.
+    is_faked = "libpython" in Path("/proc/self/maps").read_text()
+    doctor = start(GPULESS, "env", preload, *command, PYTHONPATH=future.parent)
+    doctor.finish(1 if is_faked else 0)
 
     assert rows(doctor)["calls"] == ["yes", "yes"]
     assert rows(doctor)["completion"] == ["yes", "yes"]
     assert not any("LD_PRELOAD" in problem for problem in problems(doctor))
     assert "note: PyTorch 9.0.0 is not a version that this lockstep knows" in doctor.stdout
-    # A preload cannot replace a function of the executable's own.
-    if "libpython" in Path("/proc/self/maps").read_text():
+    if is_faked:
         assert rows(doctor)["Python lines"] == ["no", "no"]
         assert f"Python {early} is not a version" in problems(doctor)[0]
 
