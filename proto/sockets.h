@@ -30,6 +30,7 @@ class SocketEvents {
 
   // A ZMQ_EVENT_ value. It does not block.
   std::optional<uint16_t> Next();
+  int fd() const { return events_.get(zmq::sockopt::fd); }
 
  private:
   zmq::socket_t& watched_;

@@ -19,7 +19,6 @@ Uplink::Uplink(zmq::context_t& context, const Endpoint& endpoint)
       events_(context, socket_,
               ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED | kHandshakeFailures) {
   socket_.set(zmq::sockopt::linger, 0);
-  socket_.set(zmq::sockopt::immediate, true);
   socket_.set(zmq::sockopt::sndhwm, kQueuedUploads);
   socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(kMaxMessageBytes));
   socket_.set(zmq::sockopt::reconnect_ivl_max, kMaxReconnectIntervalMs);
@@ -40,18 +39,21 @@ Uplink::Uplink(zmq::context_t& context, const Endpoint& endpoint)
 }
 
 bool Uplink::Send(const pb::Upload& upload) {
+  // ZMQ_IMMEDIATE would refuse this too, but it discards unread commands when a connection ends.
+  if (state() != State::kConnected) {
+    RetryIfRefused();
+    return false;
+  }
   zmq::message_t message(upload.ByteSizeLong());
   upload.SerializeWithCachedSizesToArray(message.data<uint8_t>());
-  if (socket_.send(message, zmq::send_flags::dontwait)) return true;
-  RetryIfRefused();
-  return false;
+  return socket_.send(message, zmq::send_flags::dontwait).has_value();
 }
 
 // ZeroMQ gives an address up after a failed handshake, but a collector may be restarted to mend
 // that.
 void Uplink::RetryIfRefused() {
   const auto now = std::chrono::steady_clock::now();
-  if (state() != State::kRefused || now - dialled_at_ < kRetryRefusedAfter) return;
+  if (state_ != State::kRefused || now - dialled_at_ < kRetryRefusedAfter) return;
   dialled_at_ = now;
   zmq_disconnect(socket_.handle(), address_.c_str());
   zmq_connect(socket_.handle(), address_.c_str());

@@ -26,6 +26,8 @@ class Uplink {
   zmq::socket_t& socket() { return socket_; }
 
   State state();
+  // Readable when state() may have changed, until that is called.
+  int state_fd() const { return events_.fd(); }
   // Rises with each new connection, which may be to a collector that has heard nothing yet.
   uint64_t connections();
   // Why a Send fails: "the collector at ADDRESS cannot be reached".

@@ -79,7 +79,6 @@ void CollectorLink::Send(const BatchLog& log) {
     cut_off_ = false;
   }
   if (next_ == log.end()) return;
-  uplink_.state();  // Events would pile up unread.
   if (refused_since_ns_ == 0) refused_since_ns_ = NowNs();
   if (NowNs() > refused_since_ns_ + kPatience) WarnIfBehind(log);
 }

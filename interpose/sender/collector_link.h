@@ -26,6 +26,8 @@ class CollectorLink {
   // Never blocks. Call it whenever fd() is readable, and after adding to the log.
   Requests Exchange(const BatchLog& log);
   int fd() { return uplink_.socket().get(zmq::sockopt::fd); }
+  // Readable when connected() may have changed, until that is called.
+  int connection_fd() const { return uplink_.state_fd(); }
 
   bool connected() { return uplink_.state() == Uplink::State::kConnected; }
   // The relay has said that it has no collector.

@@ -131,10 +131,12 @@ void Sender::Deliver() {
 void Sender::Sleep(uint64_t until_ns) {
   pollfd sources[] = {{link_ ? link_->fd() : -1, POLLIN, 0},
                       {rank_.end() ? -1 : rank_.fd(), POLLIN, 0},
-                      {doorbell_.fd(), POLLIN, 0}};
+                      {doorbell_.fd(), POLLIN, 0},
+                      {link_ ? link_->connection_fd() : -1, POLLIN, 0}};
   const timespec timeout = ToTimespec(until_ns - std::min(until_ns, NowNs()));
   if (ppoll(sources, std::size(sources), &timeout, nullptr) <= 0) return;
-  if (sources[0].revents != 0) Deliver();
+  const bool has_connected = sources[3].revents != 0 && link_->connected();
+  if (sources[0].revents != 0 || has_connected) Deliver();
   if (sources[1].revents != 0) next_look_ns_ = 0;
   if (sources[2].revents != 0) {
     doorbell_.Answer();

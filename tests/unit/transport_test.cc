@@ -46,6 +46,25 @@ TEST_F(TransportTest, CountsAFloodAndRecovers) {
   while (!Deliver(10)) std::this_thread::sleep_for(std::chrono::milliseconds(50));
 }
 
+TEST(Uplink, KeepsTheLastWordsOfACollectorThatHasGone) {
+  std::optional<Listener> listener(std::in_place, Endpoint{"tcp://127.0.0.1:*"});
+  zmq::context_t context;
+  Uplink uplink(context, {listener->address()});
+  while (!uplink.Send({})) std::this_thread::yield();
+  Listener::Message message;
+  while (!listener->Receive(message)) std::this_thread::yield();
+  ASSERT_FALSE(uplink.Receive());
+
+  pb::Download farewell;
+  farewell.set_answer("bye");
+  listener->Send(message.peer, farewell);
+  listener.reset();
+  while (uplink.state() != Uplink::State::kLost) std::this_thread::yield();
+
+  EXPECT_FALSE(uplink.Send({}));
+  EXPECT_EQ(uplink.Receive().value_or(pb::Download()).answer(), "bye");
+}
+
 TEST(Meeting, FindsTheFirstNodeOfASlurmList) {
   EXPECT_EQ(FirstSlurmNode("gpu[07-10,12],cpu1"), "gpu07");
   EXPECT_EQ(FirstSlurmNode("a-1,a-2"), "a-1");
