@@ -109,15 +109,12 @@ struct Engine::State {
   }
 
   // A chapter could be read at once, but with a gap. A sender that has gone back to it has no more.
-  std::optional<uint64_t> AwaitedInsteadOf(const pb::Batch& batch) {
-    if (!expects_resends) return std::nullopt;
-    const auto reader = readers.find(batch.process_id());
-    const uint64_t next = reader == readers.end() ? 0 : reader->second.next_number();
-    if (batch.number() <= next) return std::nullopt;
+  bool AwaitsEarlierBatch(const pb::Batch& batch, uint64_t next_number) {
+    if (!expects_resends || batch.number() <= next_number) return false;
     uint64_t& furthest = furthest_refused[batch.process_id()];
-    if (batch.number() <= furthest) return std::nullopt;
+    if (batch.number() <= furthest) return false;
     furthest = batch.number();
-    return next;
+    return true;
   }
 
   Attempt* AttemptOf(uint64_t process) {
@@ -163,11 +160,13 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
     return {};
   }
   const uint64_t id = batch.process_id();
-  if (const auto next = state_->AwaitedInsteadOf(batch))
-    return {Receipt::Outcome::kOutOfTurn, id, *next};
-  if (!batch.has_process() && !state_->readers.contains(id))
-    return {Receipt::Outcome::kOutOfTurn, id};
-  StreamReader& reader = state_->readers.try_emplace(id, state_->model, id).first->second;
+  auto known = state_->readers.find(id);
+  const bool is_new = known == state_->readers.end();
+  const uint64_t next_number = is_new ? 0 : known->second.next_number();
+  if (state_->AwaitsEarlierBatch(batch, next_number) || (is_new && !batch.has_process()))
+    return {Receipt::Outcome::kOutOfTurn, id, next_number};
+  if (is_new) known = state_->readers.try_emplace(id, state_->model, id).first;
+  StreamReader& reader = known->second;
   if (reader.process() != nullptr && report_interval() > 0) Prefetch(*reader.process());
   const StreamDecoder::Result result = reader.Read(batch);
   if (result == StreamDecoder::Result::kMalformed) ++state_->malformed_batches;

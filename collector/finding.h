@@ -73,6 +73,8 @@ struct AlignedCalls {
   bool operator==(const AlignedCalls&) const = default;
 };
 
+inline constexpr size_t kMaxWaitSteps = 12;
+
 // One step of a cycle or chain: `ranks` wait in `call` for `waits_for`.
 struct WaitStep {
   Ranks ranks;

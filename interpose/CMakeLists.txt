@@ -4,13 +4,13 @@ add_subdirectory(sites)
 add_library(lockstep_ring STATIC ring/event_cursor.cc ring/note_queue.cc ring/notes.cc)
 
 add_library(lockstep_shim SHARED
-  cuda/driver.cc cuda/markers.cc cuda/reset_hook.cc cuda/runtime_function.cc
+  cuda/driver.cc cuda/markers.cc cuda/reset_hook.cc
   nccl/communicator.cc nccl/creation.cc nccl/graphs.cc nccl/hooks.cc nccl/launch.cc
   nccl/library.cc nccl/lifetime.cc nccl/registry.cc
   runtime/arming.cc runtime/background.cc runtime/call.cc runtime/detach.cc runtime/dlsym.cc
   runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
-  runtime/process_hooks.cc runtime/sender_launch.cc runtime/session.cc runtime/stack_watch.cc
-  runtime/system.cc runtime/thread.cc
+  runtime/original_by_caller.cc runtime/process_hooks.cc runtime/sender_launch.cc
+  runtime/session.cc runtime/stack_watch.cc runtime/system.cc runtime/thread.cc
   torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
   torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/seat.cc torch/stores.cc)
 target_link_libraries(lockstep_shim PRIVATE

@@ -13,7 +13,6 @@ namespace {
 
 using Meeting = WaitGraph::Meeting;
 
-constexpr size_t kMaxSnapshotSteps = 12;
 constexpr size_t kMaxLastCalls = 4;
 
 std::string NamePlace(const CallSpec& spec, const Track& track) {
@@ -73,7 +72,7 @@ Finding TellHoldup(const WaitGraph& graph, const Holdup& holdup) {
     WaitStep step{ranks, NameCall(*call.call.spec, *call.track),
                   call.call.spec->site->cited() != nullptr ? Where(call.call) : "-",
                   NameGroup(*meeting.group), WaitedFor(meeting, finding.culprits)};
-    if (finding.waits.size() == kMaxSnapshotSteps ||
+    if (finding.waits.size() == kMaxWaitSteps ||
         std::ranges::count(finding.waits, ranks, &WaitStep::ranks) > 0)
       continue;
     finding.waits.push_back(std::move(step));

@@ -17,7 +17,6 @@ namespace {
 using Meeting = WaitGraph::Meeting;
 using Wait = WaitGraph::Wait;
 
-constexpr size_t kMaxSteps = 12;
 constexpr size_t kMaxLocated = 256;
 
 bool IsSetUp(const Meeting& meeting) {
@@ -56,7 +55,7 @@ class Teller {
       const Meeting& meeting = graph_.meetings[index];
       const Ranks ranks = RanksIn(meeting);
       std::ranges::set_difference(ranks, finding_.culprits, std::back_inserter(finding_.waiting));
-      if (cause_.type != WaitCause::Type::kCycle && finding_.waits.size() < kMaxSteps) {
+      if (cause_.type != WaitCause::Type::kCycle && finding_.waits.size() < kMaxWaitSteps) {
         AddStep(meeting, Missing(meeting));
       }
     }
@@ -159,13 +158,13 @@ class Teller {
             fmt::format("Each of {} left its usual order.", NameRanks(blame.ranks)));
       }
     }
-    for (size_t i = 1; i <= std::min(length, kMaxSteps); ++i) {
+    for (size_t i = 1; i <= std::min(length, kMaxWaitSteps); ++i) {
       const Meeting& meeting = graph_.meetings[cause_.meetings[(start + i) % length]];
       AddStep(meeting, Missing(meeting));
     }
-    if (length > kMaxSteps) {
+    if (length > kMaxWaitSteps) {
       finding_.details.push_back(
-          fmt::format("The cycle goes on for {}.", Count(length - kMaxSteps, "more wait")));
+          fmt::format("The cycle goes on for {}.", Count(length - kMaxWaitSteps, "more wait")));
     }
     if (cause_.certainty == WaitGraph::Certainty::kPossible) {
       for (const WaitGraph::Edge& edge : cause_.cycle)

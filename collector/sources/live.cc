@@ -1,13 +1,11 @@
 #include "collector/sources/live.h"
 
-#include <unistd.h>
-
 #include <chrono>
-#include <fstream>
 #include <system_error>
 #include <utility>
 
 #include "collector/model/model.h"
+#include "collector/sources/health.h"
 #include "collector/sources/notices.h"
 #include "collector/sources/peers.h"
 #include "proto/format.h"
@@ -20,12 +18,12 @@ namespace {
 using std::chrono::microseconds;
 using std::chrono::milliseconds;
 using std::chrono::steady_clock;
+using Trouble = CollectorHealth::Trouble;
 
 constexpr Micros kCheckInterval = 25 * kMillisecond;
 // Senders report at the same moments, so the first message announces the others.
 constexpr Micros kWaitForOtherSenders = 3 * kMillisecond;
 constexpr Micros kResendInterval = 500 * kMillisecond;
-constexpr Micros kLongestBacklog = 5 * kSecond;
 constexpr size_t kMaxQueries = 256;
 // In one turn. One node of a job is enough to tell of a signal.
 constexpr int kMaxInterruptions = 16;
@@ -36,19 +34,12 @@ Micros Read() {
   return std::chrono::duration_cast<microseconds>(Clock::now().time_since_epoch()).count();
 }
 
-uint64_t ResidentBytes() {
-  uint64_t mapped_pages = 0;
-  uint64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
-}
-
 }  // namespace
 
 struct LiveCollector::State {
   State(const LiveOptions& options, std::function<void(const std::string&)> complain)
       : options(options),
-        complain(std::move(complain)),
+        health(options.max_memory_bytes, std::move(complain)),
         listener(options.endpoints.front()),
         engine(options.settings) {
     engine.ExpectResends();
@@ -76,23 +67,16 @@ struct LiveCollector::State {
     return items[0].revents != 0;
   }
 
-  void Receive() {
+  // True if nothing is left waiting.
+  bool Receive() {
     Listener::Message message;
     const Micros until = Now() + 4 * kCheckInterval;
     size_t bytes = 0;
     for (uint32_t count = 1; bytes < kFullBlockBytes && listener.Receive(message); ++count) {
       bytes += Take(message);
-      if (count % 256 == 0 && Now() > until) return NoteBacklog();
+      if (count % 256 == 0 && Now() > until) return false;
     }
-    if (bytes >= kFullBlockBytes) return NoteBacklog();
-    caught_up_at = checked_at;
-  }
-
-  void NoteBacklog() {
-    if (caught_up_at == 0) caught_up_at = checked_at;
-    if (checked_at - caught_up_at < kLongestBacklog) return;
-    ComplainOnce(fell_behind,
-                 "the collector cannot keep up, so findings come late; the job is not slowed");
+    return bytes < kFullBlockBytes;
   }
 
   size_t Take(const Listener::Message& message) {
@@ -103,10 +87,10 @@ struct LiveCollector::State {
     size_t bytes = 0;
     for (const std::string& batch : upload.batches()) {
       bytes += batch.size();
-      if (is_full) {
-        ++refused.over_capacity;
+      if (health.is_full()) {
+        ++health.refused.over_capacity;
       } else if (batch.size() > kMaxBatchBytes) {
-        ++refused.oversized;
+        ++health.refused.oversized;
       } else {
         Take(message, batch);
       }
@@ -125,10 +109,10 @@ struct LiveCollector::State {
     try {
       receipt = engine.Ingest(batch);
     } catch (const InputError& error) {
-      return ComplainOnce(refused_format, error.what());
+      return health.Complain(Trouble::kFormat, error.what());
     }
     using Outcome = Engine::Receipt::Outcome;
-    if (receipt.outcome == Outcome::kMalformed) ++refused.malformed;
+    if (receipt.outcome == Outcome::kMalformed) ++health.refused.malformed;
     if (receipt.process_id == 0) return;
     Peers::Peer& peer = peers.HeardFrom(receipt.process_id, message);
 
@@ -157,8 +141,8 @@ struct LiveCollector::State {
       try {
         writer->Write(block, true);
       } catch (const std::system_error& error) {
-        ComplainOnce(write_failed,
-                     std::string("the trace is incomplete: cannot write ") + error.what());
+        health.Complain(Trouble::kDisk,
+                        std::string("the trace is incomplete: cannot write ") + error.what());
       }
     }
     block.Clear();
@@ -169,36 +153,8 @@ struct LiveCollector::State {
     peers.Flush(listener);
   }
 
-  void WatchLimits() {
-    if (checked_at - limits_watched_at < kSecond && caught_up_at == checked_at) return;
-    limits_watched_at = checked_at;
-    is_full = ResidentBytes() > options.max_memory_bytes;
-    if (is_full) {
-      ComplainOnce(
-          was_full,
-          "the collector has reached its limit of " +
-              std::to_string(options.max_memory_bytes / 1'000'000) +
-              " MB and refuses further records; restart it with a higher LOCKSTEP_COLLECTOR_MB");
-    }
-    const Refusals& by_listener = listener.refusals();
-    if (by_listener.wrong_key > 0) {
-      ComplainOnce(refused_key,
-                   "a peer without this collector's key was refused; if it is yours, give both the "
-                   "same LOCKSTEP_KEY");
-    }
-    if (by_listener.malformed + by_listener.oversized + by_listener.flooding + refused.oversized >
-        0) {
-      ComplainOnce(refused_message,
-                   "a peer's messages were refused as malformed, too large or too many");
-    }
-  }
-
-  void ComplainOnce(bool& done, const std::string& text) const {
-    if (!std::exchange(done, true)) complain(text);
-  }
-
   const LiveOptions options;
-  const std::function<void(const std::string&)> complain;
+  CollectorHealth health;
   const Micros clock_offset = Read<std::chrono::system_clock>() - Read<steady_clock>();
 
   Listener listener;
@@ -206,20 +162,10 @@ struct LiveCollector::State {
   std::optional<TraceWriter> writer;
   Peers peers;
   std::optional<pb::Meeting> meeting;
-  Refusals refused;
   std::vector<uint64_t> ended;
   pb::Block block;
   std::vector<Query> queries;
   Micros checked_at = 0;
-  Micros caught_up_at = 0;
-  Micros limits_watched_at = 0;
-  bool is_full = false;
-  bool was_full = false;
-  bool refused_key = false;
-  bool refused_message = false;
-  bool fell_behind = false;
-  bool write_failed = false;
-  bool refused_format = false;
 };
 
 LiveCollector::LiveCollector(const LiveOptions& options,
@@ -255,9 +201,9 @@ std::vector<Finding> LiveCollector::Poll(int wake_descriptor) {
   state.block.set_time_us(state.checked_at);
   state.engine.SetTime(state.checked_at);
   state.queries.clear();
-  state.Receive();
+  const bool caught_up = state.Receive();
   ApplyNotices(state.block, state.engine);
-  state.WatchLimits();
+  state.health.Review(state.checked_at, caught_up, state.listener);
   state.Store();
   return state.engine.Check();
 }
@@ -274,13 +220,13 @@ void LiveCollector::Answer(const Query& query, std::string answer) {
 
 Refusals LiveCollector::refusals() const {
   Refusals all = state_->listener.refusals();
-  all.malformed += state_->refused.malformed;
-  all.oversized += state_->refused.oversized;
-  all.over_capacity += state_->refused.over_capacity + engine().model().refused_places;
+  all.malformed += state_->health.refused.malformed;
+  all.oversized += state_->health.refused.oversized;
+  all.over_capacity += state_->health.refused.over_capacity + engine().model().refused_places;
   return all;
 }
 
-Micros LiveCollector::backlog() const { return state_->checked_at - state_->caught_up_at; }
+Micros LiveCollector::backlog() const { return state_->health.backlog(); }
 
 void LiveCollector::NoteInterruption(uint32_t signal) { state_->block.set_interrupted_by(signal); }
 

@@ -5,11 +5,11 @@
 #include <mutex>
 #include <vector>
 
-#include "interpose/cuda/runtime_function.h"
 #include "interpose/nccl/launch.h"
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/handle_table.h"
 #include "interpose/runtime/local.h"
+#include "interpose/runtime/original_by_caller.h"
 
 namespace lockstep {
 namespace {
@@ -104,7 +104,7 @@ void NoteCapturedCollective(Session& session, uint64_t capture,
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define LOCKSTEP_RUNTIME_HOOK(name, parameters, arguments, body)                                \
   LOCKSTEP_EXPORT cudaError_t name parameters {                                                 \
-    static constinit RuntimeFunction function(#name);                                           \
+    static constinit OriginalByCaller function(#name);                                          \
     void* original = function.For(__builtin_return_address(0));                                 \
     if (original == nullptr) return cudaErrorSharedObjectSymbolNotFound;                        \
     const auto forward = [&] { return reinterpret_cast<decltype(&name)>(original) arguments; }; \
@@ -141,7 +141,7 @@ LOCKSTEP_EXPORT cudaError_t InstantiateAnyVersion(cudaGraphExec_t* made, cudaGra
                                                   uint64_t fifth) asm("cudaGraphInstantiate");
 cudaError_t InstantiateAnyVersion(cudaGraphExec_t* made, cudaGraph_t graph, uint64_t third,
                                   uint64_t fourth, uint64_t fifth) {
-  static constinit RuntimeFunction function("cudaGraphInstantiate");
+  static constinit OriginalByCaller function("cudaGraphInstantiate");
   auto* original =
       reinterpret_cast<decltype(&InstantiateAnyVersion)>(function.For(__builtin_return_address(0)));
   if (original == nullptr) return cudaErrorSharedObjectSymbolNotFound;

@@ -4,7 +4,6 @@
 
 #include <cstring>
 
-#include "interpose/cuda/runtime_function.h"
 #include "interpose/nccl/arguments.h"
 #include "interpose/nccl/creation.h"
 #include "interpose/nccl/hook.h"
@@ -12,6 +11,7 @@
 #include "interpose/nccl/lifetime.h"
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/libraries.h"
+#include "interpose/runtime/original_by_caller.h"
 
 #if __has_include(<nccl_device/host.h>)
 #include <nccl_device/host.h>
@@ -86,7 +86,7 @@ void* InCallersCopy(const char* name, const void* caller) {
              : HookFor<0>(NcclFunction::ncclCommGetAsyncError);
 }
 
-constinit RuntimeFunction async_error_function("pncclCommGetAsyncError", InCallersCopy);
+constinit OriginalByCaller async_error_function("pncclCommGetAsyncError", InCallersCopy);
 
 }  // namespace
 

@@ -4,7 +4,7 @@
 #include "viewer/cli/usage.h"
 #include "viewer/cli/watch.h"
 #include "viewer/exit_codes.h"
-#include "viewer/live/announcer.h"
+#include "viewer/live/say.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "viewer/live/say.h"
 #include "viewer/reports/json_report.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
-
-void Say(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 Announcer::Announcer(const std::optional<std::filesystem::path>& trace_dir) {
   if (trace_dir) log_.reset(std::fopen((*trace_dir / "findings.jsonl").c_str(), "ae"));

@@ -5,15 +5,11 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "collector/finding.h"
 
 namespace lockstep {
-
-// One write to stderr, which the job shares.
-void Say(std::string_view text);
 
 // Appends every revision of a finding to findings.jsonl, and prints those that a person needs.
 class Announcer {

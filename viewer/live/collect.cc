@@ -4,6 +4,7 @@
 #include "viewer/live/commands.h"
 #include "viewer/live/descriptors.h"
 #include "viewer/live/live_session.h"
+#include "viewer/live/say.h"
 #include "viewer/live/signals.h"
 
 namespace lockstep {

@@ -6,6 +6,7 @@
 #include "proto/environment.h"
 #include "proto/format.h"
 #include "viewer/live/attachments.h"
+#include "viewer/live/say.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {

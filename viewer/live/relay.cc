@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "proto/lockstep.pb.h"
-#include "viewer/live/announcer.h"
+#include "viewer/live/say.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {

@@ -15,6 +15,7 @@
 #include "viewer/live/descriptors.h"
 #include "viewer/live/job.h"
 #include "viewer/live/private_dir.h"
+#include "viewer/live/say.h"
 #include "viewer/live/signal_witness.h"
 #include "viewer/live/signals.h"
 #include "viewer/live/station.h"

@@ -6,6 +6,7 @@
 
 #include "proto/format.h"
 #include "proto/meeting.h"
+#include "viewer/live/say.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {

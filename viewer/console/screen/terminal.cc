@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "proto/environment.h"
 #include "proto/format.h"
 #include "viewer/console/screen/keys.h"
 
@@ -14,11 +15,6 @@ namespace {
 
 constexpr int kEscapeDelayMs = 50;
 constexpr int kControlL = 12;
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 short PairOf(Style style) { return static_cast<short>(style); }
 

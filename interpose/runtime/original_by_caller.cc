@@ -1,4 +1,4 @@
-#include "interpose/cuda/runtime_function.h"
+#include "interpose/runtime/original_by_caller.h"
 
 #include <dlfcn.h>
 
@@ -16,7 +16,7 @@ bool IsInRuntime(const void* address) {
 
 }  // namespace
 
-void* RuntimeFunction::For(const void* caller) {
+void* OriginalByCaller::For(const void* caller) {
   for (Entry& entry : entries_) {
     const void* holder = entry.caller;
     if (holder == nullptr && entry.caller.compare_exchange_strong(holder, caller)) holder = caller;
@@ -27,7 +27,7 @@ void* RuntimeFunction::For(const void* caller) {
   return resolve_(name_, caller);
 }
 
-void* RuntimeFunction::InCallersRuntime(const char* name, const void* caller) {
+void* OriginalByCaller::InCallersRuntime(const char* name, const void* caller) {
   void* next = FindIn(RTLD_NEXT, name);
   if (next != nullptr && !IsInRuntime(next)) return next;  // Another preload keeps its turn.
   if (void* library = LibraryAt(caller)) {

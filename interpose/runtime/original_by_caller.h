@@ -5,13 +5,13 @@
 
 namespace lockstep {
 
-// The original of a hooked CUDA runtime function. A process may hold several runtimes, such as 12
-// for one extension and 13 for another, so the answer depends on who calls.
-class RuntimeFunction {
+// The original of a hooked function whose library a process may hold several copies of, such as
+// CUDA runtime 12 for one extension and 13 for another. The answer depends on who calls.
+class OriginalByCaller {
  public:
   using Resolver = void* (*)(const char* name, const void* caller);
 
-  explicit constexpr RuntimeFunction(const char* name, Resolver resolve = InCallersRuntime)
+  explicit constexpr OriginalByCaller(const char* name, Resolver resolve = InCallersRuntime)
       : name_(name), resolve_(resolve) {}
 
   void* For(const void* caller);
