@@ -21,6 +21,8 @@ class RankProcess {
   // Reads its state anew.
   void Look();
   bool stopped() const { return stopped_looks_ >= 2; }  // A tracer stops it briefly all the time.
+  // Its end would show on fd(), and no other change waits to be confirmed by another look.
+  bool IsSteady() const { return pidfd_ >= 0 && stopped_looks_ != 1 && shim_gone_ns_ == 0; }
   // Set once it has ended, or replaced its program.
   const std::optional<pb::End>& end() const { return end_; }
 

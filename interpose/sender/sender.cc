@@ -68,7 +68,8 @@ void Sender::Run() {
     const uint64_t now = NowNs();
     if (now >= next_look_ns_) {
       rank_.Look();
-      next_look_ns_ = now + kLookInterval;
+      next_look_ns_ = IsQuiet(now) && rank_.IsSteady() ? NextTick(now, kHeartbeatInterval)
+                                                       : now + kLookInterval;
     }
     if (rank_.end() || shared_.switched_off) break;
     if (now >= next_poll_ns_) Poll(now);
@@ -112,8 +113,10 @@ bool Sender::IsQuiet(uint64_t now) const {
 
 bool Sender::HeartbeatIsDue(uint64_t now) const {
   if (translator_.has_unfinished() && now < last_news_ns_ + kEagerHeartbeats) return true;
-  return now >= last_batch_ns_ +
-                    (translator_.has_groups() ? kHeartbeatInterval : kBystanderHeartbeatInterval);
+  // While dozing, the next chance is a whole interval away.
+  const uint64_t early = IsQuiet(now) ? kHeartbeatInterval / 2 : 0;
+  return now + early >= last_batch_ns_ + (translator_.has_groups() ? kHeartbeatInterval
+                                                                   : kBystanderHeartbeatInterval);
 }
 
 void Sender::Deliver() {

@@ -7,10 +7,12 @@
 #include <chrono>
 #include <deque>
 #include <iostream>
+#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "collector/model/model.h"
 #include "proto/stream_encoder.h"
 #include "proto/trace_writer.h"
 #include "proto/uplink.h"
@@ -24,6 +26,7 @@ constexpr uint64_t kCallsPerStep = 100;
 constexpr uint64_t kCallUs = 10'000;
 constexpr uint64_t kOwnPaceUs = 50'000;
 constexpr uint32_t kCulprit = 77;
+constexpr int kHeartbeats = 3;
 enum GroupId : uint32_t { kWorld, kTensorGroup, kPipelineGroup, kDataGroup };
 
 uint64_t NowUs() {
@@ -143,61 +146,62 @@ struct FakeSender {
   const std::vector<FakeRank::Call> step;
 };
 
-// As a relay does, it bundles its senders' batches. As they do, it keeps what the socket refuses
-// and obeys the collector's pace.
-struct FakeHost {
-  FakeHost(zmq::context_t& context, const Endpoint& endpoint, uint32_t host, uint32_t replicas)
-      : uplink(context, endpoint) {
-    for (uint32_t i = 0; i < kTensor; ++i) senders.emplace_back(host * kTensor + i, replicas);
-  }
-
-  // The culprit leaves out the call numbered `skipped`, and the others go no further.
-  void Train(uint64_t time_us, uint64_t skipped) {
-    const uint64_t end = std::min(time_us / kCallUs, skipped) + 1;
-    for (FakeSender& sender : senders) {
-      for (uint64_t call = made; call < end; ++call) {
-        const uint64_t index = call + (sender.rank == kCulprit && call == skipped ? 1 : 0);
-        sender.fake.Make(sender.step[index % kCallsPerStep], call * kCallUs,
-                         static_cast<int64_t>(index / kCallsPerStep));
+// All that a host's relay will send, one upload for each `pace_us`. It is encoded beforehand, since
+// in a real job that work is not done on the collector's cores.
+std::deque<pb::Upload> Rehearse(uint32_t host, uint32_t replicas, uint64_t first_us,
+                                uint64_t pace_us, uint64_t skipped) {
+  std::deque<pb::Upload> uploads;
+  for (uint32_t rank = host * kTensor; rank < (host + 1) * kTensor; ++rank) {
+    FakeRank fake(rank, replicas * kTensor * kStages);
+    const std::vector<FakeRank::Call> step = DefineStep(fake, rank, replicas);
+    size_t reports = 0;
+    const auto report = [&](uint64_t time_us) {
+      if (reports == uploads.size()) uploads.emplace_back();
+      uploads[reports++].add_batches(fake.Take(time_us).bytes);
+    };
+    for (int i = 0; i <= kHeartbeats; ++i) report(0);
+    // The culprit leaves out the call numbered `skipped`, and the others go no further.
+    for (uint64_t time_us = first_us, call = 0; call <= skipped; time_us += pace_us) {
+      for (; call <= std::min(time_us / kCallUs, skipped); ++call) {
+        const uint64_t index = call + (rank == kCulprit && call == skipped ? 1 : 0);
+        fake.Make(step[index % kCallsPerStep], call * kCallUs,
+                  static_cast<int64_t>(index / kCallsPerStep));
       }
+      report(time_us);
     }
-    made = end;
   }
+  return uploads;
+}
 
-  void Report(uint64_t time_us) {
-    pb::Upload& upload = unsent.emplace_back();
-    for (FakeSender& sender : senders) upload.add_batches(sender.fake.Take(time_us).bytes);
-    Flush();
-  }
+struct FakeHost {
+  FakeHost(zmq::context_t& context, const Endpoint& endpoint, std::deque<pb::Upload> uploads)
+      : uplink(context, endpoint), uploads(std::move(uploads)) {}
 
-  void Flush() {
-    while (!unsent.empty() && uplink.Send(unsent.front())) unsent.pop_front();
+  // As a sender does, it keeps what the socket refuses.
+  bool Report() {
     while (const auto download = uplink.Receive()) {
       for (const pb::Command& command : download->commands()) {
-        if (command.has_report_every_ms())
-          pace_us = std::max<uint64_t>(kOwnPaceUs, command.report_every_ms() * 1000);
+        if (command.has_report_every_ms()) asked_pace_us = command.report_every_ms() * kMillisecond;
       }
     }
+    if (!uplink.Send(uploads.front())) return false;
+    uploads.pop_front();
+    return true;
   }
 
-  std::deque<FakeSender> senders;
   Uplink uplink;
-  std::deque<pb::Upload> unsent;
-  uint64_t pace_us = kOwnPaceUs;
+  std::deque<pb::Upload> uploads;
+  uint64_t asked_pace_us = 0;
   uint64_t due_us = 0;
-  uint64_t made = 0;
 };
 
+// Heartbeats draw the collector's pace for the job's full size.
 void Connect(std::deque<FakeHost>& hosts) {
-  for (FakeHost& host : hosts) host.Report(0);
-  for (FakeHost& host : hosts) {
-    for (; !host.unsent.empty(); host.Flush())
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  // Heartbeats tell each sender the pace for the job's full size.
-  for (int round = 0; round < 3; ++round) {
-    for (FakeHost& host : hosts) host.Report(0);
-    std::this_thread::sleep_for(std::chrono::seconds(1));
+  for (int round = 0; round <= kHeartbeats; ++round) {
+    for (FakeHost& host : hosts) {
+      while (!host.Report()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    if (round > 0) std::this_thread::sleep_for(std::chrono::seconds(1));
   }
   std::cout << "connected" << std::endl;
 }
@@ -211,29 +215,32 @@ void Send(const std::string& address, uint32_t replicas, uint64_t seconds) {
   constexpr int kSocketsPerUplink = 3;
   zmq::context_t context(1, kSocketsPerUplink * static_cast<int>(count));
   const Endpoint endpoint = Endpoint::At(address, false);
+  const uint64_t asked_pace_us = ReportInterval(count * kTensor);
+  const uint64_t pace_us = std::max(kOwnPaceUs, asked_pace_us);
+  const auto first_us = [&](uint32_t host) { return pace_us * host / count; };
+  std::vector<std::deque<pb::Upload>> rehearsed(count);
+  for (uint32_t host = 0; host < count; ++host)
+    rehearsed[host] =
+        Rehearse(host, replicas, first_us(host), pace_us, seconds * kCallsPerStep - 2);
   std::deque<FakeHost> hosts;
   for (uint32_t host = 0; host < count; ++host)
-    hosts.emplace_back(context, endpoint, host, replicas);
+    hosts.emplace_back(context, endpoint, std::move(rehearsed[host])).due_us = first_us(host);
   Connect(hosts);
 
-  const uint64_t skipped = seconds * kCallsPerStep - 2;
   uint64_t start_us = 0;
   std::cin >> start_us;
   std::this_thread::sleep_until(
       std::chrono::system_clock::time_point(std::chrono::microseconds(start_us)));
-  for (uint32_t host = 0; host < count; ++host)
-    hosts[host].due_us = hosts[host].pace_us * host / count;
   for (uint32_t done = 0; done < count; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
-    uint64_t now_us = NowUs() - start_us;
+    const uint64_t now_us = NowUs() - start_us;
     for (FakeHost& host : hosts) {
-      if (host.due_us > now_us) continue;
-      now_us = NowUs() - start_us;
-      host.Train(now_us, skipped);
-      host.Report(now_us);
-      const bool is_done = host.made > skipped && host.unsent.empty();
-      host.due_us = is_done ? UINT64_MAX : host.due_us + host.pace_us;
-      done += is_done ? 1 : 0;
+      if (host.due_us > now_us || !host.Report()) continue;
+      host.due_us = host.uploads.empty() ? UINT64_MAX : host.due_us + pace_us;
+      done += host.uploads.empty() ? 1 : 0;
     }
+  }
+  for (const FakeHost& host : hosts) {
+    if (host.asked_pace_us != asked_pace_us) throw std::runtime_error("another pace was asked for");
   }
   std::cout << "sent" << std::endl;
   std::cin >> start_us;  // Stays connected until its input ends.
