@@ -167,7 +167,6 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
     return {Receipt::Outcome::kOutOfTurn, id, next_number};
   if (is_new) known = state_->readers.try_emplace(id, state_->model, id).first;
   StreamReader& reader = known->second;
-  if (reader.process() != nullptr && report_interval() > 0) Prefetch(*reader.process());
   const StreamDecoder::Result result = reader.Read(batch);
   if (result == StreamDecoder::Result::kMalformed) ++state_->malformed_batches;
   if (batch.records_size() > 0) state_->news_at = state_->model.now;

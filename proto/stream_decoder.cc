@@ -63,7 +63,7 @@ void MarkAfterLoss(pb::Batch& batch) {
   }
 }
 
-std::optional<uint32_t> StreamDecoder::Numbering::Find(uint64_t id) const {
+inline std::optional<uint32_t> StreamDecoder::Numbering::Find(uint64_t id) const {
   if (id < in_order_) return id;
   const auto found = others_.find(id);
   return found == others_.end() ? std::nullopt : std::optional(found->second);

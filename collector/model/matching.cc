@@ -45,7 +45,7 @@ void Keep(Track& track, uint64_t position, const Call& call, const Attempt& atte
     track.kept.clear();
     track.first_kept = position;
   }
-  track.kept.push_back(call);
+  track.kept.emplace_back(call);
   const size_t window = channel.type == Channel::Type::kPair
                             ? std::min(kPairWindow, attempt.window / 4)
                             : attempt.window;
@@ -68,7 +68,7 @@ Slot* SlotFor(Channel& channel, uint64_t position, Attempt& attempt) {
     channel.slots.clear();
     channel.first_slot = position;
   }
-  while (channel.first_slot + channel.slots.size() <= position) channel.slots.push_back({});
+  while (channel.first_slot + channel.slots.size() <= position) channel.slots.emplace_back();
   for (; channel.slots.size() > max_lead; ++channel.first_slot) channel.slots.pop_front();
   return channel.SlotAt(position);
 }
@@ -158,7 +158,7 @@ void WatchOrder(Track& track, uint64_t position, Slot& slot, const EnteredCall& 
   }
 }
 
-void AddPending(Process& process, PendingCall call) {
+void MakeRoomForPending(Process& process) {
   // Without completion data, a call that all members have made is taken to be done.
   while (!process.pending.empty()) {
     const PendingCall& oldest = process.pending.front();
@@ -166,7 +166,6 @@ void AddPending(Process& process, PendingCall call) {
     if (!done && process.pending.size() < kMaxPendingCalls) break;
     process.pending.pop_front();
   }
-  process.pending.push_back(std::move(call));
 }
 
 void ChargeLatest(Process& process, const PendingCall& call, Micros spent_us) {
@@ -309,11 +308,12 @@ void Enter(Track& track, const EnteredCall& entered, Micros now) {
   process.stacks.clear();
   if (process.recent.size() >= std::min(kMaxRecentCalls, attempt.window))
     process.recent.pop_front();
-  process.recent.push_back({entered.call.spec, &track, entered.sequence});
+  process.recent.emplace_back(entered.call.spec, &track, entered.sequence);
   if (!entered.observed) track.unobserved_before = position + 1;
   if (!entered.call.spec->signature.captured) {
-    AddPending(process, {entered.sequence, launch, &track, position, entered.call, entered.time_us,
-                         entered.stream, entered.observed});
+    MakeRoomForPending(process);
+    process.pending.emplace_back(entered.sequence, launch, &track, position, entered.call,
+                                 entered.time_us, entered.stream, entered.observed);
   }
 }
 

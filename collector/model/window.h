@@ -58,6 +58,17 @@ class Window {
   };
   using iterator = Iterator<T>;
 
+  Window() = default;
+  Window(Window&& other) noexcept { Swap(other); }
+  Window& operator=(Window other) noexcept {
+    Swap(other);
+    return *this;
+  }
+  ~Window() {
+    std::destroy(begin(), end());
+    std::allocator<T>().deallocate(items_, capacity_);
+  }
+
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   T& operator[](size_t index) { return At(index); }
@@ -74,13 +85,16 @@ class Window {
   auto rbegin() const { return std::reverse_iterator(end()); }
   auto rend() const { return std::reverse_iterator(begin()); }
 
-  void push_back(T item) {
+  // It only writes, so it does not wait for memory that has left the caches. The members must not
+  // refer to this window.
+  template <typename... Members>
+  void emplace_back(Members&&... members) {
     if (size_ == capacity_) Fit();
-    At(size_++) = std::move(item);
+    new (&At(size_++)) T{std::forward<Members>(members)...};
   }
 
   void pop_front() {
-    front() = {};
+    std::destroy_at(items_ + first_);
     first_ = --size_ == 0 || first_ + 1 == capacity_ ? 0 : first_ + 1;
     // Or a moment's backlog would cost its memory for the rest of the run.
     if (size_ + kSpare < capacity_ / 2) Fit();
@@ -96,7 +110,7 @@ class Window {
   size_t erase_if(Predicate unwanted) {
     const iterator first = std::remove_if(begin(), end(), unwanted);
     const size_t erased = end() - first;
-    std::fill(first, end(), T{});
+    std::destroy(first, end());
     size_ -= erased;
     return erased;
   }
@@ -105,13 +119,12 @@ class Window {
   void Prefetch(size_t elements) const {
     if (empty()) return;
     for (const T* start : {&front(), &back()}) {
-      PrefetchBytes(start,
-                    std::min<size_t>(elements, items_.get() + capacity_ - start) * sizeof(T));
+      PrefetchBytes(start, std::min<size_t>(elements, items_ + capacity_ - start) * sizeof(T));
     }
   }
 
   // Gives its memory back too.
-  void clear() { *this = {}; }
+  void clear() { *this = Window(); }
 
  private:
   static constexpr uint32_t kSpare = 8;
@@ -122,15 +135,22 @@ class Window {
   }
 
   void Fit() {
-    const uint32_t capacity = size_ + size_ / 2 + 4;
-    auto items = std::make_unique<T[]>(capacity);
-    std::move(begin(), end(), items.get());
-    items_ = std::move(items);
-    capacity_ = capacity;
-    first_ = 0;
+    Window fitted;
+    fitted.capacity_ = size_ + size_ / 2 + 4;
+    fitted.items_ = std::allocator<T>().allocate(fitted.capacity_);
+    std::uninitialized_move(begin(), end(), fitted.items_);
+    fitted.size_ = size_;
+    Swap(fitted);
   }
 
-  std::unique_ptr<T[]> items_;
+  void Swap(Window& other) {
+    std::swap(items_, other.items_);
+    std::swap(capacity_, other.capacity_);
+    std::swap(first_, other.first_);
+    std::swap(size_, other.size_);
+  }
+
+  T* items_ = nullptr;
   uint32_t capacity_ = 0;
   uint32_t first_ = 0;
   uint32_t size_ = 0;

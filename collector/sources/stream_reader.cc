@@ -11,6 +11,8 @@ namespace lockstep {
 namespace {
 
 constexpr size_t kMaxLimitations = 32;
+constexpr size_t kProcessesInCache = 1024;
+constexpr size_t kMostKindsPrefetched = 24;
 
 // Keeps sums and differences of a peer's times from overflowing.
 Micros Time(uint64_t time_us) { return static_cast<Micros>(time_us & ((uint64_t{1} << 60) - 1)); }
@@ -42,6 +44,10 @@ Backend BackendOf(pb::Group::Backend backend) {
 StreamDecoder::Result StreamReader::Read(const pb::Batch& batch) {
   // Nothing follows an end.
   if (process_ != nullptr && process_->end) return StreamDecoder::Result::kRepeated;
+  if (process_ != nullptr && model_.live_processes > kProcessesInCache) {
+    PrefetchBytes(kinds_.data(), std::min(kinds_.size(), kMostKindsPrefetched) * sizeof(Kind));
+    Prefetch(*process_);
+  }
   const StreamDecoder::Result result = decoder_.Read(batch, *this);
   if (result == StreamDecoder::Result::kMalformed) OnGap(0);
   if (result == StreamDecoder::Result::kRead) {

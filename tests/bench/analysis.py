@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from e2e.product import LOCKSTEP
 from shim.harness import BUILD
 
 CALLS = 2000
+RUNS = 5  # Before the peer's run and after it, since the machine's speed drifts.
 FRAMES = [{"name": "train", "filename": "/job/train.py", "line": line} for line in (22, 200, 300)]
 
 
@@ -68,10 +70,13 @@ def measure(ranks):
     with tempfile.TemporaryDirectory() as trace, tempfile.TemporaryDirectory() as dumps:
         load = [BUILD / "tests/bin/load", "write", trace, str(ranks), str(CALLS)]
         subprocess.run(load, check=True)
-        ours = min(run([LOCKSTEP, "analyze", trace], f"rank {ranks - 1} passed") for _ in range(3))
+        analyze = [LOCKSTEP, "analyze", trace], f"rank {ranks - 1} passed"
+        ours = [run(*analyze) for _ in range(RUNS)]
         write_dumps(Path(dumps), ranks)
         torchfrtrace = Path(sys.executable).with_name("torchfrtrace")
         theirs = run([torchfrtrace, dumps, "--prefix", "rank_"], f"Culprit rank {ranks - 1}")
+        ours += [run(*analyze) for _ in range(RUNS)]
+    ours = statistics.median_high(ours)
     what = f"analyze {ranks} ranks of {CALLS} calls"
     speed, thrift = theirs[0] / ours[0], theirs[1] / ours[1]
     beside = f"torchfrtrace {theirs[0]:.1f} s; {speed:.0f} times faster"

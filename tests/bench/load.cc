@@ -24,7 +24,7 @@ constexpr uint32_t kTensor = 8;
 constexpr uint32_t kStages = 16;
 constexpr uint64_t kCallsPerStep = 100;
 constexpr uint64_t kCallUs = 10'000;
-constexpr uint64_t kOwnPaceUs = 50'000;
+constexpr uint64_t kOwnPaceUs = 100'000;  // As a sender polls while calls flow.
 constexpr uint32_t kCulprit = 77;
 constexpr int kHeartbeats = 3;
 enum GroupId : uint32_t { kWorld, kTensorGroup, kPipelineGroup, kDataGroup };
