@@ -184,13 +184,16 @@ struct FakeHost {
         if (command.has_report_every_ms()) asked_pace_us = command.report_every_ms() * kMillisecond;
       }
     }
-    if (!uplink.Send(uploads.front())) return false;
-    uploads.pop_front();
+    if (!uplink.Send(uploads[sent])) return false;
+    ++sent;
     return true;
   }
 
+  bool is_done() const { return sent == uploads.size(); }
+
   Uplink uplink;
-  std::deque<pb::Upload> uploads;
+  std::deque<pb::Upload> uploads;  // Kept, since freeing them on the way makes it fall behind.
+  size_t sent = 0;
   uint64_t asked_pace_us = 0;
   uint64_t due_us = 0;
 };
@@ -235,8 +238,8 @@ void Send(const std::string& address, uint32_t replicas, uint64_t seconds) {
     const uint64_t now_us = NowUs() - start_us;
     for (FakeHost& host : hosts) {
       if (host.due_us > now_us || !host.Report()) continue;
-      host.due_us = host.uploads.empty() ? UINT64_MAX : host.due_us + pace_us;
-      done += host.uploads.empty() ? 1 : 0;
+      host.due_us = host.is_done() ? UINT64_MAX : host.due_us + pace_us;
+      done += host.is_done() ? 1 : 0;
     }
   }
   for (const FakeHost& host : hosts) {
