@@ -1,17 +1,48 @@
 """How soon a console shows a fault, and what consoles and metrics cost the collector."""
 
+import json
+import re
+import statistics
+import subprocess
 import sys
 import time
 
 from bench.support.commands import commands
 from bench.support.figures import report
 from bench.support.usage import cpu_ns
+from cluster.network import network
 from console.tmux import Tmux
-from e2e.product import LOCKSTEP
-from shim.harness import BUILD
+from e2e.product import LOCKSTEP, PYTHON, line_of
+from shim.harness import BUILD, REPO
 
 RANKS_PER_REPLICA = 128
 CONSOLES = 8
+EXAMPLE = REPO / "docs/examples/train.py"
+REAL_RUNS = 5
+
+
+def measure_real_job():
+    """Seconds from the first rank's entry into the unequal call to a console on another host."""
+    launcher = [PYTHON, "-m", "torch.distributed.run", "--nnodes=4", "--master-addr=node0"]
+    run = [LOCKSTEP, "run", "--trace-dir", "t", "--", *launcher]
+    with commands() as (folder, start), network(4, folder) as hosts:
+        nodes = [
+            start(*host.command(*run, f"--node-rank={rank}", EXAMPLE), GLOO_SOCKET_IFNAME="eth0")
+            for rank, host in enumerate(hosts)
+        ]
+        address = re.search(r"lockstep watch (\S+)", nodes[0].await_output(" watch ").stderr)[1]
+        tmux = Tmux(folder)
+        try:
+            line = line_of(EXAMPLE, "dist.all_reduce(value)")
+            console = tmux.watch(address, wrapper=hosts[3].command())
+            console.shows("rank 1 on node1", f"'roi_acc' at train.py:{line}")
+            shown_at = time.time()
+        finally:
+            tmux.stop()
+        show = [LOCKSTEP, "show", hosts[0].folder / "t", "--format", "jsonl"]
+        calls = [json.loads(line) for line in subprocess.check_output(show).splitlines()]
+    last_calls = {call["rank"]: call for call in calls}
+    return shown_at - min(call["entered_at"] for call in last_calls.values())
 
 
 def measure(replicas, seconds, consoles, *options):
@@ -54,5 +85,9 @@ def compare(replicas, seconds):
 
 
 if __name__ == "__main__":
+    times = [measure_real_job() for _ in range(REAL_RUNS)]
+    what = "torchrun on four hosts, fault on the screen in at most"
+    beside = f"median {statistics.median(times):.2f} s of {REAL_RUNS} runs"
+    report(what, f"{max(times):.2f} s", beside, "1 s", max(times) <= 1)
     for size in [tuple(map(int, sys.argv[1:]))] if sys.argv[1:] else [(4, 6), (128, 6)]:
         compare(*size)

@@ -26,13 +26,13 @@ class Tmux:
             [str(word) for word in command], cwd=self.folder, env=environment, encoding="utf-8"
         )
 
-    def watch(self, *arguments, **variables):
+    def watch(self, *arguments, wrapper=(), **variables):
         """`lockstep watch` at 80x24. When it ends, the pane shows its exit code."""
         self.count += 1
         name = f"console{self.count}"
         shell = ["sh", "-c", '"$@"; echo "exit $?"; read -r line', "sh"]
         command = ["env", *(f"{key}={value}" for key, value in variables.items())]
-        command += [LOCKSTEP, "watch", *arguments]
+        command += [*wrapper, LOCKSTEP, "watch", *arguments]
         self.run("new-session", "-d", "-s", name, "-x", 80, "-y", 24, *shell, *command)
         return Console(self, name)
 

@@ -120,6 +120,16 @@ def test_unknown_versions_and_a_preloaded_nccl(start, tmp_path):
         assert f"Python {early} is not a version" in problems(doctor)[0]
 
 
+def test_a_wrapper_that_preloads_nccl_ahead_of_the_shim(lockstep, stub_torch):
+    variables = stub_torch(
+        "__version__ = '2.8.0'\nclass cuda: is_available = lambda: False",
+        "is_available = is_nccl_available = lambda: True\nis_gloo_available = lambda: False",
+    )
+    wrapper = f'LD_PRELOAD={rig_libraries()}/libnccl.so.2:$LD_PRELOAD exec "$@"'
+    doctor = lockstep("doctor", "--", "sh", "-c", wrapper, "sh", sys.executable, **variables)
+    assert "LD_PRELOAD puts NCCL ahead of lockstep" in problems(doctor.finish(1))[0]
+
+
 def test_a_pytorch_with_static_nccl_and_no_gpu(lockstep, stub_torch):
     variables = stub_torch(
         "__version__ = '2.8.0'\nclass cuda: is_available = lambda: False",
