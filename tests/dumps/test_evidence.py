@@ -1,10 +1,11 @@
 """What is said, and how surely, for each thing that dumps can show."""
 
 import pickle
+import subprocess
 
 import pytest
 from dumps.recorder import GLOO, NCCL, NCCL2, NEVER, OLD_GLOO, Call, Job, mismatched_job, save
-from e2e.product import analyze
+from e2e.product import LOCKSTEP, analyze
 
 # Two stages of four ranks, and each rank's link to the other stage.
 STAGES = [list(range(8)), [0, 1, 2, 3], [4, 5, 6, 7], [0, 4], [1, 5], [2, 6], [3, 7]]
@@ -84,6 +85,12 @@ def test_a_rank_without_a_dump_is_named_but_not_blamed(tmp_path):
     assert (finding["severity"], finding["culprits"]) == ("warning", [])
     assert "no dump shows where rank 6 is" in finding["summary"]
     assert report["limitations"] == ["there is no dump of rank 6"]
+
+
+def test_no_fault_is_qualified_when_the_culprits_dump_is_unreadable(tmp_path):
+    (mismatched_job(culprit=1).write(tmp_path) / "rank_1").write_bytes(b"")
+    report = subprocess.check_output([LOCKSTEP, "analyze", tmp_path], text=True)
+    assert report.endswith("no fault in 21 calls by 3 ranks, but 1 rank went unchecked\n")
 
 
 def test_old_gloo_cannot_tell_a_timeout_from_a_finish(tmp_path):

@@ -154,6 +154,7 @@ TEST_F(Trace, AnAbsentFileIsNoRankThatNeverJoined) {
   EXPECT_THAT(Only(report).culprits, IsEmpty());
   EXPECT_THAT(Only(report).summary, HasSubstr("records from rank 2 are missing"));
   EXPECT_THAT(report.limitations, Contains(HasSubstr("there are no records of rank 2:")));
+  EXPECT_EQ(report.ranks_without_file, 1U);
 }
 
 TEST_F(Trace, AFaultIsNamedWithoutABystandersFile) {

@@ -254,7 +254,7 @@ std::string PageData(const Analysis& analysis, TimelineRecorder& recorder, Redac
   const Report& report = analysis.report;
   const Overview& overview = analysis.overview;
   Json data{{"verdict", NameOf(report.verdict)},
-            {"totals", Count(report.collectives, "call") + " by " + Count(report.ranks, "rank")},
+            {"totals", Totals(report)},
             {"whyUnknown", report.verdict == Verdict::kUnknown ? WhyNothingWasSeen(report) : ""},
             {"redacted", redactor.enabled()},
             {"limitations", report.limitations},

@@ -156,6 +156,12 @@ std::string WhyNothingWasSeen(const Report& report) {
          "in a container, something may clear LD_PRELOAD, or NCCL may be linked statically.";
 }
 
+std::string Totals(const Report& report) {
+  const std::string seen = Count(report.collectives, "call") + " by " + Count(report.ranks, "rank");
+  if (report.ranks_without_file == 0 || report.verdict == Verdict::kFault) return seen;
+  return fmt::format("{}, but {} went unchecked", seen, Count(report.ranks_without_file, "rank"));
+}
+
 std::string Outcome(const Report& report) {
   std::string text;
   for (const std::string& limitation : report.limitations) {
@@ -168,9 +174,9 @@ std::string Outcome(const Report& report) {
   const auto warnings = std::ranges::count(report.findings, Severity::kWarning, &Finding::severity);
   return text +
          fmt::format(
-             "lockstep: {}{} in {} by {}\n", errors == 0 ? "no fault" : Count(errors, "error"),
+             "lockstep: {}{} in {}\n", errors == 0 ? "no fault" : Count(errors, "error"),
              warnings == 0 ? "" : (errors == 0 ? " but " : " and ") + Count(warnings, "warning"),
-             Count(report.collectives, "call"), Count(report.ranks, "rank"));
+             Totals(report));
 }
 
 std::string Placement(const Finding& finding, const Report& report, const Overview& overview) {

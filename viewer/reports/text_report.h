@@ -18,6 +18,8 @@ std::string Paragraph(std::string_view sentences);
 std::string Headline(const Finding& finding, std::string_view remark = "");
 // All that follows the headline.
 std::string Body(const Finding& finding);
+// "81 calls by 3 ranks". Without an error, it adds how many ranks could be hiding one.
+std::string Totals(const Report& report);
 // The closing lines: what could not be seen, and the totals.
 std::string Outcome(const Report& report);
 // The likely reason for the verdict `unknown`.

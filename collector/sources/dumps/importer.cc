@@ -168,12 +168,14 @@ std::optional<Report> Importer::Analyse(Engine& engine) {
   engine.SetTime(jobs.front().last_us);
   std::set<std::string> names;
   std::vector<std::string> limitations;
+  uint32_t ranks_without_file = 0;
   {
     Progress progress("checking dumps", files_.size());
     for (const Job& job : jobs) {
       const Layout layout(job, catalogue_);
       const std::string name = NameJob(job, names);
       Feed(job, name, layout, catalogue_, engine, progress);
+      ranks_without_file += layout.world_size - job.files.size();
       if (jobs.size() > 1) {
         Ranks ranks;
         for (const auto& [rank, file] : job.files) ranks.push_back(rank);
@@ -191,6 +193,7 @@ std::optional<Report> Importer::Analyse(Engine& engine) {
   Shorten(limitations, "more note");
 
   Report report = engine.MakeReport();
+  report.ranks_without_file = ranks_without_file;
   for (Finding& finding : report.findings) {
     finding.hosts.clear();
     if (jobs.size() > 1)

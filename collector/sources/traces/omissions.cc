@@ -131,6 +131,7 @@ void TellOmissions(const Inventory& inventory, const Model& model, Report& repor
     }
     TellOfRanks(attempt, unrecorded.emplace_back(RanksWithoutRecords(attempt, has_damage)), which,
                 sentences);
+    report.ranks_without_file += unrecorded.back().size();
   }
   AddFirstFew(std::move(sentences), "notes", "of this kind are left out", report);
   for (Finding& finding : report.findings) {
