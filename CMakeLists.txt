@@ -8,6 +8,7 @@ set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+# For all of the product, cold code too: the linker may take any object's copy of a template.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

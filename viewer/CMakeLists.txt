@@ -12,8 +12,6 @@ add_subdirectory(doctor)
 add_executable(lockstep_command cli/main.cc)
 set_target_properties(lockstep_command PROPERTIES OUTPUT_NAME lockstep)
 target_compile_definitions(lockstep_command PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-# Arguments are parsed once, so optimising the parser would only slow the build.
-target_compile_options(lockstep_command PRIVATE -O0)
 target_link_libraries(lockstep_command PRIVATE lockstep_doctor lockstep_usage CLI11::CLI11)
 
 compile_together(lockstep_live)

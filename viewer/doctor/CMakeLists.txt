@@ -9,8 +9,6 @@ constexpr const char* kFindPythonScript = R"embedded(@find_python@)embedded";
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(lockstep_doctor STATIC ${sources})
-# This code spends its time waiting for others, so optimising it would only slow the build.
-target_compile_options(lockstep_doctor PRIVATE -O0)
 target_link_libraries(lockstep_doctor PUBLIC lockstep_live PRIVATE nlohmann_json::nlohmann_json)
 
 compile_together(lockstep_doctor)

@@ -61,19 +61,22 @@ Document::Id Document::CopyText(std::string_view text) {
   return AddText(std::string_view(copied_).substr(copied_.size() - text.size()));
 }
 
-void Document::Append(Id container, Id item) {
-  if (links_.size() == kMaxValues) RefuseValues();
-  Value& value = values_[container];
-  value.depth = std::max<uint8_t>(value.depth, values_[item].depth + 1);
-  if (value.depth > kMaxDepth) RefuseNesting();
-  const uint32_t link = links_.size();
-  links_.push_back({item, 0});
-  if (value.size++ == 0) {
-    value.links = {link, link};
-  } else {
-    links_[value.links.last].next = link;
-    value.links.last = link;
+void Document::Append(Id container, std::span<const Id> items) {
+  if (items.empty()) return;
+  if (items.size() > kMaxValues - links_.size()) RefuseValues();
+  const uint32_t first = links_.size();
+  uint32_t next = first;
+  uint8_t deepest = 0;
+  for (const Id item : items) {
+    deepest = std::max(deepest, values_[item].depth);
+    links_.emplace_back() = {item, ++next};
   }
+  Value& value = values_[container];
+  value.depth = std::max<uint8_t>(value.depth, deepest + 1);
+  if (value.depth > kMaxDepth) RefuseNesting();
+  (value.size == 0 ? value.links.first : links_[value.links.last].next) = first;
+  value.links.last = next - 1;
+  value.size += items.size();
 }
 
 std::optional<int64_t> Document::IntegerOf(Id id) {

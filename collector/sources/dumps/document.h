@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,7 +25,7 @@ class Document {
   Id AddText(std::string_view text);
   Id CopyText(std::string_view text);
   // A map's items are its keys and values in turn.
-  void Append(Id container, Id item);
+  void Append(Id container, std::span<const Id> items);
 
   size_t size() const { return values_.size(); }
   Type TypeOf(Id id) const { return values_[id].type; }

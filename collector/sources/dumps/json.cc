@@ -47,7 +47,7 @@ class Builder {
     if (open_.empty()) {
       document_.root = id;
     } else {
-      document_.Append(open_.back(), id);
+      document_.Append(open_.back(), {&id, 1});
     }
     return true;
   }

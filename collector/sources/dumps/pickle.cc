@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <cstring>
 #include <span>
 
 #include "collector/sources/dumps/bounds.h"
@@ -55,7 +56,8 @@ class Unpickler {
  public:
   Unpickler(std::string_view bytes, Document& document) : bytes_(bytes), document_(document) {}
 
-  void Run() {
+  // Flattened, so that each opcode reads a number of known width, without a call.
+  [[gnu::flatten]] void Run() {
     try {
       while (Step()) {
       }
@@ -177,9 +179,9 @@ class Unpickler {
 
   uint64_t Number(size_t width) {
     const std::string_view digits = Take(width);
+    static_assert(std::endian::native == std::endian::little);
     uint64_t number = 0;
-    for (size_t i = 0; i < width; ++i)
-      number |= uint64_t{static_cast<uint8_t>(digits[i])} << (8 * i);
+    std::memcpy(&number, digits.data(), width);
     return number;
   }
 
@@ -214,7 +216,7 @@ class Unpickler {
   }
 
   void MoveInto(Id container, size_t first) {
-    for (const Id item : std::span(stack_).subspan(first)) document_.Append(container, item);
+    document_.Append(container, std::span(stack_).subspan(first));
     stack_.resize(first);
   }
 
@@ -233,7 +235,7 @@ class Unpickler {
   // Picklers number what they remember in order, so the memo never outgrows the values.
   void Remember(size_t index) {
     if (index > document_.size()) Damaged();
-    if (index >= memo_.size()) memo_.resize(index + 1);
+    while (index >= memo_.size()) memo_.push_back(0);
     memo_[index] = stack_[Last(1)];
   }
 
