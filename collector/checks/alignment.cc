@@ -4,6 +4,7 @@
 #include <numeric>
 #include <span>
 #include <tuple>
+#include <unordered_set>
 
 #include "collector/checks/habit.h"
 #include "collector/checks/program_order.h"
@@ -50,6 +51,14 @@ struct Sequence {
     made = calls.size();
   }
 
+  void Rename(uint64_t role, uint64_t to) {
+    for (size_t i = 0; i < made; ++i) {
+      if (roles[i] != role) continue;
+      roles[i] = to;
+      exact[i] = Mix(to, calls[i]->spec->signature_hash);
+    }
+  }
+
   void Predict() {
     std::optional<Period> period = FindPeriod(exact);
     if (!period) period = FindPeriod(roles);
@@ -92,7 +101,9 @@ class Aligner {
         unequal_(position - begin_),
         reference_(reference, begin_, position + kMaxLookAhead, keys),
         suspect_(suspect, begin_, position + kMaxLookAhead, keys),
-        suspect_ended_(suspect_.made <= unequal_) {
+        suspect_ended_(suspect_.made <= unequal_),
+        are_counterparts_(!suspect_ended_ && AreCounterparts(reference, suspect, position)) {
+    EquateRootBranches();
     reference_.Predict();
     if (!suspect_ended_) suspect_.Predict();
   }
@@ -107,9 +118,7 @@ class Aligner {
       std::optional<Story> shift = FindShift(start, swap ? kConvincingRun : 1);
       if (start == unequal_ && IsInStepAfter(start)) {
         // In a loop, one odd call can also be read as a whole round added or left out.
-        const bool same_place =
-            reference_.calls[start]->spec->site->place == suspect_.calls[start]->spec->site->place;
-        if (same_place || !shift || shift->calls.size() > 1)
+        if (are_counterparts_ || !shift || shift->calls.size() > 1)
           return Story{Story::Type::kDifferent, begin_ + start};
       }
       if (shift) return shift;
@@ -130,7 +139,7 @@ class Aligner {
       return another_key ? skipped : different;
     }
     const Step its = suspect_.StepAt(unequal_);
-    if (theirs.call->spec->site->place == its.call->spec->site->place) return different;
+    if (are_counterparts_) return different;
     Lead lead = LeadInLoops(theirs, its);
     if (lead == Lead::kUnknown) lead = LeadInLines(theirs, its);
     if (lead == Lead::kFirst) return {Story::Type::kExtra, begin_ + unequal_, {*its.call}};
@@ -138,6 +147,26 @@ class Aligner {
   }
 
  private:
+  // A root often makes its call in a branch of its own. Two such places, each of which only one
+  // side uses, are one call of the program.
+  void EquateRootBranches() {
+    const auto uses = [](const Sequence& side, const Call& other) {
+      return std::ranges::any_of(side.calls, [&](const Call* call) {
+        return call->spec->site->place == other.spec->site->place;
+      });
+    };
+    std::unordered_set<uint64_t> tried;
+    for (size_t i = 0; i < std::min({unequal_, reference_.made, suspect_.made}); ++i) {
+      const uint64_t role = suspect_.roles[i];
+      if (!suspect_.calls[i]->spec->signature.root || role == reference_.roles[i] ||
+          !tried.insert(role).second || uses(reference_, *suspect_.calls[i]) ||
+          uses(suspect_, *reference_.calls[i])) {
+        continue;
+      }
+      suspect_.Rename(role, reference_.roles[i]);
+    }
+  }
+
   static bool IsSameLine(const Call& a, const Call& b) {
     return a.spec->site->cited() != nullptr && b.spec->site->cited() != nullptr &&
            a.spec->site->cited()->line == b.spec->site->cited()->line &&
@@ -246,9 +275,25 @@ class Aligner {
   Sequence reference_;
   Sequence suspect_;
   const bool suspect_ended_;
+  const bool are_counterparts_;
 };
 
 }  // namespace
+
+bool AreCounterparts(const Track& a, const Track& b, uint64_t position) {
+  const auto place = [](const Track& track, uint64_t at) {
+    return track.At(at)->spec->site->place;
+  };
+  if (place(a, position) == place(b, position)) return true;
+  const uint64_t begin =
+      std::max({a.first_kept, b.first_kept, position - std::min(position, kMaxLookBack)});
+  for (uint64_t at = position; at-- > begin;) {
+    const bool a_was_there = place(a, at) == place(a, position);
+    const bool b_was_there = place(b, at) == place(b, position);
+    if (a_was_there || b_was_there) return a_was_there && b_was_there;
+  }
+  return false;
+}
 
 std::optional<Leap> FindLoneLeap(const Track& reference, const Track& suspect, uint64_t position) {
   if (!suspect.leap_watch) return std::nullopt;

@@ -23,6 +23,10 @@ struct Story {
   std::optional<Leap> leap;  // The suspect's dropped iteration, if that is where it began.
 };
 
+// Whether the tracks' calls at `position` are the two ends of one call: made at one place, or at
+// two that were paired the last time too, as when a root broadcasts from a branch of its own.
+bool AreCounterparts(const Track& a, const Track& b, uint64_t position);
+
 // Explains why the tracks differ at `position`. The reference has a call there. So has the suspect,
 // unless it has ended just short of it.
 Story Align(const Track& reference, const Track& suspect, uint64_t position);

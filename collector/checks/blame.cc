@@ -72,7 +72,7 @@ bool IsAtFault(const Side& suspect, const Side& other, uint64_t position) {
   if (Align(*suspect.track, *other.track, position).leap) return false;
   const CallSpec& its = *suspect.track->At(story.start)->spec;
   const CallSpec& theirs = *other.track->At(story.start)->spec;
-  const Difference aspect = its.site->place == theirs.site->place
+  const Difference aspect = AreCounterparts(*suspect.track, *other.track, story.start)
                                 ? Compare(its.signature, theirs.signature)
                                 : Difference::kNone;
   // Two different keys in one place, and all else in step: each rank lacks the other's.

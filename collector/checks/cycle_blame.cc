@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "collector/checks/habit.h"
+#include "collector/checks/routine.h"
 #include "collector/phrases.h"
 
 namespace lockstep {
@@ -12,19 +12,6 @@ namespace {
 using Wait = WaitGraph::Wait;
 
 constexpr size_t kMaxHistoriesRead = 1024;
-// Less may be only a part of one step, whose inner loop would pass for the routine.
-constexpr size_t kShortestHistoryAfterGap = 32;
-
-// Where the process left its routine, across all its groups, on the way to this wait.
-std::optional<Lapse> LapseBefore(const Wait& wait) {
-  if (wait.process->gaps > 0 && wait.process->recent.size() < kShortestHistoryAfterGap) return {};
-  std::vector<uint64_t> tokens;
-  for (const RecentCall& call : wait.process->recent) {
-    if (wait.call != nullptr && call.sequence > wait.call->launch) break;
-    tokens.push_back(Mix(call.spec->site->place, reinterpret_cast<uintptr_t>(call.track)));
-  }
-  return FindRecentLapse(tokens);
-}
 
 // The culprit may have got further than the cycle, so all that it holds up are looked at.
 CycleBlame BlameByHabit(const WaitGraph& graph, const WaitCause& cause) {
@@ -35,7 +22,8 @@ CycleBlame BlameByHabit(const WaitGraph& graph, const WaitCause& cause) {
       if (read.size() == kMaxHistoriesRead) break;
       const Wait& wait = graph.waits[index];
       read.push_back(wait.seat->global);
-      const std::optional<Lapse> lapse = LapseBefore(wait);
+      const std::optional<Lapse> lapse =
+          FindLapseUpTo(*wait.process, wait.call != nullptr ? wait.call->launch : UINT64_MAX);
       if (!lapse) continue;
       if (std::ranges::all_of(blame.ranks, [&](Rank rank) { return wait.seat->global < rank; })) {
         blame.made = &wait.process->recent[lapse->index];

@@ -8,6 +8,7 @@
 #include "collector/checks/advice.h"
 #include "collector/checks/blame.h"
 #include "collector/checks/describe.h"
+#include "collector/checks/routine.h"
 #include "collector/checks/story_text.h"
 #include "collector/model/matching.h"
 #include "collector/phrases.h"
@@ -29,6 +30,10 @@ Ranks BlameOneOf(const Track& a, const Track& b, uint64_t position) {
   const std::optional<bool> b_breaks = BreaksHabitAt(b, position, aspect);
   if (a_breaks == true && b_breaks == false) return {a.seat->global};
   if (b_breaks == true && a_breaks == false) return {b.seat->global};
+  // Where sizes change with every step, a skipped message shows among the rank's other calls.
+  const std::optional<bool> a_left = LeftRoutineBefore(a, position);
+  const std::optional<bool> b_left = LeftRoutineBefore(b, position);
+  if (a_left && b_left && a_left != b_left) return {(*a_left ? a : b).seat->global};
   return Sorted({a.seat->global, b.seat->global});
 }
 

@@ -95,6 +95,14 @@ bool HasTimedOut(const Round& round, const WaitGraph& graph, const WaitCause& ca
   });
 }
 
+// Such a rank may itself be waiting, in a call that is too young to count yet.
+bool IsAbsenteeInCall(const Meeting& meeting) {
+  return std::ranges::any_of(meeting.absent, [](const WaitGraph::Absentee& absentee) {
+    const Process* process = absentee.process;
+    return process != nullptr && !process->stopped && !process->pending.empty();
+  });
+}
+
 std::vector<const Process*> ProcessesIn(const WaitGraph& graph, const WaitCause& cause) {
   std::vector<const Process*> processes;
   for (const size_t meeting : cause.held_up) {
@@ -189,8 +197,10 @@ void WaitCheck::Consider(Round& round, const WaitGraph& graph, WaitCause cause) 
   const Wait& wait = LongestWait(graph, cause);
   // A rank that has only just become the last link of a chain is not to blame for the whole wait.
   const Micros stall_after = round.settings.stall_after;
-  const Micros before_sighting = std::min(
-      {sighting.first_age, 2 * kYoungestInStall, stall_after > 0 ? stall_after / 2 : kNoteAfter});
+  const Micros before_sighting = IsAbsenteeInCall(graph.meetings[cause.meetings.front()])
+                                     ? 0
+                                     : std::min({sighting.first_age, 2 * kYoungestInStall,
+                                                 stall_after > 0 ? stall_after / 2 : kNoteAfter});
   const Micros waited = std::min(wait.age, round.now() - sighting.first_at + before_sighting);
   // Ranks report one by one, so the wait may be over already. The waiter must say that it is not.
   if (wait.process->heard_at <= sighting.first_at && !wait.failed && !wait.process->end &&

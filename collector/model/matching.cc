@@ -206,6 +206,9 @@ bool KeyDiffers(const Channel& channel, uint64_t position, const Label& key) {
 
 void CompareKeys(Attempt& attempt, Channel& channel, uint64_t position, const Slot& slot,
                  Micros now) {
+  // A gap may have taken a member's call since it came, and a key that is gone agrees with nothing.
+  const auto is_kept = [&](const Track& track) { return track.At(position) != nullptr; };
+  if (!slot.uniform && !std::ranges::all_of(channel.tracks, is_kept)) return;
   for (const uint32_t index : slot.first->keys) {
     const Label& key = slot.first->labels[index];
     if (channel.key_sources.size() >= kMaxKeySources && !channel.key_sources.contains(key.source)) {

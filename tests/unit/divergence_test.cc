@@ -39,6 +39,26 @@ TEST_P(Divergence, FindsAKeyMissingInTheVeryLastStep) {
             "rank 0 skipped the all_reduce of 'box' at train.py:22");
 }
 
+TEST_P(Divergence, TakesARootsOwnBranchForTheSameCall) {
+  const Finding finding = Only(Diagnose(Loop(2, 6, [](Rank rank, int64_t step) {
+    Op broadcast{.line = rank == 0 ? 15U : 17U, .operation = "broadcast", .count = 3, .root = 0};
+    if (rank == 1 && step == 4) broadcast.count = 5;
+    return Program{Gradients(), broadcast};
+  })));
+  EXPECT_EQ(finding.kind, Kind::kMismatch);
+  EXPECT_THAT(finding.culprits, ElementsAre(1));
+}
+
+TEST_P(Divergence, NamesAKeyThatIsMissingJustAfterARootsOwnBranch) {
+  const Finding finding = Only(Diagnose(Loop(2, 6, [](Rank rank, int64_t step) {
+    Program program = Logging({"cls", "mask", "box"});
+    program.front() = {.line = rank == 0 ? 15U : 17U, .operation = "broadcast", .root = 0};
+    if (rank == 1 && step == 4) program.erase(program.begin() + 1);
+    return program;
+  })));
+  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'cls' at train.py:22");
+}
+
 TEST_P(Divergence, NamesSeveralMissingKeys) {
   EXPECT_EQ(Only(Diagnose(KeysJob(3, 3, {{1, {"cls"}}}))).summary,
             "rank 1 skipped the all_reduce of 'mask' and 'box' at train.py:22");

@@ -19,8 +19,13 @@ uint64_t FromEnvironment(const char* name, uint64_t otherwise) {
   return text == nullptr ? otherwise : std::strtoull(text, nullptr, 10);
 }
 
-const uint64_t kFirstSeed = FromEnvironment("LOCKSTEP_TEST_SEED", 0);
-const uint64_t kEndSeed = kFirstSeed + FromEnvironment("LOCKSTEP_TEST_PROGRAMS", 500);
+// The sample, after seeds of programs that are too rare for it.
+std::vector<uint64_t> SeedsAfter(std::vector<uint64_t> seeds) {
+  const uint64_t first = FromEnvironment("LOCKSTEP_TEST_SEED", 0);
+  const uint64_t count = FromEnvironment("LOCKSTEP_TEST_PROGRAMS", 500);
+  for (uint64_t i = 0; i < count; ++i) seeds.push_back(first + i);
+  return seeds;
+}
 
 // Also checks that the collector's trace gives the very same findings.
 SimulationResult RunAndReplay(const RandomJob& job, uint64_t seed) {
@@ -39,7 +44,8 @@ SimulationResult RunAndReplay(const RandomJob& job, uint64_t seed) {
 }
 
 TEST(RandomJobs, ACorrectOneNeverGetsAnErrorOrAWarning) {
-  for (uint64_t seed = kFirstSeed; seed < kEndSeed; ++seed) {
+  // A gap takes calls with private keys between their arrival and their comparison.
+  for (const uint64_t seed : SeedsAfter({2681, 3258, 8016})) {
     const RandomJob job = MakeRandomJob(seed, false);
     const SimulationResult result = RunAndReplay(job, seed);
     EXPECT_EQ(result.report.verdict, Verdict::kOk) << "seed " << seed;
@@ -52,7 +58,9 @@ TEST(RandomJobs, ACorrectOneNeverGetsAnErrorOrAWarning) {
 }
 
 TEST(RandomJobs, OneFaultIsBlamedOnItsRankAlone) {
-  for (uint64_t seed = kFirstSeed; seed < kEndSeed; ++seed) {
+  // Cycles and skipped messages that only a short history after a gap decides, and a slow
+  // rank that has only just begun to wait for a dead one.
+  for (const uint64_t seed : SeedsAfter({550, 878, 1690, 2699, 4432, 6734})) {
     const RandomJob job = MakeRandomJob(seed, true);
     const Report report = RunAndReplay(job, seed).report;
     const auto blames_rightly = [&](const Finding& finding) {
