@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -99,7 +100,7 @@ class StreamEncoder {
     std::vector<Frame> frames;
     std::unordered_map<std::string, uint32_t> frame_ids;
     std::vector<Site> sites;
-    std::vector<Kind> kinds;
+    std::deque<Kind> kinds;  // A vector would hold two copies of megabytes while it grows.
     uint32_t frames_stated = 0;
     uint32_t sites_stated = 0;
     uint32_t kinds_stated = 0;

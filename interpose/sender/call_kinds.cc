@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-constexpr size_t kMaxKindBytes = size_t{4} << 20;
+constexpr size_t kMaxKindBytes = size_t{3} << 20;
 constexpr size_t kTableBytesPerKind = 256;
 
 struct DtypeName {
