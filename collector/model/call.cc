@@ -40,6 +40,7 @@ void CallSpec::Complete() {
   signature_hash = Mix(Mix(Mix(0, signature.operation), signature.dtype), signature.reduction);
   signature_hash = Mix(Mix(signature_hash, signature.count.value_or(-1)), signature.captured);
   signature_hash = Mix(signature_hash, signature.root.value_or(-1));
+  use_hash = Mix(site->place, shown_as.empty() ? signature.operation : shown_as);
   for (uint32_t i = 0; i < labels.size(); ++i) {
     if (labels[i].text) {
       keys.push_back(i);

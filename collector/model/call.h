@@ -56,6 +56,7 @@ struct CallSpec {
 
   // Derived from the above by Complete().
   uint64_t signature_hash = 0;
+  uint64_t use_hash = 0;           // Of its place and the operation that it is shown as.
   std::vector<uint32_t> keys;      // Indices of the string labels.
   std::vector<uint32_t> counters;  // Indices of the integer labels that a Call has room for.
 

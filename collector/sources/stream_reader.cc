@@ -11,7 +11,7 @@ namespace lockstep {
 namespace {
 
 constexpr size_t kMaxLimitations = 32;
-constexpr size_t kProcessesInCache = 1024;
+constexpr size_t kProcessesInCache = 64;
 constexpr size_t kMostKindsPrefetched = 24;
 
 // Keeps sums and differences of a peer's times from overflowing.

@@ -65,20 +65,23 @@ std::string ShortName(const Group& group) {
 
 void TrafficCounter::OnEnter(const Track& track, uint64_t, const EnteredCall& entered) {
   const CallSpec& spec = *entered.call.spec;
-  const Overview::Traffic traffic{1, BytesOf(spec)};
-  Add(groups_[track.channel->group], traffic);
-
-  const std::string& operation = OperationOf(spec);
-  auto site = sites_.find(Mix(spec.site->place, operation));
-  if (site == sites_.end()) {
-    const Frame* frame = sites_.size() < kMaxSites ? spec.site->cited() : nullptr;
-    site = sites_
-               .try_emplace(
-                   Mix(frame == nullptr ? 0 : spec.site->place, operation),
-                   Overview::SiteUse{frame == nullptr ? CodeLine{} : CodeOf(*frame), operation})
-               .first;
+  const Group* group = track.channel->group;
+  if (last_.group != group || last_.use_hash != spec.use_hash) {
+    last_ = {group, spec.use_hash, &groups_[group], &UseOf(spec).traffic};
   }
-  Add(site->second.traffic, traffic);
+  const Overview::Traffic traffic{1, BytesOf(spec)};
+  Add(*last_.of_group, traffic);
+  Add(*last_.of_site, traffic);
+}
+
+Overview::SiteUse& TrafficCounter::UseOf(const CallSpec& spec) {
+  if (const auto known = sites_.find(spec.use_hash); known != sites_.end()) return known->second;
+  const std::string& operation = OperationOf(spec);
+  const Frame* frame = sites_.size() < kMaxSites ? spec.site->cited() : nullptr;
+  return sites_
+      .try_emplace(frame == nullptr ? Mix(0, operation) : spec.use_hash,
+                   Overview::SiteUse{frame == nullptr ? CodeLine{} : CodeOf(*frame), operation})
+      .first->second;
 }
 
 Overview TrafficCounter::Conclude(const Model& model) const {

@@ -58,6 +58,15 @@ class TrafficCounter : public CallObserver {
   Overview Conclude(const Model& model) const;
 
  private:
+  Overview::SiteUse& UseOf(const CallSpec& spec);
+
+  // Loops over buckets or keys make runs of calls from one site.
+  struct {
+    const Group* group = nullptr;
+    uint64_t use_hash = 0;
+    Overview::Traffic* of_group = nullptr;
+    Overview::Traffic* of_site = nullptr;
+  } last_;
   std::unordered_map<const Group*, Overview::Traffic> groups_;
   std::unordered_map<uint64_t, Overview::SiteUse> sites_;  // By whole stack and operation.
 };
