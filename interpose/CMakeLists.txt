@@ -7,8 +7,8 @@ add_library(lockstep_shim SHARED
   cuda/driver.cc cuda/markers.cc cuda/reset_hook.cc
   nccl/communicator.cc nccl/creation.cc nccl/graphs.cc nccl/hooks.cc nccl/launch.cc
   nccl/library.cc nccl/lifetime.cc nccl/registry.cc
-  runtime/arming.cc runtime/background.cc runtime/call.cc runtime/detach.cc runtime/dlsym.cc
-  runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
+  runtime/arming.cc runtime/asan_hook.cc runtime/background.cc runtime/call.cc runtime/detach.cc
+  runtime/dlsym.cc runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
   runtime/original_by_caller.cc runtime/process_hooks.cc runtime/sender_launch.cc
   runtime/session.cc runtime/stack_watch.cc runtime/system.cc runtime/thread.cc
   torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
@@ -33,7 +33,7 @@ set_target_properties(lockstep_ring lockstep_shim PROPERTIES
 target_compile_options(lockstep_shim PRIVATE -fno-plt)
 target_compile_options(lockstep_sites PRIVATE -fno-plt)
 # These run before a sanitizer is ready, or where it cannot follow.
-set_source_files_properties(runtime/detach.cc runtime/dlsym.cc PROPERTIES
+set_source_files_properties(runtime/asan_hook.cc runtime/detach.cc runtime/dlsym.cc PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=all)
 # A job may pass NCCL any number as a type or a reduction.
 set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)

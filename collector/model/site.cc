@@ -41,7 +41,8 @@ Frame::Origin NativeOrigin(const Frame& frame) {
   const std::string_view library = BaseName(frame.module);
   for (const std::string_view runtime :
        {"libc.", "libc-", "libpthread", "libstdc++", "libgomp", "libffi", "ld-linux", "libnccl",
-        "libcuda", "libtorch", "libc10", "liblockstep", "libpython", "python", "_ctypes", "["}) {
+        "libasan", "libtsan", "libcuda", "libtorch", "libc10", "liblockstep", "libpython", "python",
+        "_ctypes", "["}) {
     if (library.starts_with(runtime)) return Frame::Origin::kRuntime;
   }
   if (frame.file.starts_with("/usr/include/") || frame.function == "_start") {

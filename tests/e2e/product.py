@@ -16,9 +16,9 @@ STEPS_SOURCE = Path(__file__).parent / "programs/steps.cc"
 ABORTED = 86
 
 
-def compile_for_stand_in(source, folder):
+def compile_for_stand_in(source, folder, *flags):
     program = folder / source.stem
-    command = ["c++", "-std=c++20", "-O1", "-g", source, "-o", program]
+    command = ["c++", "-std=c++20", "-O1", "-g", *flags, source, "-o", program]
     command += ["-isystem", build_setting("LOCKSTEP_NVIDIA_INCLUDE"), f"-L{rig_libraries()}"]
     command += ["-l:libnccl.so.2", "-l:libcudart.so.13", f"-Wl,-rpath-link,{rig_libraries()}"]
     if sanitizers := build_setting("LOCKSTEP_SANITIZE"):
@@ -72,7 +72,7 @@ class Command:
             **{key: value for key, value in os.environ.items() if not key.startswith("LOCKSTEP_")},
             "LOCKSTEP_KEY": KEY,
             "OMP_NUM_THREADS": "1",
-            "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
+            "ASAN_OPTIONS": "detect_leaks=0",
             "TSAN_OPTIONS": "die_after_fork=0:atexit_sleep_ms=0:ignore_noninstrumented_modules=1",
             **{key: str(value) for key, value in variables.items()},
         }

@@ -60,14 +60,14 @@ def test_a_run_with_no_collective_says_so_and_why(lockstep, tmp_path):
 
 
 def test_the_jobs_own_preload_is_kept(lockstep):
-    run = lockstep("run", "--", "printenv", "LD_PRELOAD", LD_PRELOAD="libm.so.6").finish()
-    assert run.stdout == f"libm.so.6:{SHIM}\n"
+    run = lockstep("run", "--", "printenv", "LD_PRELOAD", LD_PRELOAD="libdl.so.2").finish()
+    assert run.stdout == f"libdl.so.2:{SHIM}\n"
 
 
 def test_the_shim_goes_ahead_of_a_preloaded_nccl(lockstep):
     nccl = f"{rig_libraries()}/libnccl.so.2"
-    run = lockstep("run", "--", "printenv", "LD_PRELOAD", LD_PRELOAD=f"libm.so.6 {nccl}").finish()
-    assert run.stdout == f"libm.so.6 {SHIM}:{nccl}\n"
+    run = lockstep("run", "--", "printenv", "LD_PRELOAD", LD_PRELOAD=f"libdl.so.2 {nccl}").finish()
+    assert run.stdout == f"libdl.so.2 {SHIM}:{nccl}\n"
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])

@@ -5,8 +5,8 @@ import os
 import signal
 
 import pytest
-from e2e.product import ABORTED, STEPS_SOURCE, analyze, descendants, line_of
-from shim.harness import SHIM, is_running, wait_for
+from e2e.product import ABORTED, STEPS_SOURCE, analyze, compile_for_stand_in, descendants, line_of
+from shim.harness import GPULESS, SHIM, build_setting, is_running, wait_for
 
 SKIPPED = f"rank 1 skipped the all_reduce at steps.cc:{line_of(STEPS_SOURCE, '// loss')}"
 
@@ -44,6 +44,16 @@ def test_a_rank_blocked_in_a_system_call_shows_its_native_stack(lockstep, steps,
     (finding,) = analyze(tmp_path / "t")["findings"]
     assert (finding["kind"], finding["culprits"]) == ("stalled", [1])
     assert finding["closed_at"] > finding["detected_at"]
+
+
+@pytest.mark.skipif(bool(build_setting("LOCKSTEP_SANITIZE")), reason="it is for the plain shim")
+def test_a_job_built_with_asan_starts_and_its_own_line_is_cited(lockstep, tmp_path):
+    # A kernel with wide address randomisation may put a PIE where ASan wants its heap.
+    job = compile_for_stand_in(STEPS_SOURCE, tmp_path, "-fsanitize=address", "-no-pie")
+    run = lockstep("run", "--stall-after", "1s", "--", GPULESS, job, 3, 9, "pause")
+    run.await_output("is blocked in read")
+    assert f"rank 1 is at steps.cc:{line_of(STEPS_SOURCE, '// paused')}" in run.stderr
+    assert run.finish().stdout.endswith("sum 6\n")
 
 
 @pytest.mark.parametrize(("stall", "culprits"), [("1:4", []), ("1:4:alone", [1])])

@@ -152,7 +152,7 @@ class Job:
             "LOCKSTEP_KEY": KEY,
             "LOCKSTEP_TRACE_DIR": trace,
             # The stand-in, which is not instrumented, keeps its memory until exit.
-            "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
+            "ASAN_OPTIONS": "detect_leaks=0",
             "TSAN_OPTIONS": "die_after_fork=0:atexit_sleep_ms=0:ignore_noninstrumented_modules=1",
             **settings,
         }

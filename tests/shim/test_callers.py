@@ -44,7 +44,8 @@ def test_every_nccl_hook_is_a_function_of_the_real_library() -> None:
 def test_only_hooks_are_exported_and_nothing_of_the_jobs_is_linked() -> None:
     hooks = re.compile(r"nccl|cudaGraph|cudaStreamEndCapture|_ZN4c10d|_ZN5torch8autograd6Engine")
     others = {name for name in exported(SHIM) if not hooks.match(name)}
-    assert others == {"cudaDeviceReset", "dlsym", "kill", "killpg", "_exit"}
+    of_glibc = {"dlsym", "kill", "killpg", "_exit"}
+    assert others == {"cudaDeviceReset", "__asan_default_options", *of_glibc}
     needed = re.findall(r"\(NEEDED\).*\[(.*?)\.so", output_of("readelf", "-d", SHIM))
     system = re.compile(r"lib(c|m|dl|pthread|gcc_s|\w+san)|ld-linux.*")
     assert "libgcc_s" in needed
