@@ -7,6 +7,9 @@
 
 #include "interpose/sites/real_dlsym.h"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" __attribute__((weak)) void __tsan_init();
+
 namespace lockstep {
 namespace {
 
@@ -30,6 +33,8 @@ int RuntimeBacktrace(uint64_t* addresses, int capacity) {
 
 // Linked or loaded globally, libunwind would take over the job's exception handling.
 Backtrace LoadBacktrace() {
+  // libunwind takes a lock at a thread's exit, after ThreadSanitizer has let go of that thread.
+  if (__tsan_init != nullptr) return RuntimeBacktrace;
   void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
   void* function = library == nullptr ? nullptr : RealDlsym(library, "unw_backtrace");
   if (function != nullptr) return reinterpret_cast<Backtrace>(function);

@@ -13,12 +13,12 @@ WITHOUT_NCCL = {"future_python", "lookups", "other_nccl", "other_preload"}
 
 
 @pytest.fixture(scope="session")
-def built(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path]:
-    """Compiles a C program against the GPU stand-in, with the build's sanitizers."""
-    folder = tmp_path_factory.mktemp("programs")
+def built(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
+    """Compiles a C program against the GPU stand-in, by default with the build's sanitizers."""
 
     @functools.cache
-    def build(name: str) -> Path:
+    def build(name: str, sanitizers: str = build_setting("LOCKSTEP_SANITIZE")) -> Path:
+        folder = tmp_path_factory.mktemp("programs")
         output = folder / (f"lib{name}.so" if name in LIBRARIES else name)
         command = ["cc", "-g", "-D_GNU_SOURCE", "-pthread", str(PROGRAMS / f"{name}.c")]
         command += ["-o", str(output), "-isystem", build_setting("LOCKSTEP_NVIDIA_INCLUDE"), "-ldl"]
@@ -27,7 +27,7 @@ def built(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path]:
         if name not in WITHOUT_NCCL:
             command += [f"-L{rig_libraries()}", "-l:libnccl.so.2", "-l:libcudart.so.13"]
             command += [f"-Wl,-rpath-link,{rig_libraries()}"]
-        if sanitizers := build_setting("LOCKSTEP_SANITIZE"):
+        if sanitizers:
             command += [f"-fsanitize={sanitizers}"]
         subprocess.run(command, check=True)
         return output
@@ -51,15 +51,8 @@ def start(tmp_path: Path) -> Iterator[Start]:
 
 
 @pytest.fixture
-def start_c(
-    start: Start, built: Callable[[str], Path], tmp_path_factory: pytest.TempPathFactory
-) -> Start:
+def start_c(start: Start, built: Callable[[str], Path]) -> Start:
     libraries = rig_libraries()
-    if "thread" in build_setting("LOCKSTEP_SANITIZE"):
-        # libunwind takes a lock at thread exit, after TSan has let go, so libgcc must unwind.
-        decoy = tmp_path_factory.mktemp("decoy") / "libunwind.so.8"
-        decoy.touch()
-        libraries += f":{decoy.parent}"
 
     def start_program(name: str, *arguments: object, **settings: object) -> Job:
         return start(built(name), *arguments, **{"LD_LIBRARY_PATH": libraries, **settings})

@@ -6,6 +6,7 @@ import ctypes.util
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -94,6 +95,15 @@ def test_a_thread_for_each_rank(start_c: Start) -> None:
 def test_more_threads_than_slots(start_c: Start) -> None:
     rank = start_c("hosts", "short_lived_threads").finish().rank()
     assert fields(rank.calls, "thread", "position") == [(i + 2, i) for i in range(600)]
+
+
+@needs_plain_build
+def test_threads_of_a_job_built_with_tsan_can_end(start: Start, built: Callable[..., Path]) -> None:
+    # TSan cannot start under the wide address randomisation of some kernels.
+    if subprocess.run(["setarch", "-R", "true"], check=False).returncode != 0:
+        pytest.skip("address randomisation cannot be turned off here")
+    command = ["setarch", "-R", built("hosts", "thread"), "short_lived_threads"]
+    assert len(start(*command, LD_LIBRARY_PATH=rig_libraries()).finish().rank().calls) == 600
 
 
 def test_the_job_sees_no_child_descriptor_or_handler_of_ours(start_c: Start) -> None:

@@ -6,7 +6,8 @@ import re
 import time
 from pathlib import Path
 
-from shim.harness import Start, wait_for
+import pytest
+from shim.harness import Start, build_setting, wait_for
 
 
 def sleeps_by_thread(pid: int) -> dict[int, int]:
@@ -17,6 +18,7 @@ def sleeps_by_thread(pid: int) -> dict[int, int]:
     }
 
 
+@pytest.mark.skipif(build_setting("LOCKSTEP_SANITIZE") == "thread", reason="TSan has a thread too")
 def test_a_quiet_ranks_sender_dozes_until_a_call_wakes_it(start_c: Start) -> None:
     job = start_c("workloads", "steps", 1, "quiet", 1, "called")
     job.expect("quiet")
