@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from e2e.product import LOCKSTEP, analyze, descendants
-from shim.harness import BUILD, SHIM, rig_libraries, wait_for
+from shim.harness import BUILD, SHIM, build_setting, rig_libraries, wait_for
 
 
 @pytest.mark.parametrize("command", [[], ["run"], ["collect"], ["analyze"]])
@@ -64,6 +64,9 @@ def test_the_jobs_own_preload_is_kept(lockstep):
     assert run.stdout == f"libdl.so.2:{SHIM}\n"
 
 
+@pytest.mark.skipif(
+    build_setting("LOCKSTEP_SANITIZE") == "thread", reason="TSan sees no thread start in printenv"
+)
 def test_the_shim_goes_ahead_of_a_preloaded_nccl(lockstep):
     nccl = f"{rig_libraries()}/libnccl.so.2"
     run = lockstep("run", "--", "printenv", "LD_PRELOAD", LD_PRELOAD=f"libdl.so.2 {nccl}").finish()
