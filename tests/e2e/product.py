@@ -72,7 +72,7 @@ class Command:
             **{key: value for key, value in os.environ.items() if not key.startswith("LOCKSTEP_")},
             "LOCKSTEP_KEY": KEY,
             "OMP_NUM_THREADS": "1",
-            "ASAN_OPTIONS": "detect_leaks=0",
+            "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
             "TSAN_OPTIONS": "die_after_fork=0:atexit_sleep_ms=0:ignore_noninstrumented_modules=1",
             **{key: str(value) for key, value in variables.items()},
         }

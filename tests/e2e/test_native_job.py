@@ -50,7 +50,8 @@ def test_a_rank_blocked_in_a_system_call_shows_its_native_stack(lockstep, steps,
 def test_a_job_built_with_asan_starts_and_its_own_line_is_cited(lockstep, tmp_path):
     # A kernel with wide address randomisation may put a PIE where ASan wants its heap.
     job = compile_for_stand_in(STEPS_SOURCE, tmp_path, "-fsanitize=address", "-no-pie")
-    run = lockstep("run", "--stall-after", "1s", "--", GPULESS, job, 3, 9, "pause")
+    command = ["run", "--stall-after", "1s", "--", GPULESS, job, 3, 9, "pause"]
+    run = lockstep(*command, ASAN_OPTIONS="detect_leaks=0")
     run.await_output("is blocked in read")
     assert f"rank 1 is at steps.cc:{line_of(STEPS_SOURCE, '// paused')}" in run.stderr
     assert run.finish().stdout.endswith("sum 6\n")

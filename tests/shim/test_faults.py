@@ -194,7 +194,7 @@ def private_kilobytes(pid: int) -> int:
 
 
 def test_memory_and_disk_stay_bounded_when_no_call_repeats(start_c: Start) -> None:
-    rounds = 4 if SANITIZED else 16
+    rounds = 8 if SANITIZED else 16
     job = start_c(
         *("workloads", "steps", "ready", *["20000v", "ready"] * rounds),
         GPULESS_NULL=1,
