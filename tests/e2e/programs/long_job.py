@@ -19,3 +19,5 @@ for step in range(20 if sys.argv[1] == "restart" else sys.maxsize):
         print("training", flush=True)
         if sys.argv[1] == "restart" and attempt == 0:
             raise OSError("the disk hiccuped")
+# Without this, PyTorch may abort at exit, if a Gloo thread still holds the last tensor.
+dist.destroy_process_group()
