@@ -1,24 +1,35 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <unordered_map>
 
-#include "collector/checks/round.h"
+#include "collector/checks/alignment/blame.h"
 
 namespace lockstep {
 
-// Reports unequal calls at one position: skipped, extra, reordered and mismatch.
+// A message, or one part of a ragged exchange, that is not what its receiver expects.
+struct UnequalMessage {
+  GroupRef group;
+  uint64_t position = 0;
+  Rank sender = 0;
+  Rank receiver = 0;
+  CallRef sent;
+  CallRef received;
+  std::optional<std::pair<uint64_t, uint64_t>> shares;  // Elements sent and expected, in an exchange.
+};
+
+// Finds unequal calls at one position: skipped, extra, reordered and mismatch.
 class DivergenceCheck {
  public:
-  void Run(Round& round);
+  Diagnoses Run(const CheckInput& input);
 
  private:
   struct Explained {
-    uint64_t calls_kept = 0;  // When it was explained. More calls may tell a better story.
-    std::optional<Finding> finding;
+    uint64_t calls_kept = 0;  // When it was explained. More calls may give a better edit.
+    uint64_t position = 0;
+    std::optional<Diagnosis> diagnosis;
   };
-  std::unordered_map<const Channel*, Explained> explained_;
+
+  std::unordered_map<uint64_t, Explained> explained_;  // By channel.
 };
 
 }  // namespace lockstep

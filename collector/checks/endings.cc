@@ -1,255 +1,295 @@
 #include "collector/checks/endings.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
-#include "collector/checks/ending_text.h"
-#include "collector/checks/fate.h"
-#include "collector/checks/story_text.h"
-#include "collector/phrases.h"
+#include "collector/checks/ending/ends.h"
+#include "collector/model/frameworks.h"
 
 namespace lockstep {
 namespace {
 
-// Each process reports by itself, so an end's cause may be heard of after the end.
-constexpr Micros kWaitForPeers = 120 * kMillisecond;
-constexpr Micros kWaitForCause = kSecond;
-// A launcher says that it was interrupted only once it has ended its ranks.
-constexpr Micros kWaitForLauncher = 5 * kSecond;
-
-class EndingCheck {
- public:
-  explicit EndingCheck(Round& round)
-      : round_(round),
-        attempt_(round.attempt),
-        needs_(attempt_),
-        interruption_(FindInterruption(round.model, attempt_)) {
-    for (const Process* process : attempt_.processes) {
-      if (IsRank(*process)) ++fates_[FateOf(*process)];
-    }
+// The bucket after those that the last backward() reduced: from a peer that has launched it, or
+// else from this rank's previous backward().
+Interned<CallSpec> FindUnreducedBucket(const Process& process, const std::optional<Need>& need) {
+  if (need && need->call && need->call->spec().in_backward) return need->call->call.spec;
+  const size_t reduced = process.exception->calls_in_last_backward;
+  auto call = process.recent.rbegin();
+  for (size_t passed = 0; passed < reduced && call != process.recent.rend(); ++call) {
+    if (call->spec->in_backward) ++passed;
   }
+  const auto in_backward = [](const RecentCall& each) { return each.spec->in_backward; };
+  const auto last = std::find_if(call, process.recent.rend(), in_backward);
+  if (last == process.recent.rend()) return {};
+  // Steps with nothing between them run together, so the last bucket marks where one ends.
+  const auto first = std::find_if(last + 1, process.recent.rend(), [&](const RecentCall& each) {
+    return !each.spec->in_backward || each.spec->signature == last->spec->signature;
+  });
+  if (reduced >= static_cast<size_t>(first - last)) return {};
+  return (first - 1 - reduced)->spec;
+}
 
-  void Run() {
+std::optional<Ending::Reducer> ReducerOf(const Process& process, const std::optional<Need>& need) {
+  if (!process.exception) return std::nullopt;
+  const ExceptionMeaning meaning = MeaningOf(process.exception->type, process.exception->message);
+  const bool unused = meaning == ExceptionMeaning::kUnusedParameters;
+  if (!unused && meaning != ExceptionMeaning::kGradientMarkedTwice) return std::nullopt;
+  return {{unused, FindUnreducedBucket(process, need)}};
+}
+
+// A rank that reaches the end of its program too soon may have skipped a call on the way.
+std::optional<UnequalCalls> FindSkipped(const Ranks& ranks, const Need& need) {
+  if (need.own == nullptr || need.own->next != need.position ||
+      need.own->channel->type != Channel::Type::kCollective) {
+    return std::nullopt;
+  }
+  UnequalCalls calls = CompareSides({need.waiting, need.other}, {ranks, need.own}, need.position);
+  return calls.kind() == Kind::kSkipped ? std::optional(std::move(calls)) : std::nullopt;
+}
+
+class EndFinder {
+ public:
+  explicit EndFinder(const CheckInput& input)
+      : input_(input), attempt_(input.attempt), ends_(input), needs_(attempt_) {}
+
+  Diagnoses Find() {
     for (const Process* process : attempt_.gone) {
-      if (IsRank(*process) && !round_.caught.contains(process)) Judge(*process);
+      if (ends_.IsRank(*process)) Judge(*process);
     }
     for (const Group* group : attempt_.closing) JudgeClosings(*group);
-    if (endings_.empty() && round_.caught.empty() && !undecided_ && !HasOutsideEnd()) {
-      BlameFailures();
+    if (!undecided_ && !HasOutsideEnd() && ends_.CountOf(EndReason::kLostPeer) > 0 &&
+        !BlameVanished()) {
+      BlameFirstFailure();
     }
-    for (const Ending& ending : endings_) Report(ending);
-    if (!round_.has_error && round_.caught.empty() && !undecided_) NoteInterruption();
+    Diagnoses found;
+    const std::vector<uint64_t> victims = alike_.empty() ? std::vector<uint64_t>{} : VictimsIn(attempt_);
+    for (const Alike& alike : alike_) {
+      std::vector<uint64_t>& explained = found.emplace_back(Diagnose(alike)).explains.processes;
+      explained.insert(explained.end(), victims.begin(), victims.end());
+    }
+    if (!undecided_) NoteInterruption(found);
+    return found;
   }
 
  private:
-  // Before it joins, a process counts only as one of several that a launcher numbered.
-  bool IsRank(const Process& process) const {
-    if (process.joined()) return true;
-    if (process.IsLauncher() || !process.rank || attempt_.by_rank.size() < 2) return false;
-    return std::ranges::none_of(attempt_.by_rank.at(*process.rank), [&](const Process* other) {
-      return other != &process && !other->IsLauncher() && (other->joined() || !other->IsGone());
-    });
-  }
-
-  uint32_t CountOf(Fate fate) const { return fates_.contains(fate) ? fates_.at(fate) : 0; }
+  // Processes that left in one way.
+  struct Alike {
+    std::vector<const Process*> processes;
+    std::optional<Need> need;
+    Micros at = 0;
+    Layer layer = Layer::kEvents;
+    bool have_vanished = false;
+  };
 
   bool HasOutsideEnd() const {
-    return CountOf(Fate::kCtrlC) + CountOf(Fate::kKilled) > 0 || round_.interrupted ||
-           (CountOf(Fate::kTornDown) > 0 && !WasFirstToGo(Fate::kLostPeer));
-  }
-
-  bool WasFirstToGo(Fate fate) const {
-    const auto first =
-        std::ranges::find_if(attempt_.gone, [&](auto* each) { return IsRank(*each); });
-    return first != attempt_.gone.end() && FateOf(**first) == fate;
-  }
-
-  bool FollowsInterruption(Micros gone_at, Micros slack) const {
-    return interruption_ && interruption_->at <= gone_at + slack &&
-           gone_at <= interruption_->at + kSignalLasts;
+    return ends_.CountOf(EndReason::kCtrlC) + ends_.CountOf(EndReason::kKilled) > 0 ||
+           ends_.was_interrupted() ||
+           (ends_.CountOf(EndReason::kTornDown) > 0 && ends_.first_reason() != EndReason::kLostPeer);
   }
 
   // False while more records could still change the verdict.
   bool IsRipe(Micros since, Micros grace) {
-    const bool ripe = round_.HasHeardOut(since, grace);
+    const bool ripe = input_.HasHeardOut(since, grace);
     undecided_ |= !ripe;
     return ripe;
   }
 
   void Judge(const Process& process) {
-    const Fate fate = FateOf(process);
-    const bool own_fault = fate == Fate::kException || fate == Fate::kCrash;
-    if (FollowsInterruption(process.gone_at(),
-                            fate == Fate::kKilled ? kWaitForLauncher : kWaitForPeers) &&
-        !(own_fault && IsNotice(interruption_->signal))) {
-      round_.interrupted |= fate != Fate::kCleanExit || needs_.Of(process);
+    const EndReason reason = EndReasonOf(process);
+    if (ends_.FollowsInterruption(process) || reason == EndReason::kCtrlC || IsVictim(process))
       return;
-    }
-    if (fate == Fate::kCtrlC || fate == Fate::kTornDown || fate == Fate::kLostPeer) return;
-    if (process.LeftWithoutJoining() && CountOf(Fate::kLostPeer) == 0) return;
+    const uint32_t lost_peers = ends_.CountOf(EndReason::kLostPeer);
+    if (process.LeftWithoutJoining() && lost_peers == 0) return;
     const bool brought_others_down =
-        fate != Fate::kCleanExit && CountOf(Fate::kTornDown) + CountOf(Fate::kLostPeer) > 0;
+        reason != EndReason::kCleanExit && ends_.CountOf(EndReason::kTornDown) + lost_peers > 0;
+    const bool is_blamed_anyway =
+        reason == EndReason::kException || reason == EndReason::kCrash || brought_others_down;
     // Once one has been explained, its like need no search through the group.
-    const std::string how = NameEnd(process);
-    const auto alike = by_how_.find(how);
-    const bool is_blamed_anyway = own_fault || brought_others_down;
+    const uint64_t manner = MannerOfEnd(process);
     std::optional<Need> need;
-    if (alike == by_how_.end() || !is_blamed_anyway) need = needs_.Of(process);
+    if (!by_manner_.contains(manner) || !is_blamed_anyway) need = needs_.Of(process);
     // Ranks that were all killed together leave calls unanswered too.
-    const bool is_missed = need && (fate != Fate::kKilled || IsAnyAlive(need->waiting));
+    const bool is_missed = need && (reason != EndReason::kKilled || IsAnyAlive(need->waiting));
     if (!is_blamed_anyway && !is_missed) {
-      if (fate == Fate::kKilled) IsRipe(process.gone_at(), kWaitForCause);
+      if (reason == EndReason::kKilled) IsRipe(process.gone_at(), thresholds::kWaitForCauseOfKill);
       return;
     }
-    if (!IsRipe(process.gone_at(), GraceFor(process, fate))) return;
-    const auto [entry, added] = by_how_.try_emplace(how, endings_.size());
-    if (added) endings_.push_back({{}, std::move(need)});
-    endings_[entry->second].processes.push_back(&process);
+    if (!IsRipe(process.gone_at(), GraceFor(process, reason))) return;
+    const auto [entry, added] = by_manner_.try_emplace(manner, alike_.size());
+    if (added) alike_.push_back({{}, std::move(need), process.gone_at()});
+    alike_[entry->second].processes.push_back(&process);
   }
 
-  Micros GraceFor(const Process& process, Fate fate) const {
-    if (fate == Fate::kException) return 0;
-    if (fate != Fate::kKilled) return kWaitForPeers;
-    const bool launcher_is_ending =
-        process.parent != nullptr && !process.parent->IsGone() && CountOf(Fate::kTornDown) > 0;
-    return launcher_is_ending ? kWaitForLauncher : kWaitForCause;
+  Micros GraceFor(const Process& process, EndReason reason) const {
+    if (reason == EndReason::kException) return 0;
+    if (reason != EndReason::kKilled) return thresholds::kWaitForPeersEnds;
+    const bool launcher_is_ending = process.parent != nullptr && !process.parent->IsGone() &&
+                                    ends_.CountOf(EndReason::kTornDown) > 0;
+    return launcher_is_ending ? thresholds::kWaitForLauncher : thresholds::kWaitForCauseOfKill;
   }
 
   bool IsAnyAlive(const Ranks& ranks) const {
     return std::ranges::any_of(ranks, [&](Rank rank) {
-      const auto found = attempt_.by_rank.find(rank);
-      return found != attempt_.by_rank.end() &&
-             std::ranges::any_of(found->second, [](auto* process) {
-               return process->joined() && !process->IsGone();
-             });
+      const Process* process = attempt_.ProcessOf(rank);
+      return process != nullptr && process->joined() && !process->IsGone();
     });
   }
 
   // Destroying a group can block, so the process may never get as far as ending.
   void JudgeClosings(const Group& group) {
-    std::optional<size_t> ending;
-    for (const Seat& seat : group.seats) {
-      if (!seat.closed || seat.closed->aborted || FateOf(*seat.process) != Fate::kAlive ||
-          round_.caught.contains(seat.process) ||
-          FollowsInterruption(seat.closed->seen_at, kWaitForCause)) {
+    const size_t first = alike_.size();
+    for (const Member& member : group.members) {
+      if (!member.closed || member.closed->aborted ||
+          EndReasonOf(*member.process) != EndReason::kAlive ||
+          ends_.FollowsInterruption(member.closed->seen_at, thresholds::kWaitForCauseOfKill)) {
         continue;
       }
-      std::optional<Need> need = Needs::Of(seat, false);
+      std::optional<Need> need = Needs::Of(member, false);
       // A `finally` block may be closing it, and the exception be still to come.
-      if (!need || !IsRipe(seat.closed->seen_at, kWaitForCause)) continue;
-      if (!ending) {
-        ending = endings_.size();
-        endings_.push_back({{}, std::move(need), &seat});
-      }
-      endings_[*ending].processes.push_back(seat.process);
+      if (!need || !IsRipe(member.closed->seen_at, thresholds::kWaitForCauseOfKill)) continue;
+      if (alike_.size() == first) alike_.push_back({{}, std::move(need), member.closed->seen_at});
+      alike_[first].processes.push_back(member.process);
     }
   }
 
   // A host that dies takes its senders with it. True if that is, or may yet prove to be, the cause.
   bool BlameVanished() {
-    const auto victim =
-        std::ranges::find(attempt_.gone, Fate::kLostPeer, [](auto* each) { return FateOf(*each); });
+    const auto victim = std::ranges::find(attempt_.gone, EndReason::kLostPeer,
+                                          [](const Process* each) { return EndReasonOf(*each); });
     if (victim == attempt_.gone.end()) return false;
-    Ending ending{.vanished = true};
+    Alike vanished{.layer = Layer::kLastResort, .have_vanished = true};
     for (const Process* process : attempt_.processes) {
       if (!process->joined() || process->IsGone() ||
-          process->heard_at > (*victim)->gone_at() + kWaitForPeers)
+          process->heard_at > (*victim)->gone_at() + thresholds::kWaitForPeersEnds)
         continue;
       if (!IsRipe(process->heard_at, process->longest_silence())) return true;
-      ending.processes.push_back(process);
+      vanished.processes.push_back(process);
     }
-    if (ending.processes.empty()) return false;
-    ending.need = needs_.Of(*ending.processes.front());
-    endings_.push_back(std::move(ending));
+    if (vanished.processes.empty()) return false;
+    vanished.need = needs_.Of(*vanished.processes.front());
+    vanished.at = vanished.processes.front()->heard_at;
+    alike_.push_back(std::move(vanished));
     return true;
   }
 
-  // With no other cause in sight, a failed call is the cause.
-  void BlameFailures() {
-    if (CountOf(Fate::kLostPeer) == 0 || BlameVanished()) return;
+  // With no other cause in sight, those that failed first are the cause.
+  void BlameFirstFailure() {
+    Alike first{.layer = Layer::kLastResort};
     for (const Process* process : attempt_.gone) {
-      if (!IsRank(*process) || FateOf(*process) != Fate::kLostPeer) continue;
-      if (!process->exception && process->end->exit_code == 0U) continue;
-      // Longer than a heartbeat, which may show that the call timed out on a rank that lives on.
-      if (!IsRipe(process->gone_at(), kWaitForCause * 3 / 2)) return;
-      if (endings_.empty()) endings_.push_back({{}, needs_.Of(*process)});
-      Ending& first = endings_.front();
-      if (first.processes.empty() || NameEnd(*first.processes.front()) == NameEnd(*process)) {
-        first.processes.push_back(process);
+      if (!ends_.IsRank(*process) || EndReasonOf(*process) != EndReason::kLostPeer ||
+          (!process->exception && process->end->exit_code == 0U)) {
+        continue;
+      }
+      if (first.processes.empty()) {
+        if (!IsRipe(process->gone_at(), thresholds::kWaitBeforeBlamingFailure)) return;
+        first.need = needs_.Of(*process);
+        first.at = process->gone_at();
+      } else if (MannerOfEnd(*process) != MannerOfEnd(*first.processes.front()) ||
+                 process->gone_at() > first.at + thresholds::kSimultaneousEnds) {
+        continue;
+      }
+      first.processes.push_back(process);
+    }
+    if (!first.processes.empty()) alike_.push_back(std::move(first));
+  }
+
+  Ending EvidenceOf(const Alike& alike) const {
+    const Process& process = *alike.processes.front();
+    Ending ending{.first = ProcessRef(process),
+                  .had_joined = process.joined(),
+                  .has_vanished = alike.have_vanished,
+                  .need = alike.need,
+                  .reducer = ReducerOf(process, alike.need)};
+    for (const Process* each : alike.processes) ending.ranks.push_back(each->rank.value_or(0));
+    ending.ranks = Sorted(std::move(ending.ranks));
+    if (process.IsGone()) ending.end.emplace(process);
+    if (!process.recent.empty()) ending.last_call.emplace(process.recent.back());
+    if (alike.layer == Layer::kLastResort) ending.unrecorded = attempt_.UnrecordedRanks();
+    if (!alike.need || alike.have_vanished) return ending;
+    for (const Member* member : process.members) {
+      if (member->closed && member->group->serial == alike.need->group.serial)
+        ending.closed_at = member->closed->stack;
+    }
+    if (!process.IsGone() || EndReasonOf(process) == EndReason::kCleanExit)
+      ending.skipped = FindSkipped(ending.ranks, *alike.need);
+    return ending;
+  }
+
+  Diagnosis Diagnose(const Alike& alike) const {
+    const Ending ending = EvidenceOf(alike);
+    Diagnosis diagnosis(ending.skipped ? Kind::kSkipped : Kind::kExited, Severity::kError,
+                        Grounds::kProved, alike.layer, ending);
+    diagnosis.id = alike.processes.front()->id;
+    diagnosis.began_at = diagnosis.order = alike.at;
+    if (ending.need) diagnosis.waiting = ending.need->waiting;
+    if (ending.unrecorded.empty()) {
+      diagnosis.culprits = ending.ranks;
+    } else {
+      diagnosis.waiting = United(diagnosis.waiting, ending.ranks);
+    }
+    for (const Process* process : alike.processes)
+      diagnosis.explains.processes.push_back(process->id);
+    if (ending.skipped) {
+      diagnosis.explains.positions = {
+          {alike.need->own->channel->id, ending.skipped->disputes.front().start}};
+    }
+    diagnosis.concerns.processes = diagnosis.explains.processes;
+    diagnosis.follows_blame_of_all = ending.ranks;
+    if (alike.layer == Layer::kLastResort) AddPeers(*alike.processes.front(), diagnosis.concerns);
+    return diagnosis;
+  }
+
+  // Those whose trouble could have made it fail: the members of the groups that it was waiting in,
+  // or of all its groups.
+  void AddPeers(const Process& process, Parts& parts) const {
+    std::set<const Group*> groups;
+    for (const PendingCall& call : process.pending) groups.insert(call.sequence->member->group);
+    for (const PendingJoin& join : process.joins) groups.insert(join.member->group);
+    if (groups.empty()) {
+      for (const Process* other : attempt_.processes) parts.processes.push_back(other->id);
+    }
+    for (const Group* group : groups) {
+      for (const Member& member : group->members) {
+        if (const Process* peer = attempt_.ProcessOf(member)) parts.processes.push_back(peer->id);
       }
     }
   }
 
-  void Report(const Ending& ending) {
-    Finding finding = TellEnding(ending);
-    round_.caught.insert(ending.processes.begin(), ending.processes.end());
-    if (const std::optional<uint64_t> start = DriftStart(finding)) {
-      round_.drift_began[ending.need->own->channel] = *start;
-    }
-    if (std::ranges::all_of(finding.culprits,
-                            [&](Rank rank) { return round_.blamed.contains(rank); })) {
-      return;
-    }
-    round_.Claim(fmt::format("ending {}", ending.processes.front()->id), std::move(finding));
-  }
-
-  void NoteInterruption() {
+  void NoteInterruption(Diagnoses& found) const {
+    const bool interrupted = ends_.was_interrupted();
     const auto first = std::ranges::find_if(attempt_.gone, [&](const Process* process) {
-      const Fate fate = FateOf(*process);
-      return process->joined() && (round_.interrupted || fate == Fate::kCtrlC ||
-                                   fate == Fate::kKilled || fate == Fate::kTornDown);
+      return process->joined() && (interrupted || IsFromOutside(EndReasonOf(*process)));
     });
     // One rank killed while the others run on is not an interruption, nor yet a fault.
-    if (first == attempt_.gone.end() || (!round_.interrupted && CountOf(Fate::kAlive) > 0)) return;
+    if (first == attempt_.gone.end() || (!interrupted && ends_.CountOf(EndReason::kAlive) > 0))
+      return;
     const Process& process = **first;
-    if (!round_.HasHeardOut(process.gone_at(), kWaitForCause)) return;
-    round_.interrupted = true;
-    Finding note{
-        .kind = Kind::kInterrupted, .severity = Severity::kNote, .began_at = process.gone_at()};
-    uint32_t signal = process.end ? process.end->signal.value_or(0) : 0;
-    if (interruption_) signal = interruption_->signal;
-    const bool by_launcher = !interruption_ && FateOf(process) == Fate::kTornDown;
-    note.summary =
-        fmt::format("the job was ended {}{}", by_launcher ? "by its launcher" : "from outside",
-                    signal != 0 ? " with " + NameSignal(signal) : "");
-    round_.Claim("interrupted", std::move(note));
+    if (!input_.HasHeardOut(process.gone_at(), thresholds::kWaitForCauseOfKill)) return;
+    const std::optional<Interruption>& interruption = ends_.interruption();
+    const uint32_t own_signal = process.end ? process.end->signal.value_or(0) : 0;
+    Diagnosis& note = found.emplace_back(
+        Kind::kInterrupted, Severity::kNote, Grounds::kProved, Layer::kAdvice,
+        JobInterrupted{interruption ? interruption->signal : own_signal,
+                       !interruption && EndReasonOf(process) == EndReason::kTornDown});
+    note.id = Mix(0, 0);
+    note.began_at = process.gone_at();
+    note.follows_any_error = true;
   }
 
-  Round& round_;
+  const CheckInput& input_;
   const Attempt& attempt_;
+  const Ends ends_;
   const Needs needs_;
-  const std::optional<Interruption> interruption_;
-  std::map<Fate, uint32_t> fates_;
-  std::vector<Ending> endings_;
-  std::map<std::string, size_t> by_how_;
+  std::vector<Alike> alike_;
+  std::map<uint64_t, size_t> by_manner_;
   bool undecided_ = false;
 };
 
-// The calls of a group that all have closed, level with each other, are of no further use.
-bool ReleaseIfDone(Group* group) {
-  const auto is_level = [](const auto& entry) {
-    return !entry.second.divergence && entry.second.settled == entry.second.furthest;
-  };
-  if (group->closed < group->seats.size() || !std::ranges::all_of(group->channels, is_level))
-    return false;
-  for (auto& [key, channel] : group->channels) {
-    const auto differs = [](const auto& source) { return source.second.differs_at.has_value(); };
-    if (std::ranges::any_of(channel.key_sources, differs)) continue;
-    for (Track& track : channel.tracks) {
-      track.first_kept = track.end_kept();
-      track.kept.clear();
-    }
-  }
-  return true;
-}
-
 }  // namespace
 
-void CheckEndings(Round& round) {
-  std::erase_if(round.attempt.closing, ReleaseIfDone);
-  if (!round.attempt.gone.empty() || !round.attempt.closing.empty()) EndingCheck(round).Run();
+Diagnoses EndingsCheck::Run(const CheckInput& input) {
+  if (input.attempt.gone.empty() && input.attempt.closing.empty()) return {};
+  return EndFinder(input).Find();
 }
 
 }  // namespace lockstep

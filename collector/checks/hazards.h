@@ -1,10 +1,56 @@
 #pragma once
 
-#include "collector/checks/round.h"
+#include <algorithm>
+
+#include "collector/diagnosis/diagnosis.h"
+#include "collector/diagnosis/references.h"
 
 namespace lockstep {
 
+struct LuckyCall {
+  Hazard::Type type;
+  Rank rank = 0;
+  CallRef call;
+  Interned<CallSpec> other;  // As in Hazard.
+};
+
 // Warns of calls that have worked, but only by luck.
-void CheckHazards(Round& round);
+struct HazardsCheck {
+  static Diagnoses Run(const CheckInput& input) {
+    Diagnoses found;
+    for (const Channel* channel : input.attempt.notable) {
+      for (const Hazard& hazard : channel->hazards) {
+        if (HasWorked(hazard)) found.push_back(Diagnose(hazard));
+      }
+    }
+    return found;
+  }
+
+ private:
+  // While the call is unfinished or unequal it has not worked, and another check has more to say.
+  static bool HasWorked(const Hazard& hazard) {
+    const Channel& channel = *hazard.sequence->channel;
+    const auto is_this = [&](const PendingCall& call) {
+      return call.observed && call.sequence == hazard.sequence && call.position == hazard.position;
+    };
+    return channel.IsChecked() && channel.settled > hazard.position &&
+           !(channel.divergence && channel.divergence->position <= hazard.position + 1) &&
+           std::ranges::none_of(hazard.sequence->member->process->pending, is_this);
+  }
+
+  static Diagnosis Diagnose(const Hazard& hazard) {
+    const Member& member = *hazard.sequence->member;
+    Diagnosis diagnosis(
+        hazard.type == Hazard::Type::kOppositeOrder ? Kind::kReordered : Kind::kMismatch,
+        Severity::kWarning, Grounds::kProved, Layer::kAdvice,
+        LuckyCall{hazard.type, member.global, {hazard.call, *hazard.sequence}, hazard.other});
+    diagnosis.merges_as = Mix(static_cast<uint64_t>(hazard.type), hazard.call.spec->site->path);
+    diagnosis.id = Mix(diagnosis.merges_as, hazard.sequence->channel->id);
+    diagnosis.count = hazard.count;
+    diagnosis.began_at = diagnosis.order = hazard.began_at;
+    diagnosis.concerns.processes = {member.process->id};
+    return diagnosis;
+  }
+};
 
 }  // namespace lockstep

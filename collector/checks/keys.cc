@@ -1,121 +1,87 @@
 #include "collector/checks/keys.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <map>
-
-#include "collector/checks/advice.h"
-#include "collector/checks/blame.h"
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
 
 namespace lockstep {
 namespace {
 
-// A missing key usually leads to unequal calls within the step, and that error says it all.
-constexpr Micros kWaitForError = 200 * kMillisecond;
-constexpr uint64_t kCallsThatTell = 64;
-
-struct KeyHolders {
-  const Track* track = nullptr;
-  std::string key;
-  Ranks ranks;
-};
-
-// The two commonest keys at a position.
-std::vector<KeyHolders> CommonestKeys(const Channel& channel, uint64_t position, uint64_t source) {
-  std::map<std::string_view, KeyHolders> by_key;
-  for (const Track& track : channel.tracks) {
-    const Call* call = track.At(position);
+std::vector<KeyHolders> TwoCommonestKeys(const Channel& channel, uint64_t position,
+                                         uint64_t source) {
+  std::map<Secret, Side> by_key;
+  for (const Sequence& sequence : channel.sequences) {
+    const Call* call = sequence.At(position);
     if (const Label* key = call == nullptr ? nullptr : call->spec->KeyFrom(source)) {
-      by_key.try_emplace(*key->text, KeyHolders{&track, *key->text})
-          .first->second.ranks.push_back(track.seat->global);
+      by_key.try_emplace(*key->text, Side{{}, &sequence})
+          .first->second.ranks.push_back(sequence.member->global);
     }
   }
+  std::vector<Side> sides;
+  for (auto& [key, side] : by_key) sides.push_back(std::move(side));
+  std::ranges::stable_sort(sides, std::greater{}, [](auto& side) { return side.ranks.size(); });
   std::vector<KeyHolders> keys;
-  for (auto& [key, holders] : by_key) {
-    keys.push_back({holders.track, holders.key, Sorted(std::move(holders.ranks))});
+  for (size_t i = 0; sides.size() >= 2 && i < 2; ++i) {
+    const CallRef call = *CallRef::At(*sides[i].sequence, position);
+    keys.push_back({Sorted(std::move(sides[i].ranks)), call, call.spec().KeyFrom(source)});
   }
-  std::ranges::stable_sort(keys, std::greater{},
-                           [](auto& holders) { return holders.ranks.size(); });
-  keys.resize(std::min<size_t>(keys.size(), 2));
   return keys;
 }
 
-std::optional<Finding> Explain(const Channel& channel, uint64_t source_id,
-                               const KeySource& source) {
-  const uint64_t position = *source.differs_at;
-  const std::vector<KeyHolders> keys = CommonestKeys(channel, position, source_id);
-  if (keys.size() < 2) return std::nullopt;
-  const Call& call = *keys[0].track->At(position);
-  // A string that had only ever had one value, and now has another on another path through the
-  // program, more likely says why a branch was taken than what is reduced.
-  const bool marks_branch =
-      !source.has_varied &&
-      call.spec->site->place != keys[1].track->At(position)->spec->site->place;
-  if (!source.trusted() || marks_branch) {
-    Finding note{.kind = Kind::kMismatch, .severity = Severity::kNote};
-    note.summary = fmt::format("{} {} in the {} at {}: '{}' on {}, '{}' on {}",
-                               call.spec->KeyFrom(source_id)->name,
-                               source.trusted() ? "differs between ranks"
-                                                : "has differed between ranks from the first step",
-                               OperationOf(*call.spec), Where(call), keys[0].key,
-                               NameRanks(keys[0].ranks), keys[1].key, NameRanks(keys[1].ranks));
-    note.advice = advice::kPrivateKeys;
-    for (const KeyHolders& holders : keys) Cite(note, holders.ranks, *holders.track->At(position));
+std::optional<Diagnosis> ExplainKeys(const Channel& channel, uint64_t source,
+                                     const KeySource::Disagreement& disagreement, bool is_suspect) {
+  const std::vector<KeyHolders> keys = TwoCommonestKeys(channel, disagreement.position, source);
+  if (keys.empty()) return std::nullopt;
+  if (!is_suspect) {
+    Diagnosis note(Kind::kMismatch, Severity::kNote, Grounds::kInferred, Layer::kAdvice,
+                   PrivateKeys{keys, disagreement.had_agreed});
+    note.merges_as = keys[0].call.site().CitedLine();
     return note;
   }
-
-  std::optional<Finding> warning =
-      Blame(channel, position, [&](const CallSpec& a, const CallSpec& b) {
-        const Label* mine = a.KeyFrom(source_id);
-        const Label* theirs = b.KeyFrom(source_id);
+  std::optional<Blame> blame =
+      AssignBlame(channel, disagreement.position, [&](const CallSpec& a, const CallSpec& b) {
+        const Label* mine = a.KeyFrom(source);
+        const Label* theirs = b.KeyFrom(source);
         return mine == nullptr || theirs == nullptr ? mine == theirs : mine->text == theirs->text;
       });
-  if (!warning) return std::nullopt;
-  warning->severity = Severity::kWarning;
-  warning->waiting.clear();
-  if (warning->kind == Kind::kSkipped || warning->kind == Kind::kExtra) {
-    warning->summary += fmt::format(", so '{}' was paired with '{}'", keys[0].key, keys[1].key);
-  }
-  warning->details.emplace_back(
-      "The calls match in size and dtype, so nothing hangs: values of different keys are "
-      "combined.");
+  if (!blame) return std::nullopt;
+  Diagnosis warning(blame->calls.kind(), Severity::kWarning, Grounds::kInferred, Layer::kAdvice,
+                    UnequalKeys{keys, blame->calls});
+  warning.culprits = std::move(blame->culprits);
+  warning.merges_as = keys[0].call.site().CitedLine();
   return warning;
 }
 
 }  // namespace
 
-void KeyCheck::Run(Round& round) {
-  const auto& differing = round.attempt.differing_keys;
-  explained_.resize(differing.size());
-  std::set<std::pair<Severity, std::string>> said;
-  for (size_t index = 0; index < differing.size(); ++index) {
-    const auto [channel, source_id] = differing[index];
-    const KeySource& source = channel->key_sources.at(source_id);
-    Explained& explained = explained_[index];
-    if (!explained.is_final) {
-      if (auto finding = Explain(*channel, source_id, source))
-        explained.finding = std::move(finding);
-      explained.is_final =
-          !source.trusted() || channel->settled > *source.differs_at + kCallsThatTell;
+Diagnoses KeysCheck::Run(const CheckInput& input) {
+  Diagnoses found;
+  for (const Channel* channel : input.attempt.notable) {
+    if (!channel->has_differing_keys || !channel->IsChecked()) continue;
+    for (const auto& [source_id, source] : channel->key_sources) {
+      for (const bool is_suspect : {false, true}) {
+        const auto& disagreement = is_suspect ? source.suspect : source.harmless;
+        if (!disagreement) continue;
+        const uint64_t id = Mix(Mix(channel->id, source_id), is_suspect);
+        Explained& explained = explained_[id];
+        if (!explained.is_final) {
+          if (auto diagnosis = ExplainKeys(*channel, source_id, *disagreement, is_suspect))
+            explained.diagnosis = std::move(diagnosis);
+          explained.is_final =
+              !disagreement->had_agreed ||
+              channel->compared > disagreement->position + thresholds::kCallsPastDifferentKey;
+        }
+        if (!explained.diagnosis ||
+            !input.HasHeardOut(disagreement->seen_at, thresholds::kWaitForUnequalCalls)) {
+          continue;
+        }
+        Diagnosis& diagnosis = found.emplace_back(*explained.diagnosis);
+        diagnosis.id = id;
+        diagnosis.began_at = diagnosis.order = disagreement->seen_at;
+        if (disagreement->had_agreed) diagnosis.count = disagreement->runs;
+        diagnosis.concerns.positions = {{channel->id, disagreement->position}};
+      }
     }
-    if (!explained.finding || !channel->IsChecked() ||
-        !round.HasHeardOut(source.differs_since, kWaitForError)) {
-      continue;
-    }
-    Finding finding = *explained.finding;
-    const bool has_led_to_error =
-        round.drift_began.contains(channel) && round.drift_began.at(channel) <= *source.differs_at;
-    if (has_led_to_error || finding.sites.empty() ||
-        !said.emplace(finding.severity, Where(finding.sites.front().code)).second) {
-      continue;
-    }
-    finding.began_at = source.differs_since;
-    if (source.trusted()) finding.count = source.disagreements;
-    round.Claim(fmt::format("keys {}", index), std::move(finding));
   }
+  return found;
 }
 
 }  // namespace lockstep

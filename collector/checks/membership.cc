@@ -1,150 +1,105 @@
 #include "collector/checks/membership.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "collector/checks/advice.h"
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
+#include "collector/model/frameworks.h"
 
 namespace lockstep {
 namespace {
 
-Ranks SeatedRanks(const Group& group) {
+Ranks RanksOf(const Group& group, bool announced) {
   Ranks ranks;
-  for (const Seat& seat : group.seats) {
-    if (seat.process != nullptr) ranks.push_back(seat.global);
+  for (const Member& member : group.members) {
+    if ((member.process != nullptr) == announced) ranks.push_back(member.global);
   }
   return Sorted(std::move(ranks));
-}
-
-const Seat& FirstSeated(const Group& group) {
-  return *std::ranges::find_if(group.seats,
-                               [](const Seat& seat) { return seat.process != nullptr; });
 }
 
 // Whether somebody waits for `group` to form while a rank that it needs has made `other` instead.
 // PyTorch names groups by counting, so disjoint groups may share a name and do no harm.
 bool IsStarvedBy(const Group& group, const Group& other) {
-  if (std::ranges::none_of(group.seats, &Seat::began_joining)) return false;
-  if (group.backend == Backend::kNccl) return true;
+  if (std::ranges::none_of(group.members, &Member::began_joining)) return false;
+  if (group.backend->key_is_unique) return true;
   // A group that is whole by itself may belong to an earlier life of its ranks.
-  const bool is_whole = other.seated == other.seats.size();
-  if (is_whole &&
-      (other.seats.size() == 1 || other.closed > 0 || other.backend == Backend::kRendezvous))
+  const bool is_whole = other.announced == other.members.size();
+  if (is_whole && (other.members.size() == 1 || other.closed > 0 || other.backend->is_rendezvous))
     return false;
-  const Ranks elsewhere = SeatedRanks(other);
-  return std::ranges::any_of(group.seats, [&](const Seat& seat) {
-    return seat.process == nullptr && std::ranges::binary_search(elsewhere, seat.global);
+  const Ranks elsewhere = RanksOf(other, true);
+  return std::ranges::any_of(group.members, [&](const Member& member) {
+    return member.process == nullptr && std::ranges::binary_search(elsewhere, member.global);
   });
 }
 
-std::string NameMembers(const Group& group) {
-  if (!group.declared_members.empty()) return NameRanks(Sorted(group.declared_members));
-  return group.seats.size() == 1 ? "rank 0" : fmt::format("ranks 0-{}", group.seats.size() - 1);
+Diagnosis BrokenSetUp(std::any evidence, const std::vector<const Group*>& groups) {
+  Diagnosis diagnosis(Kind::kInit, Severity::kError, Grounds::kProved, Layer::kSetUp,
+                      std::move(evidence));
+  diagnosis.order = UINT32_MAX;
+  for (const Group* group : groups) {
+    diagnosis.order = std::min<Micros>(diagnosis.order, group->serial);
+    diagnosis.began_at = std::max(diagnosis.began_at, group->began_at);
+    diagnosis.explains.groups.push_back(group->serial);
+    for (const Member& member : group->members) {
+      if (member.process != nullptr) diagnosis.explains.processes.push_back(member.process->id);
+    }
+    for (const Group::Duplicate& duplicate : group->duplicates)
+      diagnosis.explains.processes.push_back(duplicate.process->id);
+  }
+  diagnosis.id = diagnosis.order;
+  // Once a rank's count of groups has shifted, its later groups are contested too.
+  diagnosis.concerns.processes = diagnosis.explains.processes;
+  return diagnosis;
 }
 
-Finding ExplainVariants(const Attempt& attempt, std::vector<const Group*> variants) {
-  std::ranges::stable_sort(variants, std::greater{}, &Group::seated);
+Diagnosis ExplainVariants(const Attempt& attempt, std::vector<const Group*> variants) {
+  std::ranges::stable_sort(variants, std::greater{}, &Group::announced);
+  const auto variant_of = [](const Group& group) {
+    const auto first = std::ranges::find_if(
+        group.members, [](const Member& member) { return member.process != nullptr; });
+    return UnequalGroups::Variant{GroupRef(group), RanksOf(group, true), first->made_at};
+  };
+  const auto is_world = [&](const Group* group) {
+    return group->name == kDefaultGroupName || group->backend->is_rendezvous ||
+           (group->name.empty() && group == &attempt.groups.front());
+  };
   const Group& reference = *variants[0];
   const Group& odd = *variants[1];
-  const bool decided = reference.seated > odd.seated;
-  Finding finding{.kind = Kind::kInit};
-  Ranks involved;
+  Diagnosis diagnosis = BrokenSetUp(
+      UnequalGroups{variant_of(odd), variant_of(reference), is_world(&reference) || is_world(&odd)},
+      variants);
   for (const Group* variant : variants) {
-    const Ranks ranks = SeatedRanks(*variant);
-    Ranks& side = decided && variant == &reference ? finding.waiting : finding.culprits;
-    side.insert(side.end(), ranks.begin(), ranks.end());
-    involved.insert(involved.end(), ranks.begin(), ranks.end());
-    finding.began_at = std::max(finding.began_at, variant->began_at);
+    const bool is_right = variant == &reference && reference.announced > odd.announced;
+    Ranks& side = is_right ? diagnosis.waiting : diagnosis.culprits;
+    side = United(side, RanksOf(*variant, true));
   }
-  finding.culprits = Sorted(std::move(finding.culprits));
-  involved = Sorted(std::move(involved));
-  finding.awaits_members = std::ranges::any_of(reference.seats, [&](const Seat& seat) {
-    return !std::ranges::binary_search(involved, seat.global);
-  });
-
-  const auto where = [](const Group& group) {
-    const Stack& stack = FirstSeated(group).made_at;
-    return stack.site ? " at " + Where(*stack.site) : "";
-  };
-  const bool is_world = reference.name == "0" || reference.backend == Backend::kRendezvous ||
-                        (reference.name.empty() && &reference == &attempt.groups.front()) ||
-                        (odd.name.empty() && &odd == &attempt.groups.front());
-  if (is_world || reference.name.empty()) {
-    finding.summary =
-        fmt::format("{} passed {} size {}{}, where {} passed {}", NameRanks(SeatedRanks(odd)),
-                    is_world ? "world" : "communicator", odd.seats.size(), where(odd),
-                    NameRanks(SeatedRanks(reference)), reference.seats.size());
-    finding.advice = advice::kWorldSize;
-  } else {
-    finding.summary =
-        fmt::format("{} made {} of {}{}, where {} made it of {}{}", NameRanks(SeatedRanks(odd)),
-                    NameGroup(odd), NameMembers(odd), where(odd), NameRanks(SeatedRanks(reference)),
-                    NameMembers(reference), where(reference));
-    finding.details.emplace_back(
-        "Groups are paired by counting new_group calls, so a call that one rank leaves out or "
-        "moves shifts all its later groups.");
-    finding.advice = advice::kNewGroup;
-  }
-  for (const Group* group : {&odd, &reference}) {
-    Cite(finding, SeatedRanks(*group), FirstSeated(*group).made_at);
-  }
-  return finding;
+  diagnosis.awaits_members = !Without(RanksOf(reference, false), diagnosis.culprits).empty();
+  return diagnosis;
 }
 
-Finding ExplainDuplicates(const Group& group) {
+Diagnosis ExplainDuplicates(const Group& group) {
   const Group::Duplicate& duplicate = group.duplicates.front();
-  const Seat& seat = group.seats[duplicate.rank];
-  Finding finding{.kind = Kind::kInit, .advice = std::string(advice::kDuplicateRank)};
-  for (const Group::Duplicate& each : group.duplicates) {
-    finding.culprits.push_back(group.seats[each.rank].global);
-  }
-  finding.culprits = Sorted(std::move(finding.culprits));
-  finding.summary = fmt::format(
-      "two processes claim rank {} of {}{}: pid {} on {} and pid {} on {}", duplicate.rank,
-      group.seats.size(), seat.made_at.site ? " at " + Where(*seat.made_at.site) : "",
-      seat.process->pid, seat.process->host, duplicate.process->pid, duplicate.process->host);
-  Ranks unclaimed;
-  for (const Seat& other : group.seats) {
-    if (other.process == nullptr) unclaimed.push_back(other.global);
-  }
-  if (!unclaimed.empty()) {
-    finding.details.push_back(
-        fmt::format("No process has claimed {}.", NameRanks(Sorted(unclaimed))));
-  }
-  finding.began_at = group.began_at;
-  Cite(finding, finding.culprits, seat.made_at);
-  return finding;
-}
-
-void Break(Round& round, const Group& group) {
-  round.broken_groups.insert(&group);
-  for (const Seat& seat : group.seats) {
-    if (seat.process != nullptr) round.caught.insert(seat.process);
-  }
-  for (const Group::Duplicate& duplicate : group.duplicates) round.caught.insert(duplicate.process);
+  const Member& member = group.members[duplicate.rank];
+  Diagnosis diagnosis = BrokenSetUp(
+      DuplicateRank{duplicate.rank, static_cast<uint32_t>(group.members.size()), member.made_at,
+                    ProcessRef(*member.process), ProcessRef(*duplicate.process),
+                    RanksOf(group, false)},
+      {&group});
+  diagnosis.id = Mix(diagnosis.id, 1);
+  for (const Group::Duplicate& each : group.duplicates)
+    diagnosis.culprits.push_back(group.members[each.rank].global);
+  diagnosis.culprits = Sorted(std::move(diagnosis.culprits));
+  return diagnosis;
 }
 
 }  // namespace
 
-void CheckMembership(Round& round) {
-  // Ranks make a group within moments of each other, and the majority needs them all.
-  constexpr Micros kWaitForMembers = 150 * kMillisecond;
-  std::vector<std::pair<uint32_t, Finding>> found;
-  for (const Attempt::GroupKey& key : round.attempt.contested) {
-    const std::vector<Group*>& variants = round.attempt.groups_by_key.at(key);
-    if (std::ranges::any_of(variants, &Group::ambiguous)) {
-      for (Group* variant : variants) variant->unchecked = true;
-      continue;
-    }
+Diagnoses MembershipCheck::Run(const CheckInput& input) {
+  Diagnoses found;
+  for (const Attempt::GroupKey& key : input.attempt.contested) {
+    const std::vector<Group*>& variants = input.attempt.groups_by_key.at(key);
+    if (std::ranges::any_of(variants, &Group::ambiguous)) continue;
     std::vector<const Group*> rivals;
     for (const Group* group : variants) {
-      if (!group->duplicates.empty()) {
-        Break(round, *group);
-        found.emplace_back(group->serial, ExplainDuplicates(*group));
-      }
+      if (!group->duplicates.empty()) found.push_back(ExplainDuplicates(*group));
       if (std::ranges::any_of(variants, [&](const Group* other) {
             return other != group && (IsStarvedBy(*group, *other) || IsStarvedBy(*other, *group));
           })) {
@@ -152,16 +107,11 @@ void CheckMembership(Round& round) {
       }
     }
     if (rivals.empty()) continue;
-    for (const Group* rival : rivals) Break(round, *rival);
-    Finding finding = ExplainVariants(round.attempt, rivals);
-    if (!finding.awaits_members || round.HasHeardOut(finding.began_at, kWaitForMembers)) {
-      found.emplace_back(rivals.front()->serial, std::move(finding));
-    }
+    Diagnosis& diagnosis = found.emplace_back(ExplainVariants(input.attempt, rivals));
+    diagnosis.is_held_back = diagnosis.awaits_members &&
+                             !input.HasHeardOut(diagnosis.began_at, thresholds::kWaitForMembers);
   }
-  // Once the counts have shifted, every later group is contested too.
-  if (found.empty()) return;
-  const auto first = std::ranges::min_element(found, {}, [](auto& entry) { return entry.first; });
-  round.Claim("membership", std::move(first->second));
+  return found;
 }
 
 }  // namespace lockstep

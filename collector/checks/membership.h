@@ -1,10 +1,34 @@
 #pragma once
 
-#include "collector/checks/round.h"
+#include "collector/diagnosis/diagnosis.h"
+#include "collector/diagnosis/references.h"
 
 namespace lockstep {
 
-// Reports processes that disagree on a group's size or members, or that claim one rank.
-void CheckMembership(Round& round);
+// Processes announced one group with different sizes or members.
+struct UnequalGroups {
+  struct Variant {
+    GroupRef group;
+    Ranks ranks;
+    Stack made_at;
+  };
+
+  Variant odd;
+  Variant reference;
+  bool is_world = false;
+};
+
+struct DuplicateRank {
+  Rank rank = 0;  // Within the group.
+  uint32_t size = 0;
+  Stack made_at;
+  ProcessRef first;
+  ProcessRef second;
+  Ranks unclaimed;
+};
+
+struct MembershipCheck {
+  static Diagnoses Run(const CheckInput& input);
+};
 
 }  // namespace lockstep

@@ -1,59 +1,43 @@
 #include "collector/checks/reachability.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <string_view>
 #include <unordered_map>
 
-#include "collector/checks/advice.h"
-#include "collector/checks/snapshot.h"
-#include "collector/phrases.h"
+#include "collector/checks/ending/ends.h"
 
 namespace lockstep {
-namespace {
 
-// Counted from when the silence was first seen: a collector that was itself held up has not
-// listened.
-constexpr Micros kConfirmSilence = 6 * kSecond;
-
-struct HostState {
-  bool is_heard = false;
-  Micros heard_at = 0;
-  Ranks ranks;
-};
-
-std::string NameHosts(const std::set<std::string>& hosts) {
-  constexpr size_t kMaxNamed = 4;
-  const size_t named = std::min(hosts.size(), kMaxNamed);
-  const auto end = std::next(hosts.begin(), static_cast<ptrdiff_t>(named));
-  return fmt::format("{}{}", fmt::join(hosts.begin(), end, ", "),
-                     end == hosts.end() ? "" : " and " + Count(hosts.size() - named, "more host"));
-}
-
-}  // namespace
-
-void ReachabilityCheck::Run(Round& round) {
+Diagnoses ReachabilityCheck::Run(const CheckInput& input) {
   // In files, silence may be a file's end.
-  if (round.attempt.may_lack_processes || IsSnapshot(round.attempt)) return;
-  if (round.now() - surveyed_at_ >= kSecond) {
-    surveyed_at_ = round.now();
-    if (!round.interrupted) Survey(round);
+  if (!input.attempt.may_lack_processes && input.now - surveyed_at_ >= kSecond) {
+    surveyed_at_ = input.now;
+    Survey(input);
   }
-  const auto is_blamed = [&](Rank rank) { return round.blamed.contains(rank); };
-  if (finding_.count > 0 && (finding_.closed_at || std::ranges::none_of(lost_ranks_, is_blamed)))
-    round.Claim("unreachable", finding_);
+  if (outages_ == 0) return {};
+  Diagnosis note(Kind::kUnreachable, Severity::kNote, Grounds::kThreshold, Layer::kAdvice, latest_);
+  note.count = outages_;
+  note.began_at = note.order = latest_.began_at;
+  note.closed_at = latest_.ended_at;
+  if (!note.closed_at) note.follows_blame_of_any = latest_.ranks;
+  return {note};
 }
 
-void ReachabilityCheck::Survey(const Round& round) {
-  const auto is_silent = [&](const Process* process) {
-    return process->joined() && process->IsSilent(round.now());
+void ReachabilityCheck::Survey(const CheckInput& input) {
+  struct Host {
+    bool is_heard = false;
+    Micros heard_at = 0;
+    Ranks ranks;
   };
-  if (suspected_at_.empty() && std::ranges::none_of(round.attempt.processes, is_silent)) return;
-  std::unordered_map<std::string_view, HostState> hosts;
-  for (const Process* process : round.attempt.processes) {
+  const std::vector<Process*>& processes = input.attempt.processes;
+  const auto is_silent = [&](const Process* process) {
+    return process->joined() && process->IsSilent(input.now);
+  };
+  if (suspected_at_.empty() && std::ranges::none_of(processes, is_silent)) return;
+  if (Ends(input).was_interrupted()) return;
+  std::unordered_map<std::string_view, Host> hosts;
+  for (const Process* process : processes) {
     if (!process->joined() || process->end) continue;
-    HostState& host = hosts[process->host];
+    Host& host = hosts[process->host];
     host.is_heard |= !is_silent(process);
     host.heard_at = std::max(host.heard_at, process->heard_at);
     if (process->rank) host.ranks.push_back(*process->rank);
@@ -63,33 +47,18 @@ void ReachabilityCheck::Survey(const Round& round) {
 
   bool is_any_lost = false;
   for (const auto& [name, host] : hosts) {
-    const auto suspected = suspected_at_.try_emplace(std::string(name), round.now()).first;
-    if (round.now() - suspected->second < kConfirmSilence) continue;
+    const auto suspected = suspected_at_.try_emplace(std::string(name), input.now).first;
+    if (input.now - suspected->second < thresholds::kConfirmUnreachable) continue;
     is_any_lost = true;
-    if (finding_.count == 0 || finding_.closed_at) {
-      lost_.clear();
-      lost_ranks_.clear();
-      finding_.closed_at.reset();
-      finding_.began_at = host.heard_at;
-      ++finding_.count;
+    if (outages_ == 0 || latest_.ended_at) {
+      latest_ = {.began_at = host.heard_at};
+      ++outages_;
     }
-    if (lost_.emplace(name).second)
-      lost_ranks_.insert(lost_ranks_.end(), host.ranks.begin(), host.ranks.end());
+    if (latest_.hosts.emplace(name).second)
+      latest_.ranks.insert(latest_.ranks.end(), host.ranks.begin(), host.ranks.end());
   }
-  if (finding_.count == 0 || finding_.closed_at) return;
-  lost_ranks_ = Sorted(std::move(lost_ranks_));
-  const bool is_one = lost_.size() == 1;
-  if (is_any_lost) {
-    finding_.summary = fmt::format("{} {} unreachable: no records come from {}", NameHosts(lost_),
-                                   is_one ? "is" : "are", NameRanks(lost_ranks_));
-    finding_.advice = advice::kUnreachable;
-    return;
-  }
-  finding_.closed_at = round.now();
-  finding_.summary =
-      fmt::format("{} {} unreachable for {}", NameHosts(lost_), is_one ? "was" : "were",
-                  NameDuration(round.now() - finding_.began_at));
-  finding_.advice.clear();
+  latest_.ranks = Sorted(std::move(latest_.ranks));
+  if (!is_any_lost && outages_ > 0 && !latest_.ended_at) latest_.ended_at = input.now;
 }
 
 }  // namespace lockstep

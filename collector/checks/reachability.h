@@ -4,23 +4,29 @@
 #include <set>
 #include <string>
 
-#include "collector/checks/round.h"
+#include "collector/diagnosis/diagnosis.h"
 
 namespace lockstep {
+
+struct Outage {
+  std::set<std::string> hosts;  // Those that are back too.
+  Ranks ranks;
+  Micros began_at = 0;
+  std::optional<Micros> ended_at;
+};
 
 // Notes hosts from which nothing arrives while the job's other hosts report. It blames no rank,
 // since the job may be running on without us.
 class ReachabilityCheck {
  public:
-  void Run(Round& round);
+  Diagnoses Run(const CheckInput& input);
 
  private:
-  void Survey(const Round& round);
+  void Survey(const CheckInput& input);
 
   std::map<std::string, Micros> suspected_at_;
-  std::set<std::string> lost_;  // In the latest outage, those that are back too.
-  Ranks lost_ranks_;
-  Finding finding_{.kind = Kind::kUnreachable, .severity = Severity::kNote, .count = 0};
+  Outage latest_;
+  uint32_t outages_ = 0;
   Micros surveyed_at_ = 0;
 };
 

@@ -1,309 +1,211 @@
 #include "collector/checks/waits.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "collector/checks/describe.h"
-#include "collector/checks/snapshot.h"
-#include "collector/checks/wait_text.h"
-#include "collector/model/matching.h"
-#include "collector/phrases.h"
+#include "collector/checks/ending/ends.h"
 
 namespace lockstep {
 namespace {
 
-using Certainty = WaitGraph::Certainty;
-using Meeting = WaitGraph::Meeting;
-using Wait = WaitGraph::Wait;
+constexpr size_t kMaxLongWaits = 256;
 
-constexpr Micros kNoteAfter = 10 * kSecond;
-constexpr Micros kWarnAfter = 300 * kSecond;
-constexpr Micros kYoungestInCycle = 20 * kMillisecond;
-constexpr Micros kYoungestInStall = kSecond;
-// Long enough for a call that can finish alone to have done so.
-constexpr Micros kConfirmLikelyCycle = 2 * kSecond;
-// Time to hear of the death that may have made a call fail.
-constexpr Micros kWaitForCauseOfFailure = 300 * kMillisecond;
-// A backend starts its clock a moment before the call is recorded.
-constexpr Micros kTimeoutSlack = 100 * kMillisecond;
-// A survey costs a few microseconds per process, and may take a tenth of the collector's time.
-constexpr Micros kSurveyIntervalPerProcess = 20;
-constexpr size_t kMaxEpisodes = 256;
+Waiting& WaitingIn(Diagnosis& diagnosis) { return std::any_cast<Waiting&>(diagnosis.evidence); }
 
-const Wait& LongestWait(const WaitGraph& graph, const WaitCause& cause) {
-  return graph.LongestIn(cause.meetings.front());
-}
-
-bool IsExplained(const Round& round, const Meeting& meeting) {
-  const Channel* channel = meeting.channel;
-  if (round.broken_groups.contains(meeting.group)) return true;
-  if (channel != nullptr && channel->divergence && round.drift_began.contains(channel) &&
-      meeting.position >= channel->divergence->position) {
-    return true;
+Diagnoses DiagnoseOneMoment(const CheckInput& input) {
+  const WaitGraph graph(input.attempt, input.now, 0);
+  std::vector<WaitCause> causes = FindWaitCauses(graph);
+  const std::vector<std::optional<Grade>> grades = GradeAtOneMoment(input, graph, causes);
+  Diagnoses found;
+  for (size_t i = 0; i < causes.size(); ++i) {
+    if (!grades[i]) continue;
+    // The largest first, since it says most.
+    if (causes[i].type != WaitCause::Type::kCycle) {
+      std::ranges::stable_sort(causes[i].nodes, std::greater{},
+                               [&](size_t node) { return graph.nodes[node].waits.size(); });
+    }
+    Diagnosis& diagnosis = found.emplace_back(
+        DiagnoseWait(input.attempt, graph, causes[i], grades[i]->severity, grades[i]->grounds));
+    WaitingIn(diagnosis).remark = grades[i]->remark;
+    const Wait& wait = graph.FirstIn(causes[i].nodes.front());
+    diagnosis.id = i;
+    diagnosis.began_at = wait.process->started_unix_us + wait.process->now_us - wait.age;
+    // Beside a fault, the other waits of a moment cannot be told from its consequences.
+    diagnosis.follows_any_error = diagnosis.severity != Severity::kError;
   }
-  const auto is_caught = [&](const Process* process) { return round.caught.contains(process); };
-  return std::ranges::any_of(meeting.gone, is_caught) ||
-         std::ranges::any_of(meeting.absent, is_caught, &WaitGraph::Absentee::process);
-}
-
-uint64_t KeyOf(const Meeting& meeting, WaitCause::Type type) {
-  return Mix(Mix(Mix(meeting.group->serial, reinterpret_cast<uintptr_t>(meeting.channel)),
-                 meeting.position),
-             static_cast<uint64_t>(type));
-}
-
-uint64_t PlaceKey(const WaitGraph& graph, const WaitCause& cause) {
-  const Wait& wait = LongestWait(graph, cause);
-  const Site& site = wait.call != nullptr ? *wait.call->call.spec->site : *wait.join->stack.site;
-  return Mix(Mix(site.place, wait.seat->group->serial), static_cast<uint64_t>(cause.type));
-}
-
-// Every member has said, after the cycle was first seen, that it still waits.
-bool IsConfirmed(const Round& round, const WaitGraph& graph, const WaitCause& cause,
-                 Micros seen_at) {
-  return std::ranges::all_of(cause.cycle, [&](const WaitGraph::Edge& edge) {
-    const Wait& wait = graph.waits[edge.wait];
-    const bool long_enough = cause.certainty == Certainty::kSure || wait.age >= kConfirmLikelyCycle;
-    return long_enough && (wait.process->heard_at > seen_at || round.is_last);
-  });
-}
-
-bool HasCompletionData(const WaitGraph& graph, const WaitCause& cause) {
-  return std::ranges::all_of(cause.cycle, [&](const WaitGraph::Edge& edge) {
-    const Wait& wait = graph.waits[edge.wait];
-    return wait.call == nullptr || wait.process->WouldSeeFinish(*wait.call) || wait.blocks != 0;
-  });
-}
-
-bool HasTimedOut(const Round& round, const WaitGraph& graph, const WaitCause& cause) {
-  return std::ranges::any_of(cause.held_up, [&](size_t meeting) {
-    const Wait& wait = graph.LongestIn(meeting);
-    const Micros timeout = wait.seat->group->timeout;
-    if (timeout > 0 && wait.age + kTimeoutSlack >= timeout) return true;
-    // A call may have a timeout of its own. It failed though the rank that it needs lives on.
-    if (!wait.failed || cause.type != WaitCause::Type::kAbsent || !wait.process->failure_seen_at)
-      return false;
-    const Micros failed_at = *wait.process->failure_seen_at;
-    const auto failed_too = [](const Process* gone) { return gone->failure_seen_at.has_value(); };
-    const auto lives_on = [&](const WaitGraph::Absentee& absentee) {
-      return absentee.process == nullptr || absentee.process->heard_at > failed_at + kTimeoutSlack;
-    };
-    return round.HasHeardOut(failed_at, kWaitForCauseOfFailure) &&
-           std::ranges::all_of(graph.meetings[meeting].gone, failed_too) &&
-           std::ranges::all_of(graph.meetings[cause.meetings.front()].absent, lives_on);
-  });
+  return found;
 }
 
 // Such a rank may itself be waiting, in a call that is too young to count yet.
-bool IsAbsenteeInCall(const Meeting& meeting) {
-  return std::ranges::any_of(meeting.absent, [](const WaitGraph::Absentee& absentee) {
+bool IsAbsenteeInCall(const WaitGraph::Node& node) {
+  return std::ranges::any_of(node.absent, [](const WaitGraph::Absentee& absentee) {
     const Process* process = absentee.process;
-    return process != nullptr && !process->stopped && !process->pending.empty();
+    return process != nullptr && !process->stopped && !process->pending.empty() &&
+           !absentee.on_device;
   });
 }
 
-std::vector<const Process*> ProcessesIn(const WaitGraph& graph, const WaitCause& cause) {
-  std::vector<const Process*> processes;
-  for (const size_t meeting : cause.held_up) {
-    for (const size_t wait : graph.meetings[meeting].waits)
-      processes.push_back(graph.waits[wait].process);
-    for (const auto& absentee : graph.meetings[meeting].absent)
-      processes.push_back(absentee.process);
-  }
-  std::erase(processes, nullptr);
-  return processes;
+// Leaves in front the nodes in which somebody waits against its will. False if there are none.
+bool SetAsideIdleNodes(const WaitGraph& graph, const Settings& settings, WaitCause& cause) {
+  const auto is_idle = [&](size_t node) {
+    return std::ranges::all_of(graph.nodes[node].waits,
+                               [&](size_t wait) { return IsOnPurpose(graph.waits[wait], settings); });
+  };
+  if (cause.IsDeadlock() || std::ranges::none_of(cause.nodes, is_idle)) return true;
+  if (std::ranges::all_of(cause.held_up, is_idle)) return false;
+  if (cause.type != WaitCause::Type::kCycle && !std::ranges::all_of(cause.nodes, is_idle))
+    std::erase_if(cause.nodes, is_idle);
+  return true;
 }
 
 }  // namespace
 
-void WaitCheck::MarkVictims(Round& round) const {
-  for (const Episode& episode : episodes_) {
-    if (episode.finding.severity != Severity::kError || episode.finding.closed_at) continue;
-    for (const Process* process : episode.caught) {
-      if (process->IsGone() || process->failure_seen_at) round.caught.insert(process);
-    }
-  }
+bool WaitsCheck::LongWait::IsOver() const {
+  if (type == Wait::Type::kJoin)
+    return std::ranges::count(process->joins, member, &PendingJoin::member) == 0;
+  if (type == Wait::Type::kClose) return std::ranges::count(process->closings, member) == 0;
+  const PendingCall* call = process->FindPending(call_id);
+  return call == nullptr || (!call->observed && IsPresumedFinished(*process, *call));
 }
 
-void WaitCheck::Run(Round& round) {
-  if (IsSnapshot(round.attempt)) return CheckSnapshot(round);
-  CloseFinished(round);
-  const Micros interval =
-      kSurveyIntervalPerProcess * static_cast<Micros>(round.attempt.processes.size());
-  if (!round.interrupted && round.HasPassed(surveyed_at_, interval)) {
-    surveyed_at_ = round.now();
-    const Micros stall_after = round.settings.stall_after;
-    Survey(round, kYoungestInCycle, true);
-    Survey(round, stall_after > 0 ? std::min(kYoungestInStall, stall_after / 2) : kYoungestInStall,
+Diagnoses WaitsCheck::Run(const CheckInput& input) {
+  if (input.attempt.has_snapshots) return DiagnoseOneMoment(input);
+  for (LongWait& wait : long_waits_) {
+    if (wait.diagnosis.closed_at || !wait.IsOver()) continue;
+    wait.diagnosis.closed_at = input.now;
+    WaitingIn(wait.diagnosis).lasted = wait.process->now_us - wait.entered_us;
+    if (wait.diagnosis.severity != Severity::kError) wait.diagnosis.kind = Kind::kStraggler;
+  }
+  const bool interrupted = Ends(input).was_interrupted();
+  const auto processes = static_cast<Micros>(input.attempt.processes.size());
+  if (!interrupted &&
+      input.HasPassed(surveyed_at_, thresholds::kSurveyIntervalPerProcess * processes)) {
+    surveyed_at_ = input.now;
+    const Micros stall_after = input.settings.stall_after;
+    Survey(input, thresholds::kShortestWaitInCycle, true);
+    Survey(input, std::min(thresholds::kShortestWait, stall_after > 0 ? stall_after / 2 : INT64_MAX),
            false);
-    std::erase_if(sightings_,
-                  [&](const auto& entry) { return entry.second.last_at != round.now(); });
+    std::erase_if(watched_, [&](const auto& entry) { return entry.second.last_at != input.now; });
   }
-  for (size_t index = 0; index < episodes_.size(); ++index) {
-    Finding finding = episodes_[index].finding;
-    if (episodes_[index].folded) continue;
-    if (finding.severity == Severity::kNote && !finding.closed_at &&
-        (round.interrupted || round.is_last)) {
-      finding.severity = Severity::kWarning;
-      finding.details.emplace_back(round.interrupted ? "The job was interrupted during this wait."
-                                                     : "The records end during this wait.");
+
+  Diagnoses found;
+  for (const LongWait& wait : long_waits_) {
+    Diagnosis& diagnosis = found.emplace_back(wait.diagnosis);
+    if (diagnosis.severity != Severity::kNote || diagnosis.closed_at) continue;
+    if (interrupted || input.is_last) {
+      diagnosis.severity = Severity::kWarning;
+      diagnosis.grounds = Grounds::kInferred;
+      WaitingIn(diagnosis).remark =
+          interrupted ? Waiting::Remark::kInterrupted : Waiting::Remark::kRecordsEnd;
+    } else if (diagnosis.kind == Kind::kStalled) {
+      diagnosis.kind = Kind::kStraggler;
     }
-    if (finding.severity == Severity::kNote && finding.kind == Kind::kStalled) {
-      finding.kind = Kind::kStraggler;
-    }
-    round.Claim(fmt::format("wait {}", index), std::move(finding));
+  }
+  return found;
+}
+
+void WaitsCheck::Survey(const CheckInput& input, Micros min_age, bool deadlocks) {
+  const WaitGraph graph(input.attempt, input.now, min_age);
+  if (graph.nodes.empty()) return;
+  for (WaitCause& cause : FindWaitCauses(graph)) {
+    if (cause.IsDeadlock() == deadlocks && SetAsideIdleNodes(graph, input.settings, cause))
+      Consider(input, graph, std::move(cause));
   }
 }
 
-void WaitCheck::Survey(Round& round, Micros min_age, bool cycles) {
-  const WaitGraph graph(round.attempt, round.now(), min_age);
-  if (graph.meetings.empty()) return;
-  const WaitCauses found =
-      FindWaitCauses(graph, [&](const Meeting& meeting) { return IsExplained(round, meeting); });
-  for (const WaitCause& cause : found.causes) {
-    const bool is_cycle =
-        cause.type == WaitCause::Type::kCycle && cause.certainty != Certainty::kPossible;
-    if (is_cycle == cycles) Consider(round, graph, cause);
-  }
-  // A note on a wait has nothing to add once an error explains that wait.
-  for (Episode& episode : episodes_) {
-    if (episode.finding.severity == Severity::kError || episode.finding.closed_at) continue;
-    for (const Wait& wait : graph.waits) {
-      episode.folded |= wait.process == episode.process && found.explained[wait.meeting];
-    }
-  }
-}
-
-// A cause goes by the meeting in which it has shown for longest, which is put first.
-uint64_t WaitCheck::Sight(const Round& round, const WaitGraph& graph, WaitCause& cause) {
+// A cause goes by the node in which it has shown for longest, which is put first.
+uint64_t WaitsCheck::Watch(const CheckInput& input, const WaitGraph& graph, WaitCause& cause) {
   std::vector<uint64_t> keys;
-  for (const size_t meeting : cause.meetings) {
-    keys.push_back(KeyOf(graph.meetings[meeting], cause.type));
-    const Sighting fresh{round.now(), graph.LongestIn(meeting).age};
-    sightings_.try_emplace(keys.back(), fresh).first->second.last_at = round.now();
+  for (const size_t index : cause.nodes) {
+    const WaitGraph::Node& node = graph.nodes[index];
+    const uint64_t place = node.channel != nullptr ? node.channel->id : node.group->serial;
+    keys.push_back(Mix(Mix(Mix(static_cast<uint64_t>(node.type), place), node.position),
+                       static_cast<uint64_t>(cause.type)));
+    const Watched fresh{input.now, graph.LongestIn(index).age};
+    watched_.try_emplace(keys.back(), fresh).first->second.last_at = input.now;
   }
-  const auto first_at = [&](uint64_t key) { return sightings_.at(key).first_at; };
+  const auto first_at = [&](uint64_t key) { return watched_.at(key).first_at; };
   // A cycle exists only since its last link does.
   if (cause.type == WaitCause::Type::kCycle) return *std::ranges::max_element(keys, {}, first_at);
   const auto oldest = std::ranges::min_element(keys, {}, first_at);
-  std::swap(cause.meetings.front(), cause.meetings[oldest - keys.begin()]);
+  std::swap(cause.nodes.front(), cause.nodes[oldest - keys.begin()]);
   return *oldest;
 }
 
-void WaitCheck::Consider(Round& round, const WaitGraph& graph, WaitCause cause) {
-  const uint64_t key = Sight(round, graph, cause);
-  const Sighting& sighting = sightings_.at(key);
-  const Wait& wait = LongestWait(graph, cause);
-  // A rank that has only just become the last link of a chain is not to blame for the whole wait.
-  const Micros stall_after = round.settings.stall_after;
-  const Micros before_sighting = IsAbsenteeInCall(graph.meetings[cause.meetings.front()])
-                                     ? 0
-                                     : std::min({sighting.first_age, 2 * kYoungestInStall,
-                                                 stall_after > 0 ? stall_after / 2 : kNoteAfter});
-  const Micros waited = std::min(wait.age, round.now() - sighting.first_at + before_sighting);
-  // Ranks report one by one, so the wait may be over already. The waiter must say that it is not.
-  if (wait.process->heard_at <= sighting.first_at && !wait.failed && !wait.process->end &&
-      !round.is_last)
-    return;
-
-  const bool is_cycle =
-      cause.type == WaitCause::Type::kCycle && cause.certainty != Certainty::kPossible;
-  const bool timed_out = !is_cycle && HasTimedOut(round, graph, cause) &&
-                         (cause.type == WaitCause::Type::kAbsent || waited >= wait.age / 2);
-  Severity severity = Severity::kNote;
-  if (timed_out || (stall_after > 0 && waited >= stall_after)) {
-    severity = Severity::kError;
-  } else if (is_cycle) {
-    if (!IsConfirmed(round, graph, cause, sighting.first_at)) return;
-    const bool proven = HasCompletionData(graph, cause);
-    if (!proven && waited < kConfirmLikelyCycle) return;
-    severity = proven ? Severity::kError : Severity::kWarning;
-  } else if (waited >= kWarnAfter) {
-    severity = Severity::kWarning;
-  } else if (waited < kNoteAfter) {
-    return;
+// The long wait that a new one at this site continues, or the index for a new one.
+std::optional<size_t> WaitsCheck::SlotFor(const Wait& wait, WaitCause::Type type,
+                                          Severity severity) {
+  const uint64_t site =
+      Mix(Mix(wait.site().path, wait.member->group->serial), static_cast<uint64_t>(type));
+  if (const auto known = by_site_.find(site); known != by_site_.end()) {
+    // An error stays on record as it was, so a later wait at its site gets a finding of its own.
+    const Diagnosis& earlier = long_waits_[known->second].diagnosis;
+    if (earlier.severity != Severity::kError) return known->second;
+    if (!earlier.closed_at) return std::nullopt;
   }
-
-  auto known = std::ranges::find(episodes_, key, &Episode::sighting);
-  // Ranks report the end of a wait one by one.
-  if (known != episodes_.end() && known->finding.closed_at) return;
-  if (known == episodes_.end()) {
-    const auto [entry, added] =
-        episode_by_place_.try_emplace(PlaceKey(graph, cause), episodes_.size());
-    // An error stays on record as it was, so a later wait at its place gets a finding of its own.
-    if (!added && episodes_[entry->second].finding.severity == Severity::kError) {
-      if (!episodes_[entry->second].finding.closed_at) return;
-      entry->second = episodes_.size();
-    }
-    if (entry->second == episodes_.size()) {
-      if (episodes_.size() >= kMaxEpisodes && severity != Severity::kError) {
-        episode_by_place_.erase(entry);
-        return;
-      }
-      episodes_.push_back({.finding = {.count = 0}});
-    }
-    known = episodes_.begin() + entry->second;
-    if (known->finding.count == 0 || known->finding.closed_at) ++known->finding.count;
-    known->finding.severity = Severity::kNote;
-    known->finding.began_at = round.now() - wait.age;
-    known->sighting = key;
-    known->waited = 0;
-  }
-  Episode& episode = *known;
-  const bool has_risen = episode.waited == 0 || severity < episode.finding.severity;
-  if (has_risen) episode.waited = timed_out ? wait.age : std::max<Micros>(waited, 1);
-  Finding finding = TellWait(round.attempt, graph, cause, episode.waited);
-  // Ranks that arrive or die after an error do not change who caused it, nor who waited.
-  const bool is_error = episode.finding.severity == Severity::kError;
-  if (!has_risen && ((is_error && finding.culprits != episode.finding.culprits) ||
-                     finding.waiting.size() < episode.finding.waiting.size())) {
-    return;
-  }
-  if (timed_out) finding.details.emplace_back("The wait has passed the job's own timeout.");
-  finding.severity = std::min(severity, episode.finding.severity);
-  finding.count = episode.finding.count;
-  finding.began_at = episode.finding.began_at;
-  episode.finding = std::move(finding);
-  episode.folded = false;
-  episode.process = wait.process;
-  episode.sequence = wait.call != nullptr ? wait.call->sequence : 0;
-  episode.joining = wait.call != nullptr ? nullptr : wait.seat;
-  episode.entered_us = wait.process->now_us - wait.age;
-  episode.place =
-      Where(wait.call != nullptr ? *wait.call->call.spec->site : *wait.join->stack.site);
-  episode.caught = ProcessesIn(graph, cause);
-  if (episode.finding.severity != Severity::kError) return;
-  for (Episode& other : episodes_) {
-    const bool is_behind = std::ranges::count(episode.caught, other.process) > 0;
-    other.folded |=
-        is_behind && other.finding.severity != Severity::kError && !other.finding.closed_at;
-  }
+  if (long_waits_.size() >= kMaxLongWaits && severity != Severity::kError) return std::nullopt;
+  return by_site_[site] = long_waits_.size();
 }
 
-void WaitCheck::CloseFinished(const Round& round) {
-  for (Episode& episode : episodes_) {
-    Finding& finding = episode.finding;
-    Process& process = *episode.process;
-    if (finding.closed_at) continue;
-    if (episode.joining != nullptr) {
-      if (std::ranges::count(process.joins, episode.joining, &PendingJoin::seat) > 0) continue;
-    } else if (const auto call = FindPending(process, episode.sequence);
-               call != process.pending.end()) {
-      if (call->observed || call->position >= call->track->channel->settled) continue;
-    }
-    finding.closed_at = round.now();
+void WaitsCheck::Consider(const CheckInput& input, const WaitGraph& graph, WaitCause cause) {
+  const uint64_t key = Watch(input, graph, cause);
+  Watched& watched = watched_.at(key);
+  const Wait& wait = graph.LongestIn(cause.nodes.front());
+  // Ranks report one by one, so the wait may be over already. The waiter must say that it is not.
+  if (wait.process->heard_at <= watched.first_at && !wait.failed && !wait.process->end &&
+      !input.is_last)
+    return;
+  // A rank that has only just become the last link of a chain is not to blame for the whole wait.
+  const Micros stall_after = input.settings.stall_after;
+  const Micros before_watching =
+      IsAbsenteeInCall(graph.nodes[cause.nodes.front()])
+          ? 0
+          : std::min({watched.first_age, 2 * thresholds::kShortestWait,
+                      stall_after > 0 ? stall_after / 2 : INT64_MAX});
+  Micros unwilling = 0;
+  for (const size_t node : IsOnPurpose(wait, input.settings) ? cause.held_up : cause.nodes) {
+    if (const Wait& each = graph.LongestIn(node); !IsOnPurpose(each, input.settings))
+      unwilling = std::max(unwilling, each.age);
+  }
+  const Micros waited = std::min({wait.age, cause.IsDeadlock() ? wait.age : unwilling,
+                                  input.now - watched.first_at + before_watching});
+  std::optional<Grade> grade = GradeOverTime(input, graph, cause, watched.first_at, waited);
+  if (!grade) return;
 
-    const std::string lasted = NameDuration(process.now_us - episode.entered_us);
-    if (finding.severity == Severity::kError) {
-      finding.details.push_back(fmt::format("The wait ended after {}.", lasted));
-      continue;
-    }
-    finding.summary = fmt::format(
-        "{} waited {} at {}{}, then went on", NameRanks(finding.waiting), lasted, episode.place,
-        finding.culprits.empty() ? "" : " for " + NameRanks(finding.culprits));
-    finding.kind = Kind::kStraggler;
-    finding.advice.clear();
+  const bool goes_on = watched.long_wait && long_waits_[*watched.long_wait].watched == key;
+  if (!goes_on) watched.long_wait = SlotFor(wait, cause.type, grade->severity);
+  if (!watched.long_wait) return;
+  const size_t index = *watched.long_wait;
+  Diagnosis* before = index < long_waits_.size() ? &long_waits_[index].diagnosis : nullptr;
+  // Ranks report the end of a wait one by one.
+  if (goes_on && before->closed_at) return;
+  const bool has_risen = !goes_on || grade->severity < before->severity;
+  if (!has_risen) {
+    const bool is_as_severe = grade->severity == before->severity;
+    before->grounds = is_as_severe ? std::max(before->grounds, grade->grounds) : before->grounds;
+    grade = {before->severity, before->grounds, WaitingIn(*before).remark};
+  }
+  Diagnosis diagnosis = DiagnoseWait(input.attempt, graph, cause, grade->severity, grade->grounds);
+  // Ranks that arrive or die after an error do not change who caused it, nor who waited.
+  if (!has_risen && ((grade->severity == Severity::kError && diagnosis.culprits != before->culprits) ||
+                     diagnosis.waiting.size() < before->waiting.size())) {
+    return;
+  }
+  Waiting& evidence = WaitingIn(diagnosis);
+  evidence.remark = grade->remark;
+  evidence.waited = !has_risen                                    ? WaitingIn(*before).waited
+                    : grade->remark == Waiting::Remark::kTimedOut ? wait.age
+                                                                  : waited;
+  diagnosis.id = index;
+  diagnosis.order = has_risen ? input.now : before->order;
+  diagnosis.began_at = goes_on ? before->began_at : input.now - wait.age;
+  diagnosis.count = before == nullptr ? 1 : before->count + (before->closed_at ? 1 : 0);
+  LongWait updated{std::move(diagnosis), key, wait.process, wait.type,
+                   wait.call != nullptr ? wait.call->call_id : 0, wait.member,
+                   wait.process->now_us - wait.age};
+  if (before == nullptr) {
+    long_waits_.push_back(std::move(updated));
+  } else {
+    long_waits_[index] = std::move(updated);
   }
 }
 

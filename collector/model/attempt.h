@@ -1,24 +1,31 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
 #include <deque>
 #include <map>
 #include <set>
 #include <string>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "collector/model/process.h"
 
 namespace lockstep {
 
-struct Model;
-
 struct Interruption {
   uint32_t signal = 0;
   Micros at = 0;
+};
+
+// How many calls a channel keeps behind its slowest member, and at most ahead of it.
+struct Retention {
+  size_t behind = 0;
+  size_t ahead = 0;
+
+  static Retention For(size_t processes) {
+    constexpr size_t kKeptCalls = 1'000'000;
+    return {std::clamp<size_t>(kKeptCalls / processes, 64, 4096),
+            std::clamp<size_t>(8 * kKeptCalls / processes, 8192, size_t{1} << 18)};
+  }
 };
 
 // One run of a job's processes, from a start or a restart. Calls never match across attempts.
@@ -31,10 +38,10 @@ struct Attempt {
   uint32_t number = 0;  // Within the job.
   bool frozen = false;  // lockstep has ended it, or it is retired. Its findings stay as they are.
   bool retired = false;
-  Model* model = nullptr;
-  size_t places = 0;                         // Its share of Model::places.
+  size_t budget_used = 0;                    // Its share of Model::budget_used.
   std::optional<Interruption> interruption;  // Received by a `lockstep run` that relays it.
   bool may_lack_processes = false;           // A rank without records may only have no file here.
+  bool has_snapshots = false;
 
   // Those that joined a group, and those that their launcher gave a rank.
   std::vector<Process*> processes;
@@ -48,28 +55,29 @@ struct Attempt {
   std::deque<Group> groups;
   // More than one where processes announce one key with different sizes or members.
   std::map<GroupKey, std::vector<Group*>> groups_by_key;
-  std::map<uint64_t, uint64_t> key_aliases;
+  Retention retention;
+  std::map<Unchecked, uint64_t> unchecked_calls;  // That no group accounts for.
 
   // What the checks should look at, so that a healthy job costs them nothing.
   Micros active_at = 0;
   std::set<GroupKey> contested;
   std::vector<Channel*> unsettled;
-  std::vector<Channel*> diverged;
-  std::vector<std::pair<Channel*, uint64_t>> differing_keys;    // With the key source.
-  std::map<std::pair<Hazard::Type, uint64_t>, Hazard> hazards;  // By type and place.
+  std::vector<const Channel*> notable;  // With a divergence, differing keys or a hazard.
   std::vector<Process*> gone;
+  std::vector<Process*> faulted;
   std::vector<Group*> closing;
 
-  // Calls kept per rank and channel behind the slowest member, and at most ahead of it.
-  size_t window = 0;
-  size_t max_lead = 0;
-
-  void CountJoinedProcess() {
-    constexpr size_t kKeptCalls = 1'000'000;
-    ++joined;
-    window = std::clamp<size_t>(kKeptCalls / joined, 64, 4096);
-    max_lead = std::clamp<size_t>(8 * kKeptCalls / joined, 8192, size_t{1} << 18);
-  }
+  bool HasEnded() const { return joined > 0 ? ended >= joined : gone.size() >= processes.size(); }
+  // Whether `member.global` is right even while no process has announced the member.
+  bool KnowsGlobalRank(const Member& member) const;
+  // A wrapper script or an earlier process may have carried the same rank. Null if none was seen.
+  const Process* ProcessOf(Rank rank) const;
+  // The member's process, or else the one that should announce it.
+  const Process* ProcessOf(const Member& member) const;
+  // Ranks of its first group that no record speaks of, if they may only lack a file.
+  Ranks UnrecordedRanks() const;
+  // Adds up the calls that were not compared with every other member's.
+  void CountUnchecked(std::map<Unchecked, uint64_t>& calls) const;
 };
 
 }  // namespace lockstep

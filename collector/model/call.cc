@@ -1,21 +1,47 @@
 #include "collector/model/call.h"
 
-#include "collector/model/units.h"
-
 namespace lockstep {
+namespace {
+
+bool Differ(const std::string& a, const std::string& b) {
+  return !a.empty() && !b.empty() && a != b;
+}
+
+template <typename T>
+bool Differ(const std::optional<T>& a, const std::optional<T>& b) {
+  return a && b && a != b;
+}
+
+}  // namespace
 
 Difference Compare(const Signature& a, const Signature& b) {
-  if (a.operation != b.operation) return Difference::kOperation;
-  const bool sized = a.count && b.count;
-  const bool same_dtype = a.dtype == b.dtype;
-  const bool moves_equal_bytes =
-      a.reduction.empty() && (sized ? a.bytes() == b.bytes() : a.element_bytes == b.element_bytes);
-  if (!same_dtype && !moves_equal_bytes) return Difference::kDtype;
-  if (same_dtype && sized && *a.count != *b.count) return Difference::kCount;
-  if (a.reduction != b.reduction) return Difference::kReduction;
-  if (a.root != b.root) return Difference::kRoot;
+  if (Differ(a.operation, b.operation)) return Difference::kOperation;
+  if (Differ(a.graph, b.graph)) return Difference::kGraph;
+  const bool other_dtype = Differ(a.dtype, b.dtype);
+  if (other_dtype) {
+    const bool equal_bytes =
+        a.count && b.count ? a.bytes() == b.bytes() : a.element_bytes == b.element_bytes;
+    if (!equal_bytes || RulesOf(a.operation).reduces) return Difference::kDtype;
+  } else if (Differ(a.count, b.count)) {
+    return Difference::kCount;
+  }
+  if (Differ(a.reduction, b.reduction)) return Difference::kReduction;
+  if (Differ(a.root, b.root)) return Difference::kRoot;
   if (a.captured != b.captured) return Difference::kCapture;
-  return same_dtype ? Difference::kNone : Difference::kDtypeOfEqualBytes;
+  return other_dtype ? Difference::kDtypeOfEqualBytes : Difference::kNone;
+}
+
+Difference CompareMessage(const Signature& sent, const Signature& received,
+                          const Backend& backend) {
+  if (!sent.count || !received.count) return Difference::kNone;
+  if (!Differ(sent.dtype, received.dtype)) {
+    const bool fits =
+        backend.receive_may_be_larger ? sent.count <= received.count : sent.count == received.count;
+    return fits ? Difference::kNone : Difference::kCount;
+  }
+  if (sent.bytes() == received.bytes()) return Difference::kDtypeOfEqualBytes;
+  return backend.receive_may_be_larger && sent.bytes() < received.bytes() ? Difference::kNone
+                                                                          : Difference::kDtype;
 }
 
 uint64_t HashOf(const Signature& signature, Difference aspect) {
@@ -31,16 +57,24 @@ uint64_t HashOf(const Signature& signature, Difference aspect) {
       return signature.root.value_or(-1);
     case Difference::kCapture:
       return signature.captured ? 1 : 0;
+    case Difference::kGraph:
+      return signature.graph.value_or(0);
     default:
       return 0;
   }
 }
 
 void CallSpec::Complete() {
-  signature_hash = Mix(Mix(Mix(0, signature.operation), signature.dtype), signature.reduction);
-  signature_hash = Mix(Mix(signature_hash, signature.count.value_or(-1)), signature.captured);
-  signature_hash = Mix(signature_hash, signature.root.value_or(-1));
-  use_hash = Mix(site->place, shown_as.empty() ? signature.operation : shown_as);
+  rules = RulesOf(signature.operation);
+  known_arguments = !signature.operation.empty() + !signature.dtype.empty() +
+                    !signature.reduction.empty() + signature.count.has_value() +
+                    signature.root.has_value() + signature.graph.has_value();
+  signature_hash = Mix(0, signature.operation);
+  for (const Difference aspect : {Difference::kDtype, Difference::kCount, Difference::kReduction,
+                                  Difference::kRoot, Difference::kCapture, Difference::kGraph}) {
+    signature_hash = Mix(signature_hash, HashOf(signature, aspect));
+  }
+  use_hash = Mix(site->path, shown());
   for (uint32_t i = 0; i < labels.size(); ++i) {
     if (labels[i].text) {
       keys.push_back(i);
@@ -55,6 +89,12 @@ const Label* CallSpec::KeyFrom(uint64_t source) const {
     if (labels[key].source == source) return &labels[key];
   }
   return nullptr;
+}
+
+std::optional<uint64_t> CallSpec::ShareOf(const std::vector<uint64_t>& counts, Rank member) const {
+  if (member < counts.size()) return counts[member];
+  return counts.empty() && rules.is_exchange && rules.needs_every_member ? signature.count
+                                                                         : std::nullopt;
 }
 
 }  // namespace lockstep

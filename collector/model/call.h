@@ -1,16 +1,16 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "collector/model/backends.h"
 #include "collector/model/site.h"
 
 namespace lockstep {
 
-// The arguments that members must agree on.
+// The arguments that members must agree on. What is empty or unset is unknown, or does not apply.
 struct Signature {
   std::string operation;
   std::optional<uint64_t> count;
@@ -19,6 +19,7 @@ struct Signature {
   std::string reduction;
   std::optional<uint32_t> root;
   bool captured = false;
+  std::optional<uint64_t> graph;  // The fingerprint of the collectives that a replay runs.
 
   uint64_t bytes() const { return count.value_or(0) * element_bytes; }
   bool operator==(const Signature&) const = default;
@@ -33,9 +34,12 @@ enum class Difference {
   kReduction,
   kRoot,
   kCapture,
+  kGraph,
 };
 
+// What is unknown on either side never differs.
 Difference Compare(const Signature& a, const Signature& b);
+Difference CompareMessage(const Signature& sent, const Signature& received, const Backend& backend);
 inline bool IsFatal(Difference difference) { return difference >= Difference::kOperation; }
 
 // Equal for signatures that do not differ in this way.
@@ -46,22 +50,36 @@ inline constexpr size_t kMaxCounters = 4;
 // All that repeats from call to call and from rank to rank.
 struct CallSpec {
   Signature signature;
-  std::vector<uint64_t> send_counts;
+  std::vector<uint64_t> send_counts;  // For and from each member, in a ragged exchange.
   std::vector<uint64_t> receive_counts;
   std::string shown_as;
   std::optional<std::vector<uint64_t>> shape;
   Interned<Site> site;
   std::vector<Label> labels;  // Innermost first.
   bool in_backward = false;
+  uint32_t graph_ordinal = 0;     // Among the graphs that captured the group, from 1.
+  uint64_t graph_bytes = 0;
 
   // Derived from the above by Complete().
+  OperationRules rules;
+  uint32_t known_arguments = 0;
   uint64_t signature_hash = 0;
-  uint64_t use_hash = 0;           // Of its place and the operation that it is shown as.
+  uint64_t use_hash = 0;           // Of its path and the operation that it is shown as.
   std::vector<uint32_t> keys;      // Indices of the string labels.
   std::vector<uint32_t> counters;  // Indices of the integer labels that a Call has room for.
 
   void Complete();
   const Label* KeyFrom(uint64_t source) const;
+  // As the user knows it: NCCL's barrier is an all_reduce.
+  const std::string& shown() const { return shown_as.empty() ? signature.operation : shown_as; }
+  bool IsBarrier() const { return shown() == "barrier"; }
+  bool NeedsEveryMember() const { return rules.needs_every_member && signature.count != 0U; }
+  // Elements for and from a member in an exchange among all, where they are known.
+  std::optional<uint64_t> SentTo(Rank member) const { return ShareOf(send_counts, member); }
+  std::optional<uint64_t> ExpectedFrom(Rank member) const { return ShareOf(receive_counts, member); }
+
+ private:
+  std::optional<uint64_t> ShareOf(const std::vector<uint64_t>& counts, Rank member) const;
 };
 
 struct Call {
@@ -69,6 +87,8 @@ struct Call {
 
   Interned<CallSpec> spec;
   std::array<int32_t, kMaxCounters> counters{};  // The values of spec->counters.
+
+  bool operator==(const Call&) const = default;
 };
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collector/model/matching.h"
+#include "collector/model/process.h"
 
 namespace lockstep {
 
@@ -9,8 +9,8 @@ class CallObserver {
  public:
   virtual ~CallObserver() = default;
 
-  virtual void OnEnter(const Track& track, uint64_t position, const EnteredCall& entered) = 0;
-  virtual void OnFinish(const Process& process, uint64_t sequence, Micros time_us) = 0;
+  virtual void OnEnter(const Sequence& sequence, uint64_t position, const EnteredCall& entered) = 0;
+  virtual void OnFinish(const Process& process, uint64_t call_id, Micros time_us) = 0;
 };
 
 }  // namespace lockstep

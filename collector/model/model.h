@@ -1,12 +1,9 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
 #include <deque>
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
 
 #include "collector/model/attempt.h"
 
@@ -14,8 +11,18 @@ namespace lockstep {
 
 class CallObserver;
 
-// All that is known of the jobs that report to one collector.
+// All that is known of the jobs that report to one collector. Only collector/facts writes to it.
 struct Model {
+  // Says that ranks which announce one key mean a group of `attempt` that has another.
+  struct Alias {
+    uint64_t key = 0;
+    Attempt* attempt = nullptr;
+  };
+
+  // A few bytes can announce a group of a million, so members, sequences and skipped positions are
+  // rationed. This is enough for 131,072 ranks in a dozen PyTorch groups each.
+  static constexpr size_t kBudget = 6'000'000;
+
   // Declared first, so that they outlive every handle.
   InternPool<Frame> frames;
   InternPool<Site> sites;
@@ -28,26 +35,25 @@ struct Model {
   std::deque<Attempt> attempts;
   size_t first_attempt_of_run = 0;  // Files may hold several runs. Earlier ones are over.
   bool may_lack_processes = false;  // For new attempts.
+  std::map<uint64_t, Alias> aliases;
   uint64_t calls = 0;
   CallObserver* observer = nullptr;
 
-  // A few bytes can announce a group of a million, so seats, tracks and skipped positions are
-  // rationed.
-  static constexpr size_t kMaxPlaces = 6'000'000;
-  size_t places = 0;
-  uint64_t refused_places = 0;
+  size_t budget_used = 0;
+  uint64_t over_budget = 0;
+
+  std::set<std::string> limitations;         // In the words of the processes that sent them.
+  std::optional<Interruption> interruption;  // Received by `lockstep run`.
+
   bool Afford(Attempt& attempt, size_t count) {
-    if (count > kMaxPlaces - places) {
-      ++refused_places;
+    if (count > kBudget - budget_used) {
+      ++over_budget;
       return false;
     }
-    places += count;
-    attempt.places += count;
+    budget_used += count;
+    attempt.budget_used += count;
     return true;
   }
-  std::set<std::string> limitations;
-
-  std::optional<Interruption> interruption;  // Received by `lockstep run`.
 
   auto AttemptsOfRun() {
     struct Range {

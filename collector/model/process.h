@@ -1,36 +1,59 @@
 #pragma once
 
-#include <algorithm>
 #include <csignal>
-#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "collector/model/group.h"
+#include "collector/model/thresholds.h"
 
 namespace lockstep {
 
 struct Attempt;
 
+// For a call that runs on a stream, where the source does not know which.
+inline constexpr uint32_t kUnknownStream = UINT32_MAX - 1;
+
+struct EnteredCall {
+  uint64_t call_id = 0;  // Numbers a process's calls from 1.
+  Micros time_us = 0;
+  Call call;
+  uint32_t thread = 0;
+  uint32_t stream = 0;  // 0 for a call that uses none.
+  bool launched_with_previous = false;
+  bool observed = true;  // Its finish would be reported.
+};
+
 // A call that has not been seen to finish.
 struct PendingCall {
-  uint64_t sequence = 0;
-  uint64_t launch = 0;  // The sequence number of the first call in its NCCL group.
-  Track* track = nullptr;
+  uint64_t call_id = 0;
+  uint64_t launch = 0;  // The id of the first call in its NCCL group.
+  Sequence* sequence = nullptr;
   uint64_t position = 0;
   Call call;
   Micros entered_us = 0;
   uint32_t stream = 0;
-  bool observed = true;  // Its finish would be reported.
-  ThreadSet blocks = 0;
+  bool observed = true;
+  ThreadSet blocks = 0;          // Threads that wait for it to finish.
+  ThreadSet blocks_launch = 0;   // Threads that wait in the backend to launch it.
+  ThreadSet perhaps_blocks = 0;  // The source does not know whether these wait for it.
   std::optional<Micros> failed_us;
 };
 
+// How far a stream has got towards a launch.
+struct StreamProgress {
+  std::optional<bool> started;
+  Micros started_us = 0;        // Only if it was seen not to have started before.
+  std::vector<uint64_t> after;  // Calls on other streams that must finish first.
+};
+
 struct PendingJoin {
-  Seat* seat = nullptr;
-  std::optional<Rank> peer;
+  Member* member = nullptr;
+  std::optional<Rank> peer;  // Only this member is needed.
   uint32_t thread = 0;
+  bool nonblocking = false;  // The thread goes on, and the end is seen only when it asks.
   Stack stack;
   Micros entered_us = 0;
   std::optional<Micros> failed_us;
@@ -38,13 +61,13 @@ struct PendingJoin {
 
 struct RecentCall {
   Interned<CallSpec> spec;
-  const Track* track = nullptr;
-  uint64_t sequence = 0;
+  const Sequence* sequence = nullptr;
+  uint64_t call_id = 0;
 };
 
 struct ThreadStack {
   bool main = false;
-  std::string activity;
+  std::string activity;  // "running", the system call that it is blocked in, or empty.
   Stack stack;
 };
 
@@ -57,71 +80,30 @@ constexpr bool IsOutsideSignal(uint32_t signal) {
 // One that schedulers send ahead of the end, and that jobs also use to mean "save now".
 constexpr bool IsNotice(uint32_t signal) { return signal == SIGUSR1 || signal == SIGUSR2; }
 
-// Time for a signalled job to save a checkpoint. One that runs on after that has ignored the
-// signal.
-inline constexpr Micros kSignalLasts = 600 * kSecond;
-
 // Members named *_us are on the process's own clock, and *_at on the collector's.
 struct Process {
-  uint64_t id = 0;
-  std::string host;
-  uint32_t pid = 0;
-  std::vector<uint32_t> ancestors;
-  Micros started_unix_us = 0;  // On its host, so comparable only with its neighbours'.
-  std::string command;
-
   struct Identity {
     std::optional<Rank> rank;
     uint32_t world_size = 0;
     std::string source;
     std::string job;
     uint32_t restart_count = 0;
-    std::string torch_version;
-  } identity;
+  };
 
-  Attempt* attempt = nullptr;
-  std::optional<Rank> rank;  // Global. Until it joins a group, only what its launcher says.
-  std::vector<Seat*> seats;
-  Process* parent = nullptr;  // The nearest ancestor that is armed too.
-  bool has_ranked_child = false;
-
-  Micros now_us = 0;
-  Micros completion_lag_us = 0;
-  Micros heard_at = 0;
-  bool missed_start = false;  // Its oldest records had been dropped.
-  uint32_t gaps = 0;
-  uint64_t lost_calls = 0;
-
-  ThreadSet threads = 0;
-  Window<PendingCall> pending;  // Oldest first.
-  std::vector<PendingJoin> joins;
-  Window<RecentCall> recent;
-  std::optional<Micros> failure_seen_at;  // A call or a join failed, and none has succeeded since.
-
-  struct LastLaunch {
-    uint64_t launch = 0;
-    uint32_t thread = 0;
-    const Channel* channel = nullptr;
-    uint64_t position = 0;
-  } last_launch;
-
-  // For each collective that it reached last, the mean of how much longer the others were in it.
-  Micros kept_waiting_us = 0;
-
-  bool stopped = false;
-  Micros resumed_us = 0;
-  std::vector<ThreadStack> stacks;  // Sampled since its last call.
+  // What is known of it was true at one moment, no earlier than `now_us`. No more will follow.
+  struct Snapshot {
+    bool at_abort = false;  // It seems to have been taken because the job was being given up.
+  };
 
   struct Exception {
     std::string type;
-    std::string message;
+    Secret message;
     Stack stack;
     Stack last_backward;
     uint32_t calls_in_last_backward = 0;
     Micros raised_us = 0;
     Micros seen_at = 0;
   };
-  std::optional<Exception> exception;
 
   struct End {
     std::optional<uint32_t> exit_code;
@@ -129,25 +111,100 @@ struct Process {
     Micros ended_us = 0;
     Micros seen_at = 0;
   };
-  std::optional<End> end;
-  // By another process of the job.
+
+  struct DeviceFault {
+    uint32_t code = 0;
+    std::string name;
+    std::optional<uint32_t> device;
+    Micros seen_at = 0;
+  };
+
   struct Signalled {
     uint32_t signal = 0;
     Micros unix_us = 0;  // On their host.
   };
-  std::optional<Signalled> signalled;
 
-  bool joined() const { return !seats.empty(); }
+  struct LastLaunch {
+    uint64_t launch = 0;
+    uint32_t thread = 0;
+    const Sequence* sequence = nullptr;  // Null unless it went to a stream.
+    uint64_t position = 0;
+    Micros entered_us = 0;
+  };
+
+  uint64_t id = 0;
+  std::string host;  // Empty if unknown, and the pid is then 0.
+  uint32_t pid = 0;
+  std::vector<uint32_t> ancestors;
+  Micros started_unix_us = 0;  // On its host, so comparable only with its neighbours'.
+  Identity identity;
+
+  Attempt* attempt = nullptr;
+  std::optional<Rank> rank;  // Global. Until it has joined, only what its launcher says.
+  bool has_joined = false;
+  std::vector<Member*> members;
+  Process* parent = nullptr;  // The nearest ancestor that is armed too.
+  bool has_ranked_child = false;
+
+  Micros now_us = 0;
+  Micros completion_lag_us = 0;
+  Micros heard_at = 0;
+  std::optional<Snapshot> snapshot;
+  bool missed_start = false;  // Its oldest records had been dropped.
+  uint32_t gaps = 0;
+  uint64_t lost_calls = 0;
+
+  ThreadSet threads = 0;
+  Window<PendingCall> pending;                         // Oldest first.
+  std::map<uint64_t, StreamProgress> stream_progress;  // By launch.
+  std::vector<PendingJoin> joins;
+  std::vector<Member*> closings;  // Those that a thread is blocked in.
+  Window<RecentCall> recent;
+  std::optional<Micros> failure_seen_at;  // A call or a join failed, and none has succeeded since.
+  Micros failure_us = 0;
+  LastLaunch last_launch;
+
+  bool stopped = false;
+  Micros resumed_us = 0;
+  std::vector<ThreadStack> stacks;  // Sampled since its last call.
+
+  std::optional<DeviceFault> device_fault;
+  std::optional<Exception> exception;
+  std::optional<End> end;
+  std::optional<Signalled> signalled;  // By another process of the job.
+
+  bool joined() const { return has_joined; }
   bool IsLauncher() const { return has_ranked_child && !joined(); }
+
   // A driver may hold up our queries for as long as the job's own thread waits in it. A finish
   // would then go unseen, so calls count as they do without completion data.
-  bool IsCutOffFromDevice() const { return completion_lag_us >= 2 * kSecond; }
+  bool IsCutOffFromDevice() const { return completion_lag_us >= thresholds::kDriverBlocked; }
   bool WouldSeeFinish(const PendingCall& call) const {
     return call.observed && (call.stream == 0 || !IsCutOffFromDevice());
   }
-  // Senders report every second, or every ten before their process joins a group.
-  Micros longest_silence() const { return joined() ? 4 * kSecond : 25 * kSecond; }
-  bool IsSilent(Micros now) const { return !end && now - heard_at > longest_silence(); }
+  // How long it is known to have been unfinished, with no progress in its group.
+  Micros AgeOf(const PendingCall& call) const {
+    const Micros lag = call.stream != 0 && !IsCutOffFromDevice() ? completion_lag_us : 0;
+    return call.failed_us.value_or(now_us - lag) -
+           std::max({call.entered_us, call.sequence->member->progress_us, resumed_us});
+  }
+  // Null if it has finished.
+  const PendingCall* FindPending(uint64_t call_id) const;
+  Micros KeptWaiting() const {
+    Micros total = 0;
+    for (const Member* member : members) total += member->kept_waiting_us;
+    return total;
+  }
+  // The sampled stack of its main thread, or null.
+  const ThreadStack* MainStack() const;
+
+  Micros longest_silence() const {
+    return joined() ? thresholds::kSilence : thresholds::kSilenceBeforeJoining;
+  }
+  bool IsSilent(Micros now) const {
+    return !end && !snapshot && now - heard_at > longest_silence();
+  }
+
   // It may have been a script that ran before the rank's own, with the same variables.
   bool LeftWithoutJoining() const { return !joined() && !exception && end && end->exit_code == 0U; }
   bool IsGone() const { return end || exception; }
@@ -158,9 +215,21 @@ struct Process {
   }
 };
 
-inline bool Track::IsKnown() const {
-  return seat->process != nullptr &&
-         std::max(gaps_before, seat->gaps_before) == seat->process->gaps;
+inline const PendingCall* Process::FindPending(uint64_t call_id) const {
+  if (pending.empty()) return nullptr;
+  if (pending.front().call_id == call_id) return &pending.front();
+  const auto found = std::ranges::lower_bound(pending, call_id, {}, &PendingCall::call_id);
+  return found != pending.end() && found->call_id == call_id ? &*found : nullptr;
+}
+
+inline const ThreadStack* Process::MainStack() const {
+  const auto main = std::ranges::find(stacks, true, &ThreadStack::main);
+  return main == stacks.end() || main->stack.site->cited() == nullptr ? nullptr : &*main;
+}
+
+inline bool Sequence::IsExact() const {
+  return member->process != nullptr && !is_lower_bound &&
+         std::max(gaps_before, member->gaps_before) == member->process->gaps;
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collector/model/interned.h"
+#include "collector/model/secret.h"
 
 namespace lockstep {
 
@@ -30,17 +31,22 @@ struct Site {
   // The frame that a report cites: the user's innermost, or the best there is. Null without frames.
   const Frame* cited() const { return own.empty() ? nullptr : frames[cited_index].get(); }
 
+  // Equal for sites that a report cites by the same line.
+  uint64_t CitedLine() const;
+  // Whether one of the job's own frames is at "FILE:LINE", where FILE is any tail of its path.
+  bool Passes(std::string_view file_and_line) const;
+
   std::vector<Interned<Frame>> frames;
   std::vector<uint32_t> own;  // Indices of the frames that are not the runtime's, if there are any.
   uint32_t cited_index = 0;
   // Equal for the same path through the job's code, wherever a host keeps its files.
-  uint64_t place = 0;
+  uint64_t path = 0;
 };
 
 struct Label {
   uint32_t frame = 0;
-  std::string name;
-  std::optional<std::string> text;  // Unset for an integer.
+  Secret name;
+  std::optional<Secret> text;  // Unset for an integer.
   int64_t number = 0;               // Only in a Stack: a Call carries its own integers.
   uint64_t source = 0;              // Names the variable, equally on all ranks.
 };
@@ -52,10 +58,7 @@ struct Stack {
 
 // Whether the label is a variable of a framework that the user's code calls, or is called by.
 bool IsFrameworks(const Label& label, const Site& site);
-// Whether the string only tells a framework how to reduce.
-bool IsSetting(const Label& key, const Site& site);
-
-Frame::Origin OriginOf(const Frame& frame);
+bool IsNamedBy(std::string_view file, uint32_t line, std::string_view file_and_line);
 std::string_view BaseName(std::string_view path);
 
 }  // namespace lockstep

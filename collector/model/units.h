@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <functional>
 #include <string_view>
 #include <vector>
@@ -14,6 +16,25 @@ inline constexpr Micros kSecond = 1000 * kMillisecond;
 
 using Rank = uint32_t;
 using Ranks = std::vector<Rank>;
+
+inline Ranks Sorted(Ranks ranks) {
+  std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  return ranks;
+}
+
+// Both are sorted, and so is the result.
+inline Ranks United(const Ranks& a, const Ranks& b) {
+  Ranks both;
+  std::set_union(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(both));
+  return both;
+}
+
+inline Ranks Without(const Ranks& all, const Ranks& some) {
+  Ranks rest;
+  std::set_difference(all.begin(), all.end(), some.begin(), some.end(), std::back_inserter(rest));
+  return rest;
+}
 
 constexpr uint64_t Mix(uint64_t seed, uint64_t value) {
   const uint64_t product = (seed ^ (value + 0x9e37'79b9'7f4a'7c15)) * 0xff51'afd7'ed55'8ccd;

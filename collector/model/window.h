@@ -93,6 +93,15 @@ class Window {
     new (&At(size_++)) T{std::forward<Members>(members)...};
   }
 
+  void emplace_front() {
+    if (size_ == capacity_) Fit();
+    first_ = (first_ == 0 ? capacity_ : first_) - 1;
+    ++size_;
+    new (items_ + first_) T{};
+  }
+
+  void pop_back() { std::destroy_at(&At(--size_)); }
+
   void pop_front() {
     std::destroy_at(items_ + first_);
     first_ = --size_ == 0 || first_ + 1 == capacity_ ? 0 : first_ + 1;
@@ -154,6 +163,45 @@ class Window {
   uint32_t capacity_ = 0;
   uint32_t first_ = 0;
   uint32_t size_ = 0;
+};
+
+// A value for each of a run of positions.
+template <typename T>
+class PositionWindow {
+ public:
+  uint64_t begin_position() const { return first_; }
+  uint64_t end_position() const { return first_ + values_.size(); }
+  bool empty() const { return values_.empty(); }
+
+  T* At(uint64_t position) {
+    return position - first_ < values_.size() ? &values_[position - first_] : nullptr;
+  }
+  const T* At(uint64_t position) const { return const_cast<PositionWindow*>(this)->At(position); }
+
+  // How many positions lie between the window and `position`.
+  uint64_t GapTo(uint64_t position) const {
+    if (empty() || At(position) != nullptr) return 0;
+    return position < first_ ? first_ - position - 1 : position - end_position();
+  }
+
+  // Grows, at either end, to hold `position`.
+  T& Reach(uint64_t position) {
+    if (empty()) first_ = position;
+    for (; position < first_; --first_) values_.emplace_front();
+    while (end_position() <= position) values_.emplace_back();
+    return values_[position - first_];
+  }
+
+  void DropBefore(uint64_t position) {
+    for (; first_ < position && !empty(); ++first_) values_.pop_front();
+  }
+
+  void Clear() { values_.clear(); }
+  void Prefetch(size_t elements) const { values_.Prefetch(elements); }
+
+ private:
+  uint64_t first_ = 0;
+  Window<T> values_;
 };
 
 }  // namespace lockstep

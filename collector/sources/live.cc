@@ -6,7 +6,7 @@
 
 #include "collector/model/model.h"
 #include "collector/sources/health.h"
-#include "collector/sources/notices.h"
+#include "collector/sources/common/notices.h"
 #include "collector/sources/peers.h"
 #include "proto/format.h"
 #include "proto/listener.h"
@@ -222,7 +222,7 @@ Refusals LiveCollector::refusals() const {
   Refusals all = state_->listener.refusals();
   all.malformed += state_->health.refused.malformed;
   all.oversized += state_->health.refused.oversized;
-  all.over_capacity += state_->health.refused.over_capacity + engine().model().refused_places;
+  all.over_capacity += state_->health.refused.over_capacity + engine().model().over_budget;
   return all;
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "proto/key.h"
 #include "proto/refusals.h"
 

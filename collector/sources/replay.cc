@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "collector/progress.h"
+#include "collector/sources/common/progress.h"
 #include "collector/sources/dumps/import.h"
 #include "collector/sources/traces/inventory.h"
 #include "collector/sources/traces/omissions.h"

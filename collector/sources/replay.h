@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <vector>
 
-#include "collector/engine.h"
-#include "collector/finding.h"
-#include "collector/settings.h"
+#include "collector/engine/engine.h"
+#include "collector/wording/finding.h"
+#include "collector/model/settings.h"
 
 namespace lockstep {
 

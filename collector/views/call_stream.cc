@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "collector/checks/describe.h"
+#include "collector/model/frameworks.h"
+#include "collector/wording/names.h"
 
 namespace lockstep {
 namespace {
@@ -12,7 +13,7 @@ constexpr size_t kMaxCachedFacts = 16384;
 constexpr size_t kMaxUnfinishedPerProcess = 16384;
 
 uint64_t IdentityOf(const CallSpec& spec) {
-  uint64_t hash = Mix(Mix(spec.signature_hash, spec.site->place), spec.shown_as);
+  uint64_t hash = Mix(Mix(spec.signature_hash, spec.site->path), spec.shown_as);
   hash = Mix(Mix(hash, BytesOf(spec)), spec.in_backward);
   if (const Frame* frame = spec.site->cited()) hash = Mix(Mix(hash, frame->file), frame->source);
   if (spec.shape) {
@@ -34,31 +35,22 @@ std::string KeyOf(const CallSpec& spec) {
   const Label& label = spec.labels[*innermost];
   if (site.cited() == nullptr || label.frame >= site.frames.size()) return "";
   const bool is_near = label.frame <= site.cited_index || !site.frames[label.frame]->loops.empty();
-  return is_near ? *label.text : "";
+  return is_near ? label.text->Reveal() : "";
 }
 
 }  // namespace
 
 std::optional<Rank> SeenCall::peer() const {
-  const Channel& channel = *track->channel;
+  const Channel& channel = *sequence->channel;
   if (channel.type != Channel::Type::kPair) return std::nullopt;
-  const bool sends = track == &channel.tracks[Channel::kSender];
-  const Seat* other = channel.tracks[sends ? Channel::kReceiver : Channel::kSender].seat;
-  if (!sends && other == track->seat && other->receives_from_anyone) return std::nullopt;
+  const bool sends = sequence == &channel.sequences[Channel::kSender];
+  const Member* other = channel.sequences[sends ? Channel::kReceiver : Channel::kSender].member;
+  if (!sends && other == sequence->member && other->receives_from_anyone) return std::nullopt;
   return other->global;
 }
 
-decltype(CitedSite::labels) SeenCall::Labels() const {
-  decltype(CitedSite::labels) labels;
-  size_t counter = 0;
-  for (const Label& label : facts->labels) {
-    const int32_t number =
-        !label.text && counter < kMaxCounters ? counters[counter++] : Call::kTooLarge;
-    if (std::ranges::any_of(labels, [&](auto& old) { return old.first == label.name; })) continue;
-    if (label.text) labels.emplace_back(label.name, *label.text);
-    if (number != Call::kTooLarge) labels.emplace_back(label.name, int64_t{number});
-  }
-  return labels;
+CitedSite::Labels SeenCall::Labels() const {
+  return Redactor().Labels(LabelsOf(facts->labels, counters));
 }
 
 std::string_view NameOf(SeenCall::State state) {
@@ -85,31 +77,32 @@ std::shared_ptr<const CallFacts> CallStream::FactsOf(const CallSpec& spec) {
                   .in_backward = spec.in_backward,
                   .labels = spec.labels,
                   .key = KeyOf(spec),
-                  .likeness = Mix(spec.signature_hash, spec.site->place)};
+                  .likeness = Mix(spec.signature_hash, spec.site->path)};
   if (const Frame* frame = spec.site->cited()) facts.code = CodeOf(*frame);
+  if (spec.rules.reduces && spec.signature.reduction.empty()) facts.signature.reduction = "unknown";
   edit_(facts);
   return cached = std::make_shared<const CallFacts>(std::move(facts));
 }
 
-void CallStream::OnEnter(const Track& track, uint64_t position, const EnteredCall& entered) {
+void CallStream::OnEnter(const Sequence& sequence, uint64_t position, const EnteredCall& entered) {
   SeenCall call{.facts = FactsOf(*entered.call.spec),
-                .track = &track,
+                .sequence = &sequence,
                 .position = position,
-                .sequence = entered.sequence,
+                .call_id = entered.call_id,
                 .counters = entered.call.counters,
                 .entered_us = entered.time_us,
                 .ended_us = entered.time_us,
                 .stream = entered.stream};
   if (call.facts->signature.captured) call.state = SeenCall::State::kCaptured;
   if (!entered.observed || call.facts->signature.captured) return sink_(call);
-  auto& unfinished = unfinished_[track.seat->process];
-  unfinished.emplace_hint(unfinished.end(), entered.sequence, std::move(call));
+  auto& unfinished = unfinished_[sequence.member->process];
+  unfinished.emplace_hint(unfinished.end(), entered.call_id, std::move(call));
   if (unfinished.size() > kMaxUnfinishedPerProcess)
     sink_(unfinished.extract(unfinished.begin()).mapped());
 }
 
-void CallStream::OnFinish(const Process& process, uint64_t sequence, Micros time_us) {
-  const auto node = unfinished_[&process].extract(sequence);
+void CallStream::OnFinish(const Process& process, uint64_t call_id, Micros time_us) {
+  const auto node = unfinished_[&process].extract(call_id);
   if (node.empty()) return;
   SeenCall& call = node.mapped();
   call.state = SeenCall::State::kFinished;
@@ -121,13 +114,13 @@ void CallStream::Conclude(const Model& model) {
   for (const Process& process : model.processes) {
     auto& unfinished = unfinished_[&process];
     for (const PendingCall& pending : process.pending) {
-      const auto found = unfinished.find(pending.sequence);
+      const auto found = unfinished.find(pending.call_id);
       if (found == unfinished.end() || !pending.observed) continue;
       SeenCall& call = found->second;
       call.state = pending.failed_us ? SeenCall::State::kFailed : SeenCall::State::kPending;
       call.ended_us = std::max(call.entered_us, pending.failed_us.value_or(process.now_us));
     }
-    for (const auto& [sequence, call] : unfinished) sink_(call);
+    for (const auto& [call_id, call] : unfinished) sink_(call);
     unfinished.clear();
   }
 }

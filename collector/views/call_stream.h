@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 #include "collector/model/call_observer.h"
 
 namespace lockstep {
@@ -33,22 +33,22 @@ struct SeenCall {
   enum class State { kFinished, kPending, kFailed, kCaptured, kUnknown };
 
   std::shared_ptr<const CallFacts> facts;
-  const Track* track = nullptr;
+  const Sequence* sequence = nullptr;
   uint64_t position = 0;
-  uint64_t sequence = 0;
+  uint64_t call_id = 0;
   std::array<int32_t, kMaxCounters> counters{};
   Micros entered_us = 0;
   Micros ended_us = 0;  // For a pending call, when its process was last heard.
   uint32_t stream = 0;
   State state = State::kUnknown;
 
-  const Process& process() const { return *track->seat->process; }
-  const Group& group() const { return *track->channel->group; }
-  Rank rank() const { return track->seat->global; }
+  const Process& process() const { return *sequence->member->process; }
+  const Group& group() const { return *sequence->channel->group; }
+  Rank rank() const { return sequence->member->global; }
   // The other end of a send or a receive, where it is known.
   std::optional<Rank> peer() const;
   // Of two labels with one name, the inner.
-  decltype(CitedSite::labels) Labels() const;
+  CitedSite::Labels Labels() const;
 };
 
 std::string_view NameOf(SeenCall::State state);
@@ -64,8 +64,8 @@ class CallStream : public CallObserver {
 
   CallStream(Sink sink, Edit edit) : sink_(std::move(sink)), edit_(std::move(edit)) {}
 
-  void OnEnter(const Track& track, uint64_t position, const EnteredCall& entered) override;
-  void OnFinish(const Process& process, uint64_t sequence, Micros time_us) override;
+  void OnEnter(const Sequence& sequence, uint64_t position, const EnteredCall& entered) override;
+  void OnFinish(const Process& process, uint64_t call_id, Micros time_us) override;
   // Hands on the calls that never finished.
   void Conclude(const Model& model);
 
@@ -75,7 +75,7 @@ class CallStream : public CallObserver {
   const Sink sink_;
   const Edit edit_;
   std::unordered_map<uint64_t, std::shared_ptr<const CallFacts>> facts_;
-  std::unordered_map<const Process*, std::map<uint64_t, SeenCall>> unfinished_;  // By sequence.
+  std::unordered_map<const Process*, std::map<uint64_t, SeenCall>> unfinished_;  // By call_id.
 };
 
 }  // namespace lockstep

@@ -4,8 +4,8 @@
 #include <map>
 #include <tuple>
 
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
+#include "collector/wording/names.h"
+#include "collector/wording/phrases.h"
 #include "collector/views/call_stream.h"
 
 namespace lockstep {
@@ -25,7 +25,7 @@ void PutBusiestFirst(std::vector<Use>& uses) {
 
 Ranks MembersOf(const Group& group) {
   Ranks ranks;
-  for (const Seat& seat : group.seats) ranks.push_back(seat.global);
+  for (const Member& member : group.members) ranks.push_back(member.global);
   return Sorted(std::move(ranks));
 }
 
@@ -47,9 +47,9 @@ void AddRanks(Overview& overview, const Attempt& attempt) {
   std::set<std::string_view> hosts;
   for (const Process* process : attempt.processes) {
     if (!process->host.empty()) hosts.insert(process->host);
-    if (process->rank && process->kept_waiting_us > 0) {
+    if (const Micros kept_waiting = process->KeptWaiting(); process->rank && kept_waiting > 0) {
       overview.waited_for.push_back(
-          {attempt.job, attempt.number, *process->rank, process->host, process->kept_waiting_us});
+          {attempt.job, attempt.number, *process->rank, process->host, kept_waiting});
     }
   }
   if (hosts.size() > 1) overview.attempts_on_several_hosts.insert(attempt.serial);
@@ -57,15 +57,9 @@ void AddRanks(Overview& overview, const Attempt& attempt) {
 
 }  // namespace
 
-std::string ShortName(const Group& group) {
-  constexpr std::string_view kPrefix = "group ";
-  const std::string name = NameGroup(group);
-  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : name;
-}
-
-void TrafficCounter::OnEnter(const Track& track, uint64_t, const EnteredCall& entered) {
+void TrafficCounter::OnEnter(const Sequence& sequence, uint64_t, const EnteredCall& entered) {
   const CallSpec& spec = *entered.call.spec;
-  const Group* group = track.channel->group;
+  const Group* group = sequence.channel->group;
   if (last_.group != group || last_.use_hash != spec.use_hash) {
     last_ = {group, spec.use_hash, &groups_[group], &UseOf(spec).traffic};
   }
@@ -76,7 +70,7 @@ void TrafficCounter::OnEnter(const Track& track, uint64_t, const EnteredCall& en
 
 Overview::SiteUse& TrafficCounter::UseOf(const CallSpec& spec) {
   if (const auto known = sites_.find(spec.use_hash); known != sites_.end()) return known->second;
-  const std::string& operation = OperationOf(spec);
+  const std::string operation = OperationOf(spec);
   const Frame* frame = sites_.size() < kMaxSites ? spec.site->cited() : nullptr;
   return sites_
       .try_emplace(frame == nullptr ? Mix(0, operation) : spec.use_hash,
@@ -94,8 +88,8 @@ Overview TrafficCounter::Conclude(const Model& model) const {
     for (const Group& group : attempt.groups) {
       const auto used = groups_.find(&group);
       if (used == groups_.end()) continue;
-      overview.groups.push_back({attempt.job, attempt.number, ShortName(group),
-                                 group.backend == Backend::kGloo ? "gloo" : "nccl",
+      overview.groups.push_back({attempt.job, attempt.number, ShortName(GroupRef(group)),
+                                 std::string(group.backend->name),
                                  MembersOf(group), used->second});
     }
   }

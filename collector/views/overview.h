@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 #include "collector/model/call_observer.h"
 
 namespace lockstep {
@@ -44,15 +44,12 @@ struct Overview {
   std::set<uint32_t> attempts_on_several_hosts;  // By serial.
 };
 
-// "default", "3", or "communicator 2" for one that has no name.
-std::string ShortName(const Group& group);
-
 class TrafficCounter : public CallObserver {
  public:
   // Calls at further sites are counted together, by operation, at an unknown line.
   static constexpr size_t kMaxSites = 10'000;
 
-  void OnEnter(const Track& track, uint64_t position, const EnteredCall& entered) override;
+  void OnEnter(const Sequence& sequence, uint64_t position, const EnteredCall& entered) override;
   void OnFinish(const Process&, uint64_t, Micros) override {}
 
   Overview Conclude(const Model& model) const;

@@ -5,8 +5,8 @@
 #include <map>
 #include <utility>
 
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
+#include "collector/wording/names.h"
+#include "collector/wording/phrases.h"
 
 namespace lockstep {
 namespace {
@@ -38,7 +38,7 @@ void Order(std::vector<StackNode>& nodes) {
 
 const Site* CurrentSite(const Process& process) {
   if (process.exception) return process.exception->stack.site.get();
-  if (const ThreadStack* sampled = MainStack(process)) return sampled->stack.site.get();
+  if (const ThreadStack* sampled = process.MainStack()) return sampled->stack.site.get();
   if (!process.joins.empty()) return process.joins.back().stack.site.get();
   return process.recent.empty() ? nullptr : process.recent.back().spec->site.get();
 }

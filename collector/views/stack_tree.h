@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 #include "collector/model/attempt.h"
 
 namespace lockstep {

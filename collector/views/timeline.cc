@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 
 namespace lockstep {
 namespace {
@@ -17,19 +17,19 @@ constexpr size_t kMaxLanes = 8;
 // With more culprits than this, they fold among themselves.
 constexpr size_t kMaxLoneCulprits = 4;
 
-const std::deque<SeenCall>& CallsOf(const Calls& calls, const Seat& seat) {
+const std::deque<SeenCall>& CallsOf(const Calls& calls, const Member& member) {
   static const std::deque<SeenCall> kNone;
-  const auto found = calls.find(&seat);
+  const auto found = calls.find(&member);
   return found == calls.end() ? kNone : found->second;
 }
 
-// When the seat finished each collective that all members finish together, by position.
-std::map<uint64_t, Micros> CommonFinishes(const Calls& calls, const Seat& seat) {
+// When the member finished each collective that all members finish together, by position.
+std::map<uint64_t, Micros> CommonFinishes(const Calls& calls, const Member& member) {
   std::map<uint64_t, Micros> finishes;
-  for (const SeenCall& call : CallsOf(calls, seat)) {
+  for (const SeenCall& call : CallsOf(calls, member)) {
     if (call.state == SeenCall::State::kFinished && !call.facts->signature.root &&
-        call.track->channel->type == Channel::Type::kCollective) {
-      finishes[call.position] = seat.process->started_unix_us + call.ended_us;
+        call.sequence->channel->type == Channel::Type::kCollective) {
+      finishes[call.position] = member.process->started_unix_us + call.ended_us;
     }
   }
   return finishes;
@@ -51,22 +51,22 @@ class HostShifts {
 
  private:
   void Spread(const Group& group) {
-    const auto anchor = std::ranges::find_if(group.seats, [&](const Seat& seat) {
-      return seat.process != nullptr && (shifts_.empty() || shifts_.contains(seat.process->host)) &&
-             !CommonFinishes(calls_, seat).empty();
+    const auto anchor = std::ranges::find_if(group.members, [&](const Member& member) {
+      return member.process != nullptr && (shifts_.empty() || shifts_.contains(member.process->host)) &&
+             !CommonFinishes(calls_, member).empty();
     });
-    if (anchor == group.seats.end()) return;
+    if (anchor == group.members.end()) return;
     const Micros anchor_shift = shifts_[anchor->process->host];
     const std::map<uint64_t, Micros> reference = CommonFinishes(calls_, *anchor);
-    for (const Seat& seat : group.seats) {
-      if (seat.process == nullptr || shifts_.contains(seat.process->host)) continue;
+    for (const Member& member : group.members) {
+      if (member.process == nullptr || shifts_.contains(member.process->host)) continue;
       std::vector<Micros> gaps;
-      for (const auto& [position, time] : CommonFinishes(calls_, seat)) {
+      for (const auto& [position, time] : CommonFinishes(calls_, member)) {
         if (reference.contains(position)) gaps.push_back(reference.at(position) - time);
       }
       if (gaps.empty()) continue;
       std::ranges::sort(gaps);
-      shifts_[seat.process->host] = anchor_shift + gaps[gaps.size() / 2];
+      shifts_[member.process->host] = anchor_shift + gaps[gaps.size() / 2];
     }
   }
 
@@ -85,7 +85,7 @@ uint64_t LikenessOf(const std::deque<SeenCall>& calls) {
 
 struct Fold {
   Ranks ranks;
-  const Seat* first = nullptr;
+  const Member* first = nullptr;
   bool has_culprit = false;
   bool is_notable = false;
 };
@@ -103,22 +103,22 @@ FoldedGroup FoldGroup(const Calls& calls, const Group& group, const Ranks& culpr
                       const Ranks& notable) {
   FoldedGroup folded{&group};
   std::map<uint64_t, size_t> fold_of;
-  for (const Seat& seat : group.seats) {
-    const std::deque<SeenCall>& own = CallsOf(calls, seat);
-    const bool is_culprit = std::ranges::binary_search(culprits, seat.global);
-    const bool is_notable = std::ranges::count(notable, seat.global) > 0;
+  for (const Member& member : group.members) {
+    const std::deque<SeenCall>& own = CallsOf(calls, member);
+    const bool is_culprit = std::ranges::binary_search(culprits, member.global);
+    const bool is_notable = std::ranges::count(notable, member.global) > 0;
     const uint64_t likeness = Mix(LikenessOf(own), is_culprit);
     folded.likeness = Mix(folded.likeness, likeness);
     folded.has_calls |= !own.empty();
     folded.has_culprit |= is_culprit;
     folded.has_unfinished |= !own.empty() && own.back().state != SeenCall::State::kFinished;
 
-    const bool stands_alone = group.seats.size() <= kMaxLanes || is_notable ||
+    const bool stands_alone = group.members.size() <= kMaxLanes || is_notable ||
                               (is_culprit && culprits.size() <= kMaxLoneCulprits);
     const auto [entry, added] =
-        fold_of.try_emplace(stands_alone ? seat.rank : likeness, folded.folds.size());
-    if (added) folded.folds.push_back({{}, &seat, is_culprit, is_notable});
-    folded.folds[entry->second].ranks.push_back(seat.global);
+        fold_of.try_emplace(stands_alone ? member.rank : likeness, folded.folds.size());
+    if (added) folded.folds.push_back({{}, &member, is_culprit, is_notable});
+    folded.folds[entry->second].ranks.push_back(member.global);
   }
   return folded;
 }
@@ -148,32 +148,32 @@ Timeline::Band BandOf(const Calls& calls, FoldedGroup& folded, const HostShifts&
 
 void TimelineRecorder::Add(const SeenCall& call) {
   const auto trim = [&](std::deque<SeenCall>& own) {
-    for (; own.size() > calls_per_seat_; --held_) own.pop_front();
+    for (; own.size() > calls_per_member_; --held_) own.pop_front();
   };
-  std::deque<SeenCall>& own = calls_[call.track->seat];
+  std::deque<SeenCall>& own = calls_[call.sequence->member];
   // The first calls that never finish say where the rank is stuck, so later ones do not oust them.
   const bool is_backlog = call.state == SeenCall::State::kPending &&
-                          own.size() >= calls_per_seat_ &&
+                          own.size() >= calls_per_member_ &&
                           own[own.size() / 2].state == SeenCall::State::kPending;
   if (is_backlog) return;
   own.push_back(call);
   ++held_;
   trim(own);
-  if (held_ <= kMaxHeldCalls || calls_per_seat_ == kCallsCompared) return;
-  calls_per_seat_ /= 2;
-  for (auto& [seat, each] : calls_) trim(each);
+  if (held_ <= kMaxHeldCalls || calls_per_member_ == kCallsCompared) return;
+  calls_per_member_ /= 2;
+  for (auto& [member, each] : calls_) trim(each);
 }
 
 Timeline TimelineRecorder::Conclude(const Attempt& attempt, const Ranks& culprits,
                                     const Ranks& notable) {
-  for (auto& [seat, own] : calls_) std::ranges::sort(own, {}, &SeenCall::sequence);
+  for (auto& [member, own] : calls_) std::ranges::sort(own, {}, &SeenCall::call_id);
   std::vector<FoldedGroup> groups;
   for (const Group& group : attempt.groups) {
     FoldedGroup folded = FoldGroup(calls_, group, culprits, notable);
     if (folded.has_calls) groups.push_back(std::move(folded));
   }
   std::ranges::stable_sort(groups, std::greater{}, [](const FoldedGroup& folded) {
-    return std::tuple(folded.has_culprit, folded.has_unfinished, folded.group->seats.size());
+    return std::tuple(folded.has_culprit, folded.has_unfinished, folded.group->members.size());
   });
 
   const HostShifts shifts(calls_, attempt);

@@ -28,19 +28,19 @@ struct Timeline {
   size_t groups_left_out = 0;
 };
 
-// Keeps each seat's last calls, and fewer of them the more seats there are.
+// Keeps each member's last calls, and fewer of them the more members there are.
 class TimelineRecorder {
  public:
   void Add(const SeenCall& call);
   // The groups of `culprits` come first. They and `notable` are not folded with other ranks.
   Timeline Conclude(const Attempt& attempt, const Ranks& culprits, const Ranks& notable);
 
-  using Calls = std::unordered_map<const Seat*, std::deque<SeenCall>>;
+  using Calls = std::unordered_map<const Member*, std::deque<SeenCall>>;
 
  private:
   Calls calls_;
   size_t held_ = 0;
-  size_t calls_per_seat_ = 2048;
+  size_t calls_per_member_ = 2048;
 };
 
 }  // namespace lockstep

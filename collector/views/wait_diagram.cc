@@ -3,19 +3,13 @@
 #include <algorithm>
 #include <iterator>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 
 namespace lockstep {
 namespace {
 
 bool Overlap(const Ranks& a, const Ranks& b) {
   return std::ranges::any_of(a, [&](Rank rank) { return std::ranges::binary_search(b, rank); });
-}
-
-Ranks Without(const Ranks& all, const Ranks& some) {
-  Ranks rest;
-  std::ranges::set_difference(all, some, std::back_inserter(rest));
-  return rest;
 }
 
 // For ranks that no step of the finding describes.

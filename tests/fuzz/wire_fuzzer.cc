@@ -2,7 +2,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "proto/format.h"
 #include "proto/wire.pb.h"
 

@@ -5,7 +5,7 @@
 #include <deque>
 #include <random>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "proto/trace_writer.h"
 #include "tests/support/fake_process.h"
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "collector/finding.h"
-#include "collector/settings.h"
+#include "collector/wording/finding.h"
+#include "collector/model/settings.h"
 #include "tests/support/program.h"
 
 namespace lockstep::testing {

@@ -77,11 +77,11 @@ TEST_F(Cluster, AnAttemptThatEndedAnHourAgoKeepsOnlyItsFinding) {
   first[0]->Die(SIGTERM);
   const Finding cause = Only(After(8 * kSecond));
   StartOnHosts(2, 1);
-  const size_t places_of_both = engine_.model().places;
+  const size_t budget_of_both = engine_.model().budget_used;
   EXPECT_EQ(Only(After(3700 * kSecond)), cause);
   EXPECT_TRUE(engine_.model().attempts.front().retired);
   EXPECT_FALSE(engine_.model().attempts.back().retired);
-  EXPECT_EQ(engine_.model().places, places_of_both / 2);
+  EXPECT_EQ(engine_.model().budget_used, budget_of_both / 2);
 }
 
 TEST_F(Cluster, GroupsPastTheLimitOnMembersAreRefusedAndSaidToBe) {
@@ -94,7 +94,7 @@ TEST_F(Cluster, GroupsPastTheLimitOnMembersAreRefusedAndSaidToBe) {
     process.Add(record);
   }
   EXPECT_THAT(After(100 * kMillisecond).limitations, Contains(HasSubstr("were not checked")));
-  EXPECT_LE(engine_.model().places, Model::kMaxPlaces);
+  EXPECT_LE(engine_.model().budget_used, Model::kBudget);
 }
 
 TEST(Abort, ReachesALauncherThatWasHeardAfterItsRanks) {

@@ -1,4 +1,4 @@
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 #include "tests/unit/scenario.h"
 #include "viewer/reports/json_report.h"
 

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "tests/support/fake_process.h"
 #include "tests/unit/scenario.h"
 

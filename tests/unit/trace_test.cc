@@ -1,7 +1,7 @@
 #include <csignal>
 #include <random>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "collector/model/call_observer.h"
 #include "collector/sources/replay.h"
 #include "proto/trace_reader.h"
@@ -128,7 +128,7 @@ TEST_F(Trace, AFileOfFalseBlockHeadersIsPassedOver) {
 
 TEST_F(Trace, AFileThatVanishesWhileItIsReadIsNamed) {
   class Remover : public CallObserver {
-    void OnEnter(const Track&, uint64_t, const EnteredCall&) override { fs::remove(path); }
+    void OnEnter(const Sequence&, uint64_t, const EnteredCall&) override { fs::remove(path); }
     void OnFinish(const Process&, uint64_t, Micros) override {}
 
    public:

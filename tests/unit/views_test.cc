@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 #include "collector/views/timeline.h"
 #include "collector/views/wait_diagram.h"
 #include "tests/support/random_job.h"
@@ -69,7 +69,7 @@ TEST(Views, EveryCallIsHandedOnOnceAndEveryWaiterIsDrawnWaiting) {
   for (uint64_t seed = 0; seed < kJobs; ++seed) {
     std::set<std::pair<Rank, uint64_t>> seen;
     const Analysis analysis = Read(MakeRandomJob(seed, true), false, [&](const SeenCall& call) {
-      EXPECT_TRUE(seen.emplace(call.rank(), call.sequence).second) << "seed " << seed;
+      EXPECT_TRUE(seen.emplace(call.rank(), call.call_id).second) << "seed " << seed;
     });
     EXPECT_EQ(seen.size(), analysis.report.collectives) << "seed " << seed;
 
@@ -115,21 +115,21 @@ TEST(Views, ATimelineKeepsTheCallThatAHostHasRunFarAheadOf) {
   Attempt attempt;
   Process process;
   Group& group = attempt.groups.emplace_back();
-  group.seats.resize(1);
-  Seat& seat = group.seats[0];
-  seat.process = &process;
+  group.members.resize(1);
+  Member& member = group.members[0];
+  member.process = &process;
   Channel channel;
-  Track track;
-  track.channel = &channel;
-  track.seat = &seat;
+  Sequence sequence;
+  sequence.channel = &channel;
+  sequence.member = &member;
 
   TimelineRecorder recorder;
   const auto facts = std::make_shared<CallFacts>();
   for (uint64_t i = 0; i < 20'000; ++i) {
     recorder.Add({.facts = facts,
-                  .track = &track,
+                  .sequence = &sequence,
                   .position = i,
-                  .sequence = i,
+                  .call_id = i,
                   .state = i < 10'000 ? SeenCall::State::kFinished : SeenCall::State::kPending});
   }
   const Timeline timeline = recorder.Conclude(attempt, {}, {});

@@ -7,7 +7,7 @@
 #include <map>
 #include <memory>
 
-#include "collector/settings.h"
+#include "collector/model/settings.h"
 
 // The headers in this folder are for main.cc alone, since CLI11 is slow to compile.
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 #include "collector/sources/replay.h"
 #include "viewer/console/serving/answerer.h"
 #include "viewer/console/trace_folder.h"

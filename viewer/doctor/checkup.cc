@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep::doctor {

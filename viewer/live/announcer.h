@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 
 namespace lockstep {
 

@@ -6,7 +6,7 @@
 #include <system_error>
 #include <thread>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 #include "viewer/operators/hook_process.h"
 #include "viewer/reports/json_report.h"
 

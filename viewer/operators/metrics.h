@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "proto/refusals.h"
 
 namespace lockstep {

@@ -4,8 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "collector/engine.h"
-#include "viewer/reports/redactor.h"
+#include "collector/engine/engine.h"
+#include "collector/views/call_stream.h"
+#include "collector/views/overview.h"
+#include "collector/wording/redactor.h"
 
 namespace lockstep {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/settings.h"
+#include "collector/model/settings.h"
 
 namespace lockstep {
 

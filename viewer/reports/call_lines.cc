@@ -4,7 +4,7 @@
 
 #include <ctime>
 
-#include "collector/phrases.h"
+#include "collector/wording/names.h"
 #include "viewer/reports/json_report.h"
 #include "viewer/reports/overview_text.h"
 #include "viewer/reports/text_report.h"
@@ -35,8 +35,8 @@ std::string StringOrNull(const std::string& text) {
 
 std::optional<Rank> GlobalRoot(const SeenCall& call) {
   const std::optional<Rank> root = call.facts->signature.root;
-  if (!root || *root >= call.group().seats.size()) return root;
-  return call.group().seats[*root].global;
+  if (!root || *root >= call.group().members.size()) return root;
+  return call.group().members[*root].global;
 }
 
 std::string NameOutcome(const SeenCall& call) {
@@ -76,8 +76,8 @@ std::string NameOperands(const SeenCall& call) {
   if (!facts.signature.reduction.empty() && facts.signature.reduction != "sum")
     text += " " + facts.signature.reduction;
   if (const std::optional<Rank> root = GlobalRoot(call)) text += fmt::format(" root {}", *root);
-  if (call.track->channel->type != Channel::Type::kPair) return text;
-  const bool sends = call.track == &call.track->channel->tracks[Channel::kSender];
+  if (call.sequence->channel->type != Channel::Type::kPair) return text;
+  const bool sends = call.sequence == &call.sequence->channel->sequences[Channel::kSender];
   return text + (sends ? " to " : " from ") + (call.peer() ? NameRanks({*call.peer()}) : "anyone");
 }
 
@@ -99,7 +99,7 @@ std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
     std::vector<Row> rows{
         {"rank", "group", "position", "entered", "took", "call", "site", "labels"}};
     for (; call != calls.end() && call->process().attempt == &attempt; ++call) {
-      rows.push_back({std::to_string(call->rank()), ShortName(call->group()),
+      rows.push_back({std::to_string(call->rank()), ShortName(GroupRef(call->group())),
                       std::to_string(call->position + 1),
                       TimeOfDay(call->process().started_unix_us + call->entered_us),
                       NameOutcome(*call), NameOperands(*call), Where(call->facts->code),
@@ -131,10 +131,10 @@ std::string CallJsonLine(const SeenCall& call, Redactor& redactor) {
   add("attempt", std::to_string(process.attempt->number));
   add("rank", std::to_string(call.rank()));
   add("host", StringOrNull(redactor.Host(process.host)));
-  add("sequence", std::to_string(call.sequence));
-  add("group", JsonString(ShortName(call.group())));
+  add("sequence", std::to_string(call.call_id));
+  add("group", JsonString(ShortName(GroupRef(call.group()))));
   add("group_id", std::to_string(call.group().serial));
-  add("channel", JsonString(NameChannel(*call.track->channel)));
+  add("channel", JsonString(NameChannel(*call.sequence->channel)));
   add("position", std::to_string(call.position + 1));
   add("operation", JsonString(facts.operation));
   add("dtype", StringOrNull(facts.signature.dtype));

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "viewer/reports/redactor.h"
+#include "collector/views/call_stream.h"
+#include "collector/wording/redactor.h"
 
 // Single calls, as `lockstep show` and the timelines write them.
 namespace lockstep {

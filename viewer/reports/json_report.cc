@@ -70,12 +70,17 @@ Json LatecomerJson(const Overview::Latecomer& late) {
           {"seconds", Seconds(late.kept_waiting)}};
 }
 
+Json UncheckedJson(const UncheckedCalls& unchecked) {
+  return {{"reason", unchecked.reason}, {"calls", unchecked.calls}};
+}
+
 Json ReportJson(const Report& report) {
   return {{"schema", kSchema},
           {"verdict", NameOf(report.verdict)},
           {"ranks", report.ranks},
           {"collectives", report.collectives},
           {"findings", Each(report.findings, FindingJson)},
+          {"unchecked", Each(report.unchecked, UncheckedJson)},
           {"limitations", report.limitations}};
 }
 
@@ -93,6 +98,7 @@ Json FindingJson(const Finding& finding) {
           {"revision", finding.revision},
           {"kind", NameOf(finding.kind)},
           {"severity", NameOf(finding.severity)},
+          {"grounds", NameOf(finding.grounds)},
           {"job", finding.job},
           {"attempt", finding.attempt},
           {"culprits", finding.culprits},

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 
 namespace lockstep {
 

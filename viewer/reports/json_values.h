@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 
 // For the JSON report and the page's data alone, since this library is slow to compile.
 namespace lockstep {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
+#include "collector/wording/names.h"
+#include "collector/wording/phrases.h"
 #include "collector/views/stack_tree.h"
 #include "collector/views/wait_diagram.h"
 #include "viewer/reports/call_lines.h"
@@ -183,7 +183,7 @@ class TimelineWriter {
   }
 
   Json Write(const Timeline::Band& band) {
-    const std::string name = NameGroupInFull(*band.group);
+    const std::string name = NameGroupInFull(GroupRef(*band.group));
     const uint64_t marked = MarkedIn(name);
     return {{"name", name},
             {"groupsAlike", band.groups_alike},
@@ -198,7 +198,7 @@ class TimelineWriter {
          ++i) {
       const SeenCall& call = lane.calls[i];
       const CallFacts& facts = *call.facts;
-      if (call.position + 1 == marked && call.track->channel->type == Channel::Type::kCollective)
+      if (call.position + 1 == marked && call.sequence->channel->type == Channel::Type::kCollective)
         marked_index = calls.size();
       calls.push_back({lane.offset_us + call.entered_us - origin_, call.ended_us - call.entered_us,
                        call.position + 1, IndexOf(std::string(NameOf(call.state))),

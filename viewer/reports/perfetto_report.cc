@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
+#include "collector/wording/names.h"
+#include "collector/wording/phrases.h"
 #include "viewer/reports/call_lines.h"
 #include "viewer/reports/perfetto_packets.h"
 
@@ -19,25 +19,25 @@ class PerfettoWriter::Tracks {
   void Add(const SeenCall& call) {
     const CallFacts& facts = *call.facts;
     const Process& process = call.process();
-    SeatTracks& seat = seats_[call.track->seat];
+    MemberTracks& member = members_[call.sequence->member];
     // A stream runs one call at a time, so the next begins when this has ended.
     Micros begin_us = call.entered_us;
     const bool takes_time = call.ended_us > call.entered_us;
     if (call.stream != 0 && takes_time) {
-      Micros& free_us = seat.stream_free_us[call.stream];
+      Micros& free_us = member.stream_free_us[call.stream];
       if (free_us < call.ended_us) begin_us = std::max(begin_us, free_us);
       free_us = std::max(free_us, call.ended_us);
     }
     const bool is_queued = call.stream != 0 && call.state == SeenCall::State::kPending &&
-                           !seat.stuck_streams.insert(call.stream).second;
+                           !member.stuck_streams.insert(call.stream).second;
     const bool is_slice = takes_time && !is_queued;
 
     std::string name = facts.operation;
     if (!facts.key.empty()) name += " '" + facts.key + "'";
     if (call.state == SeenCall::State::kPending || call.state == SeenCall::State::kFailed)
       name += fmt::format(" ({})", NameOf(call.state));
-    const uint64_t track = is_slice ? FreeLane(call, seat, begin_us, call.ended_us).track
-                                    : FreeLane(call, seat, kAnyTime, 0).track;
+    const uint64_t track = is_slice ? FreeLane(call, member, begin_us, call.ended_us).track
+                                    : FreeLane(call, member, kAnyTime, 0).track;
     const Micros start = process.started_unix_us;
     is_slice ? packets_.Begin(track, start + begin_us, name)
              : packets_.Mark(track, start + call.entered_us, name);
@@ -73,7 +73,7 @@ class PerfettoWriter::Tracks {
     uint64_t track = 0;
     Micros free_us = 0;
   };
-  struct SeatTracks {
+  struct MemberTracks {
     std::vector<Lane> lanes;
     std::map<uint32_t, Micros> stream_free_us;
     std::set<uint32_t> stuck_streams;
@@ -91,12 +91,12 @@ class PerfettoWriter::Tracks {
     return entry->second = packets_.AddProcess(name, process.pid);
   }
 
-  Lane& FreeLane(const SeenCall& call, SeatTracks& seat, Micros begin_us, Micros end_us) {
-    auto lane = std::ranges::find_if(seat.lanes,
+  Lane& FreeLane(const SeenCall& call, MemberTracks& member, Micros begin_us, Micros end_us) {
+    auto lane = std::ranges::find_if(member.lanes,
                                      [&](const Lane& each) { return each.free_us <= begin_us; });
-    if (lane == seat.lanes.end()) {
-      lane = seat.lanes.insert(
-          lane, {packets_.AddTrack(NameGroup(call.group()), TrackOf(call.process()))});
+    if (lane == member.lanes.end()) {
+      lane = member.lanes.insert(
+          lane, {packets_.AddTrack(NameGroup(GroupRef(call.group())), TrackOf(call.process()))});
     }
     lane->free_us = std::max(lane->free_us, end_us);
     return *lane;
@@ -119,13 +119,13 @@ class PerfettoWriter::Tracks {
 
   void MarkEnd(const Process& process) {
     packets_.Mark(packets_.AddTrack("end", TrackOf(process)), process.gone_unix_us(),
-                  redactor_.End(process));
+                  NameEnd(EndRef(process), redactor_));
   }
 
   PerfettoPackets packets_;
   Redactor& redactor_;
   std::unordered_map<const Process*, uint64_t> processes_;
-  std::unordered_map<const Seat*, SeatTracks> seats_;
+  std::unordered_map<const Member*, MemberTracks> members_;
   std::optional<std::string> first_job_;
 };
 

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <tuple>
 
-#include "collector/phrases.h"
+#include "collector/wording/names.h"
 #include "proto/format.h"
 #include "viewer/reports/analysis.h"
 #include "viewer/reports/call_lines.h"
@@ -80,7 +80,7 @@ class Listing {
   void WritePage() {
     std::ranges::sort(page_, {}, [](const SeenCall& call) {
       return std::tuple(call.process().attempt->serial, call.rank(), call.process().id,
-                        call.sequence);
+                        call.call_id);
     });
     std::string text = as_json_ ? "" : CallTable(page_, redactor_);
     for (size_t i = 0; as_json_ && i < page_.size(); ++i) {
@@ -96,7 +96,7 @@ class Listing {
  private:
   bool IsWanted(const Group& group) const {
     return groups_.empty() || std::ranges::count(groups_, group.name) > 0 ||
-           std::ranges::count(groups_, ShortName(group)) > 0;
+           std::ranges::count(groups_, ShortName(GroupRef(group))) > 0;
   }
 
   const NumberFilter ranks_;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 #include "viewer/reports/columns.h"
 #include "viewer/reports/overview_text.h"
 
@@ -158,8 +158,18 @@ std::string WhyNothingWasSeen(const Report& report) {
 
 std::string Totals(const Report& report) {
   const std::string seen = Count(report.collectives, "call") + " by " + Count(report.ranks, "rank");
-  if (report.ranks_without_file == 0 || report.verdict == Verdict::kFault) return seen;
-  return fmt::format("{}, but {} went unchecked", seen, Count(report.ranks_without_file, "rank"));
+  std::vector<std::string> left_out;
+  if (report.ranks_without_file > 0) left_out.push_back(Count(report.ranks_without_file, "rank"));
+  uint64_t calls = 0;
+  std::vector<std::string_view> reasons;
+  for (const UncheckedCalls& unchecked : report.unchecked) {
+    calls += unchecked.calls;
+    reasons.push_back(unchecked.because);
+  }
+  if (calls > 0) left_out.push_back(Count(calls, "call"));
+  if (left_out.empty()) return seen;
+  return fmt::format("{}, but {} went unchecked{}", seen, fmt::join(left_out, " and "),
+                     calls > 0 ? fmt::format(" ({})", fmt::join(reasons, "; ")) : "");
 }
 
 std::string Outcome(const Report& report) {

@@ -12,8 +12,8 @@ inline constexpr size_t kMaxDepth = 32;
 inline constexpr size_t kMaxReadsPerByte = 16;
 inline constexpr size_t kMaxRanks = size_t{1} << 17;
 // Members of all groups together: so many for a job, and so many more for each of its dumps.
-inline constexpr size_t kMaxSeatsOfJob = size_t{1} << 19;
-inline constexpr size_t kMaxSeatsPerDump = 256;
+inline constexpr size_t kMaxMembersOfJob = size_t{1} << 19;
+inline constexpr size_t kMaxMembersPerDump = 256;
 
 // Past these, the rest is left out.
 inline constexpr size_t kMaxTextBytes = 1024;

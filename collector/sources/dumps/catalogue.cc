@@ -1,10 +1,11 @@
 #include "collector/sources/dumps/catalogue.h"
 
+#include <google/protobuf/stubs/common.h>
+
 #include <algorithm>
 #include <charconv>
 #include <numeric>
 
-#include "collector/checks/snapshot.h"
 #include "collector/sources/dumps/bounds.h"
 #include "proto/format.h"
 
@@ -18,18 +19,17 @@ struct Collective {
   std::string_view spelling;  // Found in any of its names, once their underscores are gone.
   std::string_view operation;
   Sized sized;
-  bool reduces = false;
 };
 
 // The first match counts. Backends disagree on which side of a scatter is its input.
 constexpr Collective kCollectives[] = {
     {"barrier", "barrier", Sized::kNeither},
-    {"reducescatter", "reduce_scatter", Sized::kOutputs, true},
-    {"allreduce", "all_reduce", Sized::kInputs, true},
+    {"reducescatter", "reduce_scatter", Sized::kOutputs},
+    {"allreduce", "all_reduce", Sized::kInputs},
     {"allgather", "all_gather", Sized::kInputs},
     {"alltoall", "all_to_all", Sized::kRagged},
     {"broadcast", "broadcast", Sized::kInputs},
-    {"reduce", "reduce", Sized::kInputs, true},
+    {"reduce", "reduce", Sized::kInputs},
     {"gather", "gather", Sized::kInputs},
     {"scatter", "scatter", Sized::kNeither},
 };
@@ -59,28 +59,23 @@ constexpr Dtype kDtypes[] = {
     {"ComplexDouble", "complex128", 16},
 };
 
-void SetTensor(pb::CallKind& kind, const Tensors& tensors, bool counted) {
+void SetTensor(CallSpec& spec, const Tensors& tensors, bool counted) {
   if (tensors.elements.empty()) return;
   const auto* dtype = std::ranges::find(kDtypes, tensors.first_dtype, &Dtype::recorded);
   if (dtype != std::end(kDtypes)) {
-    kind.set_dtype(std::string(dtype->name));
-    kind.set_element_bytes(dtype->bytes);
+    spec.signature.dtype = dtype->name;
+    spec.signature.element_bytes = dtype->bytes;
   } else if (!tensors.first_dtype.empty()) {
     // The rest are the 8-bit and packed formats, named alike but for the case.
     std::string name = KeptText(tensors.first_dtype);
     for (char& letter : name) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
-    kind.set_dtype(name);
-    kind.set_element_bytes(1);
-  } else {
-    kind.set_dtype("tensor");  // Formats before 2.1 do not say.
+    spec.signature.dtype = name;
+    spec.signature.element_bytes = 1;
   }
   if (counted) {
-    kind.set_count(std::accumulate(tensors.elements.begin(), tensors.elements.end(), uint64_t{0}));
+    spec.signature.count = std::accumulate(tensors.elements.begin(), tensors.elements.end(), uint64_t{0});
   }
-  if (tensors.elements.size() == 1) {
-    kind.mutable_shape()->mutable_sizes()->Add(tensors.first_shape.begin(),
-                                               tensors.first_shape.end());
-  }
+  if (tensors.elements.size() == 1) spec.shape = tensors.first_shape;
 }
 
 bool AreUneven(const Tensors& tensors) {
@@ -88,7 +83,7 @@ bool AreUneven(const Tensors& tensors) {
          tensors.elements.end();
 }
 
-void DescribeCollective(pb::CallKind& kind, std::string_view name, const Tensors& inputs,
+void DescribeCollective(CallSpec& spec, std::string_view name, const Tensors& inputs,
                         const Tensors& outputs) {
   std::string bare(name);
   std::erase(bare, '_');
@@ -96,17 +91,16 @@ void DescribeCollective(pb::CallKind& kind, std::string_view name, const Tensors
     return bare.find(collective.spelling) != bare.npos;
   });
   if (known == std::end(kCollectives)) {
-    kind.set_operation("collective");
-    return kind.set_shown_as(std::string(name));
+    spec.shown_as = name;
+    return;
   }
-  kind.set_operation(std::string(known->operation));
-  if (known->reduces) kind.set_reduction(std::string(kUnknownReduction));
+  spec.signature.operation = known->operation;
   if (known->sized == Sized::kNeither) return;
   const bool by_outputs = known->sized == Sized::kOutputs;
   const bool has_shares = by_outputs || known->operation.ends_with("gather");
   const bool ragged =
       known->sized == Sized::kRagged || (has_shares && AreUneven(by_outputs ? inputs : outputs));
-  SetTensor(kind, by_outputs ? outputs : inputs, !ragged);
+  SetTensor(spec, by_outputs ? outputs : inputs, !ragged);
 }
 
 std::optional<Rank> RankAt(std::string_view text, size_t at) {
@@ -129,14 +123,14 @@ Operation DescribeOperation(std::string_view full_name, const Tensors& inputs,
   } else if (name.starts_with("send") || name.starts_with("recv")) {
     const bool sends = name.starts_with("send");
     operation.role = sends ? Operation::Role::kSend : Operation::Role::kReceive;
-    operation.kind.set_operation(sends ? "send" : "recv");
+    operation.spec.signature.operation = sends ? "send" : "recv";
     if (const size_t arrow = name.find(sends ? "->" : "<-"); arrow != name.npos) {
       operation.own = RankAt(name, name.find(' ') + 1);
       operation.peer = RankAt(name, arrow + 2);
     }
-    SetTensor(operation.kind, inputs.elements.empty() ? outputs : inputs, true);
+    SetTensor(operation.spec, inputs.elements.empty() ? outputs : inputs, true);
   } else {
-    DescribeCollective(operation.kind, name, inputs, outputs);
+    DescribeCollective(operation.spec, name, inputs, outputs);
   }
   return operation;
 }

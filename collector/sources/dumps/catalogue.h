@@ -8,8 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/model/units.h"
-#include "proto/lockstep.pb.h"
+#include "collector/model/call.h"
 
 namespace lockstep::dumps {
 
@@ -21,10 +20,11 @@ struct Operation {
   std::string backend;
   std::optional<Rank> own;  // For a message: ranks within the group.
   std::optional<Rank> peer;
-  pb::CallKind kind;  // Its site is the catalogue's.
+  CallSpec spec;  // Without its site.
+  uint32_t site = 0;
 
   bool is_message() const { return role == Role::kSend || role == Role::kReceive; }
-  bool is_unknown() const { return kind.operation() == "collective"; }
+  bool is_unknown() const { return spec.signature.operation.empty(); }
   bool on_device() const { return backend != "gloo" && backend != "mpi"; }
 };
 
@@ -47,7 +47,7 @@ class Table {
 
 // What the dumps of a job repeat, from call to call and from rank to rank.
 struct Catalogue {
-  Table<pb::Frame> frames;
+  Table<Frame> frames;
   Table<std::vector<uint32_t>> sites;
   Table<Operation> operations;
   Table<Ranks> members;
@@ -62,7 +62,7 @@ struct Tensors {
 // From a `profiling_name` such as "nccl:send 3->2".
 Operation DescribeOperation(std::string_view name, const Tensors& inputs, const Tensors& outputs);
 
-// As much of `text` as is kept. Throws InputError unless it is UTF-8, as the stream requires.
+// As much of `text` as is kept. Throws InputError unless it is UTF-8.
 std::string KeptText(std::string_view text);
 
 }  // namespace lockstep::dumps

@@ -184,7 +184,8 @@ class Reader {
       dump_.groups.push_back({.id = id,
                               .name = is_default && words[0].empty() ? "0" : KeptText(words[0]),
                               .is_default = is_default,
-                              .on_device = on_device,
+                              .backend = &backends::Named(catalogue_.operations[entry.operation].backend),
+.on_device = on_device,
                               .hooked = fields.Integer(Field::kOperationId, -2) + 1 ==
                                         entry.collective_seq + entry.p2p_seq,
                               .timeout = std::clamp<int64_t>(fields.Integer(Field::kTimeout, 0), 0,
@@ -209,8 +210,8 @@ class Reader {
     key_ += name;
     return catalogue_.operations.Find(key_, [&] {
       Operation operation = DescribeOperation(name, inputs_, outputs_);
-      operation.kind.set_site(site);
-      operation.kind.set_in_backward(in_backward);
+      operation.site = site;
+      operation.spec.in_backward = in_backward;
       return operation;
     });
   }
@@ -269,11 +270,7 @@ class Reader {
     const auto line = std::clamp<int64_t>(fields.Integer(Field::kLine, 0), 0, INT32_MAX);
     return catalogue_.frames.Find(fmt::format("{} {} {}{}", line, file.size(), file, function),
                                   [&] {
-                                    pb::Frame frame;
-                                    frame.set_file(KeptText(file));
-                                    frame.set_function(KeptText(function));
-                                    frame.set_line(line);
-                                    return frame;
+return Frame{KeptText(file), static_cast<uint32_t>(line), KeptText(function)};
                                   });
   }
 

@@ -15,7 +15,7 @@ namespace lockstep::dumps {
 struct Entry {
   enum class State : uint8_t {
     kPending,
-    kRetired,  // No longer watched, though not seen to complete.
+    kRetired,  // No longer watched, though not seen to complete. It may have failed.
     kFinished,
     kFailed,
   };
@@ -37,6 +37,7 @@ struct LocalGroup {
   int64_t id = 0;    // PyTorch's `pg_id`, which differs from rank to rank.
   std::string name;  // Empty in formats before 1.5.
   bool is_default = false;
+  const Backend* backend = nullptr;
   bool on_device = false;
   // Recorded by the hooks of newer releases, whose status counts all operations, from 0, and which
   // learn of a device's completions late.

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "collector/progress.h"
+#include "collector/sources/common/progress.h"
 #include "collector/sources/dumps/bounds.h"
 #include "collector/sources/dumps/importer.h"
 

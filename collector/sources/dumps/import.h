@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 
 namespace lockstep {
 

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <google/protobuf/stubs/common.h>
+
 #include <algorithm>
 #include <set>
 
-#include "collector/phrases.h"
-#include "collector/sources/dumps/feed.h"
+#include "collector/wording/phrases.h"
+#include "collector/sources/dumps/rank_facts.h"
 #include "proto/format.h"
 
 namespace lockstep::dumps {
@@ -41,7 +43,7 @@ void Shorten(std::vector<std::string>& remarks, std::string_view noun) {
   remarks.push_back(fmt::format("and {} like these", Count(more, noun)));
 }
 
-// A job goes by its folder, where that can be put in a stream.
+// A job goes by its folder, where that is text.
 std::string NameJob(const Job& job, std::set<std::string>& taken) {
   std::string folder = job.folder.empty() ? "." : job.folder.string();
   if (!google::protobuf::internal::IsStructurallyValidUTF8(folder)) folder = "dumps";
@@ -96,7 +98,7 @@ std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout,
   if (unknown_call != nullptr) {
     said.push_back(
         fmt::format("calls of a kind that lockstep does not know, such as '{}', were not compared",
-                    unknown_call->kind.shown_as()));
+                    unknown_call->spec.shown_as));
   }
   if (has_unnamed_groups) {
     said.emplace_back(
@@ -165,6 +167,7 @@ std::optional<Report> Importer::Analyse(Engine& engine) {
   if (jobs.empty())
     throw InputError(fmt::format("no dump can be used: {}", fmt::join(remarks_, ". ")));
 
+  engine.BeginRun(true);
   engine.SetTime(jobs.front().last_us);
   std::set<std::string> names;
   std::vector<std::string> limitations;
@@ -174,7 +177,7 @@ std::optional<Report> Importer::Analyse(Engine& engine) {
     for (const Job& job : jobs) {
       const Layout layout(job, catalogue_);
       const std::string name = NameJob(job, names);
-      Feed(job, name, layout, catalogue_, engine, progress);
+      StateFacts(job, name, layout, catalogue_, engine.model_for_facts(), progress);
       ranks_without_file += layout.world_size - job.files.size();
       if (jobs.size() > 1) {
         Ranks ranks;
@@ -195,7 +198,6 @@ std::optional<Report> Importer::Analyse(Engine& engine) {
   Report report = engine.MakeReport();
   report.ranks_without_file = ranks_without_file;
   for (Finding& finding : report.findings) {
-    finding.hosts.clear();
     if (jobs.size() > 1)
       finding.details.push_back(fmt::format("This is from the dumps in {}.", finding.job));
   }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "collector/sources/dumps/jobs.h"
 
 namespace lockstep::dumps {

@@ -6,7 +6,7 @@
 #include <set>
 #include <tuple>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 
 namespace lockstep::dumps {
 namespace {

@@ -13,7 +13,7 @@ namespace lockstep::dumps {
 namespace {
 
 // A group as the dumps that list calls of it show it.
-struct Sighting {
+struct ListedGroup {
   const Ranks* stated = nullptr;
   bool is_default = false;
   bool was_remade = false;
@@ -52,18 +52,18 @@ class LayoutBuilder {
       for (const auto& [name, members] : file->dump.members) stated_[name].insert(members);
     }
     for (const auto& [rank, file] : job_.files) FindGroups(rank, file->dump);
-    size_t seats = 0;
-    for (uint32_t index = 0; index < sightings_.size(); ++index) {
-      Complete(layout_.groups[index], sightings_[index]);
-      seats += layout_.groups[index].members.size();
-      const size_t limit = kMaxSeatsOfJob + kMaxSeatsPerDump * job_.files.size();
-      if (seats > limit) {
+    size_t memberships = 0;
+    for (uint32_t index = 0; index < listeds_.size(); ++index) {
+      Complete(layout_.groups[index], listeds_[index]);
+      memberships += layout_.groups[index].members.size();
+      const size_t limit = kMaxMembersOfJob + kMaxMembersPerDump * job_.files.size();
+      if (memberships > limit) {
         throw InputError(
             fmt::format("the groups of the dumps in {} have more than the limit of {} "
                         "members together",
                         job_.folder.string(), limit));
       }
-      SeatMembers(index);
+      AddMemberships(index);
     }
     AlignMessages();
   }
@@ -89,7 +89,7 @@ class LayoutBuilder {
   }
 
   void FindGroups(Rank rank, const Dump& dump) {
-    std::vector<Layout::Seat>& seats = layout_.seats[rank];
+    std::vector<Layout::Membership>& memberships = layout_.members[rank];
     std::map<std::pair<std::string, bool>, std::vector<uint32_t>> lives;
     for (const LocalGroup& local : dump.groups) {
       // Without a name, a group cannot be found in other dumps.
@@ -98,63 +98,65 @@ class LayoutBuilder {
       const Ranks* stated = local.is_default ? nullptr : StatedMembers(rank, dump, name);
       std::vector<uint32_t>& earlier = lives[{name, local.on_device}];
       const auto [entry, added] =
-          indices_.try_emplace({name, local.on_device, stated, earlier.size()}, sightings_.size());
+          indices_.try_emplace({name, local.on_device, stated, earlier.size()}, listeds_.size());
       if (added) {
-        sightings_.push_back({stated, local.is_default});
-        layout_.groups.push_back({.name = name, .on_device = local.on_device});
+        listeds_.push_back({stated, local.is_default});
+        layout_.groups.push_back({.name = name, .backend = local.backend});
       }
       const uint32_t index = entry->second;
-      sightings_[index].seen_by[rank] = &local;
+      listeds_[index].seen_by[rank] = &local;
       if (!earlier.empty())
-        sightings_[earlier.back()].was_remade = sightings_[index].was_remade = true;
+        listeds_[earlier.back()].was_remade = listeds_[index].was_remade = true;
       earlier.push_back(index);
-      seats.push_back({index});
+      memberships.push_back({index});
     }
   }
 
-  void Complete(Layout::Group& group, const Sighting& sighting) const {
-    if (sighting.is_default) {
+  void Complete(Layout::Group& group, const ListedGroup& listed) const {
+    if (listed.is_default) {
       group.members.resize(layout_.world_size);
       std::iota(group.members.begin(), group.members.end(), 0);
-    } else if (sighting.stated != nullptr) {
-      group.members = *sighting.stated;
+    } else if (listed.stated != nullptr) {
+      group.members = *listed.stated;
     } else {
-      for (const auto& [rank, local] : sighting.seen_by) group.members.push_back(rank);
+      for (const auto& [rank, local] : listed.seen_by) group.members.push_back(rank);
     }
     bool from_start = true;
     bool shifted = false;
-    for (const auto& [rank, local] : sighting.seen_by) {
+    for (const auto& [rank, local] : listed.seen_by) {
       group.timeout = std::max(group.timeout, local->timeout);
       from_start &= DumpOf(rank)->from_start;
       shifted |= local->messages_shift_numbers;
     }
     if (shifted) group.numbering = Layout::Numbering::kCounted;
-    if ((shifted || sighting.was_remade) && !from_start)
+    if ((shifted || listed.was_remade) && !from_start)
       group.numbering = Layout::Numbering::kUnknown;
   }
 
-  void SeatMembers(uint32_t index) {
-    const Sighting& sighting = sightings_[index];
+  void AddMemberships(uint32_t index) {
+    const ListedGroup& listed = listeds_[index];
     const Layout::Group& group = layout_.groups[index];
     const bool has_messages = std::ranges::any_of(
-        sighting.seen_by, [](const auto& entry) { return entry.second->has_messages; });
-    for (Rank seat = 0; seat < group.members.size(); ++seat) {
-      const Rank rank = group.members[seat];
+        listed.seen_by, [](const auto& entry) { return entry.second->has_messages; });
+    for (Rank member = 0; member < group.members.size(); ++member) {
+      const Rank rank = group.members[member];
       const Dump* dump = DumpOf(rank);
       if (dump == nullptr) continue;
-      if (const auto seen = sighting.seen_by.find(rank); seen != sighting.seen_by.end()) {
-        layout_.seats[rank][seen->second - dump->groups.data()].rank = seat;
+      if (const auto seen = listed.seen_by.find(rank); seen != listed.seen_by.end()) {
+        layout_.members[rank][seen->second - dump->groups.data()].rank = member;
         continue;
       }
       const Status* status =
-          dump->from_start || sighting.was_remade ? nullptr : StatusOf(rank, sighting);
+          dump->from_start || listed.was_remade ? nullptr : StatusOf(rank, listed);
       const bool is_idle = status != nullptr && status->enqueued == status->completed;
       if (is_idle && !has_messages) {
-        const int64_t made = status->enqueued + (sighting.seen_by.begin()->second->hooked ? 1 : 0);
-        layout_.seats[rank].push_back(
-            {index, seat, static_cast<uint64_t>(std::max<int64_t>(made, 0))});
+        const int64_t made = status->enqueued + (listed.seen_by.begin()->second->hooked ? 1 : 0);
+        layout_.members[rank].push_back(
+            {index, member, {static_cast<uint64_t>(std::max<int64_t>(made, 0)), {}, true}});
       } else if (dump->from_start || (is_idle && OnlyMessages(index))) {
-        layout_.seats[rank].push_back({index, seat, 0});
+        layout_.members[rank].push_back({index, member});
+      } else {
+        layout_.members[rank].push_back({index, member, {0, CallCount::Bound::kAtLeast}});
       }
     }
   }
@@ -163,7 +165,7 @@ class LayoutBuilder {
   bool OnlyMessages(uint32_t index) {
     const auto [known, added] = only_messages_.try_emplace(index, true);
     if (!added) return known->second;
-    for (const auto& [rank, local] : sightings_[index].seen_by) {
+    for (const auto& [rank, local] : listeds_[index].seen_by) {
       const Dump& dump = *DumpOf(rank);
       for (const Entry& entry : dump.entries) {
         if (&dump.groups[entry.group] == local &&
@@ -176,15 +178,15 @@ class LayoutBuilder {
   }
 
   // Of a member that lists no call of the group.
-  const Status* StatusOf(Rank rank, const Sighting& sighting) {
+  const Status* StatusOf(Rank rank, const ListedGroup& listed) {
     const Dump& dump = *DumpOf(rank);
-    const LocalGroup* theirs = sighting.seen_by.begin()->second;
+    const LocalGroup* theirs = listed.seen_by.begin()->second;
     const auto [ids, added] = ids_by_order_.try_emplace(rank);
     if (added) ids->second = IdsByOrder(dump);
     std::optional<int64_t> id;
     if (const auto found = ids->second.find(theirs->name); found != ids->second.end()) {
       id = found->second;
-    } else if (sighting.is_default && theirs->id == 0) {
+    } else if (listed.is_default && theirs->id == 0) {
       id = 0;
     }
     const auto status = id ? dump.statuses.find(*id) : dump.statuses.end();
@@ -198,10 +200,10 @@ class LayoutBuilder {
     };
     std::map<Layout::PairKey, std::pair<Side, Side>> sides;
     for (const auto& [rank, file] : job_.files) {
-      const std::vector<Layout::Seat>& seats = layout_.seats[rank];
+      const std::vector<Layout::Membership>& memberships = layout_.members[rank];
       for (const Entry& entry : file->dump.entries) {
         const Operation& operation = catalogue_.operations[entry.operation];
-        const auto key = layout_.PairOf(seats[entry.group], operation);
+        const auto key = layout_.PairOf(memberships[entry.group], operation);
         if (!key) continue;
         Side& side =
             operation.role == Operation::Role::kSend ? sides[*key].first : sides[*key].second;
@@ -210,8 +212,8 @@ class LayoutBuilder {
       }
     }
     for (const auto& [key, both] : sides) {
-      const auto is_whole = [&, group = std::get<0>(key)](Rank seat) {
-        const Dump* dump = DumpOf(layout_.groups[group].members[seat]);
+      const auto is_whole = [&, group = std::get<0>(key)](Rank member) {
+        const Dump* dump = DumpOf(layout_.groups[group].members[member]);
         return dump != nullptr && dump->from_start;
       };
       const uint64_t meet = std::max(both.first.finished, both.second.finished);
@@ -228,7 +230,7 @@ class LayoutBuilder {
   std::map<std::string, std::set<const Ranks*>> stated_;
   // By name, whether on a device, stated members, and how often the name was used before.
   std::map<std::tuple<std::string, bool, const Ranks*, size_t>, uint32_t> indices_;
-  std::vector<Sighting> sightings_;
+  std::vector<ListedGroup> listeds_;
   std::map<Rank, std::map<std::string, int64_t>> ids_by_order_;
   std::map<uint32_t, bool> only_messages_;
 };
@@ -239,13 +241,13 @@ Layout::Layout(const Job& job, const Catalogue& catalogue) {
   LayoutBuilder(*this, job, catalogue).Build();
 }
 
-std::optional<Layout::PairKey> Layout::PairOf(const Seat& seat, const Operation& message) const {
-  if (message.own != seat.rank || !message.peer ||
-      *message.peer >= groups[seat.group].members.size()) {
+std::optional<Layout::PairKey> Layout::PairOf(const Membership& membership, const Operation& message) const {
+  if (message.own != membership.rank || !message.peer ||
+      *message.peer >= groups[membership.group].members.size()) {
     return std::nullopt;
   }
-  return message.role == Operation::Role::kSend ? PairKey{seat.group, seat.rank, *message.peer}
-                                                : PairKey{seat.group, *message.peer, seat.rank};
+  return message.role == Operation::Role::kSend ? PairKey{membership.group, membership.rank, *message.peer}
+                                                : PairKey{membership.group, *message.peer, membership.rank};
 }
 
 }  // namespace lockstep::dumps

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "collector/facts/facts.h"
 #include "collector/sources/dumps/jobs.h"
 
 namespace lockstep::dumps {
@@ -22,16 +23,16 @@ struct Layout {
   struct Group {
     std::string name;
     Ranks members;
-    bool on_device = false;
+    const Backend* backend = nullptr;
     Micros timeout = 0;
     Numbering numbering = Numbering::kRecorded;
   };
 
-  struct Seat {
+  struct Membership {
     uint32_t group = 0;
     Rank rank = 0;  // Within the group.
     // For a group that the dump lists no call of: how many collectives the rank has made there.
-    uint64_t collectives = 0;
+    CallCount collectives;
   };
 
   // The messages from one member to another, which no dump numbers.
@@ -47,13 +48,13 @@ struct Layout {
   Layout(const Job& job, const Catalogue& catalogue);
 
   // Empty if the message cannot be placed in its group.
-  std::optional<PairKey> PairOf(const Seat& seat, const Operation& message) const;
+  std::optional<PairKey> PairOf(const Membership& membership, const Operation& message) const;
 
   uint32_t world_size = 0;
   std::vector<Group> groups;
-  // By global rank. A dump's own groups come first, in their order. A member has no seat where its
+  // By global rank. A dump's own groups come first, in their order. A member has only a lower bound where its
   // dump does not show how far it has got.
-  std::map<Rank, std::vector<Seat>> seats;
+  std::map<Rank, std::vector<Membership>> members;
   std::map<PairKey, Pair> pairs;
 };
 

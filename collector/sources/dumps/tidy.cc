@@ -123,7 +123,11 @@ void DecideStates(Dump& dump, const Catalogue& catalogue) {
       // Only NCCL's watchdog means a failure by that. Others never learn of a completion.
       const bool failed = operation.backend == "nccl" && !group.hooked && !went_on[entry->group] &&
                           !operation.is_message() && !IsPassedByStatus(dump, *entry, false);
-      entry->state = failed ? State::kFailed : State::kFinished;
+      // Gloo once recorded a call that timed out as it did one that finished, but a rank that went
+      // on had got through it.
+      const bool is_open = !group.on_device && entry == dump.entries.rbegin() &&
+                           RulesOf(operation.spec.signature.operation).needs_every_member;
+      if (!is_open) entry->state = failed ? State::kFailed : State::kFinished;
     } else if (overtaken || IsPassedByStatus(dump, *entry, operation.is_message())) {
       entry->state = State::kFinished;
     }

@@ -11,7 +11,7 @@
 #include <set>
 #include <string_view>
 
-#include "collector/progress.h"
+#include "collector/sources/common/progress.h"
 #include "proto/format.h"
 
 namespace lockstep {

@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "collector/checks/fate.h"
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 
 namespace lockstep {
 namespace {
@@ -46,53 +45,6 @@ void TellOfFiles(const Inventory& inventory, Report& report) {
   }
 }
 
-// A collector's whole trace has every rank that reached it, and a finding names any other.
-Ranks RanksWithoutRecords(const Attempt& attempt, bool has_damage) {
-  if ((!attempt.may_lack_processes && !has_damage) || attempt.groups.empty()) return {};
-  const size_t size =
-      attempt.world_size != 0 ? attempt.world_size : attempt.groups.front().seats.size();
-  Ranks ranks;
-  for (Rank rank = 0; rank < size; ++rank) {
-    const auto claimants = attempt.by_rank.find(rank);
-    const bool is_seen = attempt.joined_ranks.contains(rank) ||
-                         (claimants != attempt.by_rank.end() && !claimants->second.empty());
-    if (!is_seen) ranks.push_back(rank);
-  }
-  return ranks;
-}
-
-// It failed for want of a peer, or its records just stop.
-bool HasNoEndOfItsOwn(const Attempt& attempt, Rank rank) {
-  const auto claimants = attempt.by_rank.find(rank);
-  return claimants != attempt.by_rank.end() &&
-         std::ranges::all_of(claimants->second, [](const Process* process) {
-           return !process->joined() ? process->IsLauncher()
-                                     : !process->IsGone() || FateOf(*process) == Fate::kLostPeer;
-         });
-}
-
-// Such ranks are blamed when no cause is in sight, but the cause may be in an absent file.
-void SpareVictims(Finding& finding, const Attempt& attempt, const Ranks& unrecorded) {
-  const auto is_victim = [&](Rank rank) { return HasNoEndOfItsOwn(attempt, rank); };
-  const auto has_lost_peer = [](const Process* process) {
-    return FateOf(*process) == Fate::kLostPeer;
-  };
-  if (finding.kind != Kind::kExited || unrecorded.empty() || finding.culprits.empty() ||
-      !std::ranges::all_of(finding.culprits, is_victim) ||
-      std::ranges::none_of(attempt.gone, has_lost_peer)) {
-    return;
-  }
-  finding.waiting.insert(finding.waiting.end(), finding.culprits.begin(), finding.culprits.end());
-  finding.waiting = Sorted(std::move(finding.waiting));
-  finding.culprits.clear();
-  finding.hosts.clear();
-  finding.advice.clear();
-  finding.details.push_back(fmt::format(
-      "This may only follow from another rank's end. The cause may lie with {}, of which there are "
-      "no records here.",
-      NameRanks(unrecorded)));
-}
-
 void TellOfRanks(const Attempt& attempt, const Ranks& unrecorded, const std::string& which,
                  std::vector<std::string>& sentences) {
   Ranks without_start;
@@ -119,9 +71,6 @@ void TellOfRanks(const Attempt& attempt, const Ranks& unrecorded, const std::str
 
 void TellOmissions(const Inventory& inventory, const Model& model, Report& report) {
   TellOfFiles(inventory, report);
-  const bool has_damage = std::ranges::any_of(
-      inventory.streams, [](const TraceStream& stream) { return !stream.damage().empty(); });
-  std::vector<Ranks> unrecorded;
   std::vector<std::string> sentences;
   for (const Attempt& attempt : model.attempts) {
     std::string which;
@@ -129,15 +78,11 @@ void TellOmissions(const Inventory& inventory, const Model& model, Report& repor
       which = fmt::format(" in attempt {}{}{}", attempt.number,
                           attempt.job.empty() ? "" : " of job ", attempt.job);
     }
-    TellOfRanks(attempt, unrecorded.emplace_back(RanksWithoutRecords(attempt, has_damage)), which,
-                sentences);
-    report.ranks_without_file += unrecorded.back().size();
+    const Ranks unrecorded = attempt.UnrecordedRanks();
+    TellOfRanks(attempt, unrecorded, which, sentences);
+    report.ranks_without_file += unrecorded.size();
   }
   AddFirstFew(std::move(sentences), "notes", "of this kind are left out", report);
-  for (Finding& finding : report.findings) {
-    SpareVictims(finding, model.attempts[finding.attempt_serial],
-                 unrecorded[finding.attempt_serial]);
-  }
 }
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 #include "collector/model/model.h"
 #include "collector/sources/traces/inventory.h"
 

@@ -4,7 +4,7 @@
 #include <queue>
 
 #include "collector/model/model.h"
-#include "collector/sources/notices.h"
+#include "collector/sources/common/notices.h"
 #include "collector/sources/traces/clocks.h"
 #include "proto/stream_decoder.h"
 
@@ -37,6 +37,8 @@ void RunPlayer::Play() {
   Merge(run_.collectors, 0);
   // Senders' files come last, to add only what the collectors never received.
   Merge(run_.senders, kCheckInterval);
+  const auto is_damaged = [](const TraceStream* stream) { return !stream->damage().empty(); };
+  if (std::ranges::any_of(run_.collectors, is_damaged)) engine_.NoteDamage();
   engine_.Conclude();
 }
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "collector/engine.h"
-#include "collector/progress.h"
+#include "collector/engine/engine.h"
+#include "collector/sources/common/progress.h"
 #include "collector/sources/traces/runs.h"
 
 namespace lockstep {

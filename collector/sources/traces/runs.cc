@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "collector/progress.h"
+#include "collector/sources/common/progress.h"
 
 namespace lockstep {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 
 namespace lockstep {
 

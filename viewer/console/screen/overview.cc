@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 
 namespace lockstep::console {
 namespace {

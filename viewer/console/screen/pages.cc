@@ -6,7 +6,7 @@
 #include <climits>
 #include <map>
 
-#include "collector/phrases.h"
+#include "collector/wording/phrases.h"
 #include "viewer/console/screen/overview.h"
 
 namespace lockstep::console {

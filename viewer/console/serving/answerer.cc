@@ -59,7 +59,7 @@ void Answerer::Refresh() {
   std::erase_if(cache_, [&](const auto& entry) { return now() - entry.second.at >= kLongestKept; });
   if (cache_.size() > kMaxCachedParts) cache_.clear();
   std::erase_if(rates_,
-                [&](const auto& entry) { return HasEnded(engine_.model().attempts[entry.first]); });
+                [&](const auto& entry) { return engine_.model().attempts[entry.first].HasEnded(); });
 }
 
 // Each part is a whole Answer: protobuf merges messages that follow each other.
@@ -92,7 +92,7 @@ std::tuple<bool, bool, bool> Answerer::Urgency(const Attempt& attempt, bool is_s
   const Severity severity = cause == nullptr ? Severity::kNote : cause->severity;
   const Micros silence = now() - attempt.active_at;
   const bool is_news = collector_ == 0 || is_shown || silence < kOldNewsAfter;
-  return {severity == Severity::kError && is_news, !HasEnded(attempt) && silence < kSilentAfter,
+  return {severity == Severity::kError && is_news, !attempt.HasEnded() && silence < kSilentAfter,
           severity == Severity::kWarning && is_news};
 }
 
@@ -103,7 +103,7 @@ const Attempt* Answerer::ChooseJob(const wire::Query& query) const {
   if (names_job && query.stays()) return &attempts[query.job()];
   const auto merit = [&](const Attempt& attempt) {
     const bool is_shown = names_job && attempt.serial == query.job();
-    return std::pair(Urgency(attempt, is_shown), is_shown && !HasEnded(attempt));
+    return std::pair(Urgency(attempt, is_shown), is_shown && !attempt.HasEnded());
   };
   const Attempt* best = nullptr;
   for (const Attempt& attempt : attempts) {
@@ -119,7 +119,7 @@ wire::Job Answerer::DescribeJob(const Attempt& attempt) const {
   job.set_restart(attempt.number);
   job.set_ranks(std::max<size_t>({attempt.world_size, attempt.joined_ranks.size(),
                                   attempt.joined == 0 ? attempt.by_rank.size() : 0}));
-  job.set_has_ended(HasEnded(attempt));
+  job.set_has_ended(attempt.HasEnded());
   if (now() - attempt.active_at >= kSilentAfter) job.set_silent_us(now() - attempt.active_at);
   if (const Finding* cause = CauseOf(attempt)) *job.mutable_cause() = Summarise(*cause);
   return job;
@@ -165,7 +165,7 @@ std::string Answerer::AnswerOnJob(const Attempt& attempt) {
   });
   return bytes + Cached(Part::kJob, attempt.serial, 0, [&](wire::Answer& answer) {
            RateMeter* rates =
-               collector_ == 0 || HasEnded(attempt) ? nullptr : &rates_[attempt.serial];
+               collector_ == 0 || attempt.HasEnded() ? nullptr : &rates_[attempt.serial];
            if (rates != nullptr) rates->Update(attempt, now());
            *answer.mutable_job() =
                ViewJob(attempt, Census(attempt, report_.findings, now()), rates, now());
@@ -221,7 +221,7 @@ void Answerer::WantStacks(const Attempt& attempt, const wire::Query& query) {
 std::vector<uint64_t> Answerer::TakeStackRequests() {
   for (auto& [key, sample] : samples_) {
     if (now() - sample.wanted_at > kSampleRankFor || !sample.threads.empty()) continue;
-    const Process* process = ProcessOf(engine_.model().attempts[key.first], key.second);
+    const Process* process = engine_.model().attempts[key.first].ProcessOf(key.second);
     if (process == nullptr || process->end) continue;
     if (sample.asked_at >= sample.wanted_at) sample.threads = DescribeThreads(*process);
     // A stack that the rank's next call overtook is asked for again.

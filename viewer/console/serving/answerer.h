@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "collector/engine.h"
+#include "collector/engine/engine.h"
 #include "viewer/console/serving/job_view.h"
 
 namespace lockstep::console {

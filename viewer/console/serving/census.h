@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/finding.h"
+#include "collector/wording/finding.h"
 #include "collector/model/attempt.h"
 #include "proto/console.pb.h"
 
@@ -13,20 +13,7 @@ namespace lockstep::console {
 
 namespace wire = pb::console;
 
-struct CurrentWait {
-  const Seat* seat = nullptr;
-  const PendingCall* call = nullptr;  // One of these two is set.
-  const PendingJoin* join = nullptr;
-  Micros age = 0;
-};
-
-// What the process has waited in for a second or more.
-std::optional<CurrentWait> WaitOf(const Process& process);
-// Null if no process was seen for the rank.
-const Process* ProcessOf(const Attempt& attempt, Rank rank);
-bool HasEnded(const Attempt& attempt);
-
-// What each rank of an attempt is doing, from one pass over them. It describes and judges nothing:
+// What each rank of an attempt is doing, as the wait graph has it. It describes and judges nothing:
 // blame comes from the findings.
 struct Census {
   struct Entry {

@@ -6,8 +6,9 @@
 #include <span>
 #include <sstream>
 
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
+#include "collector/checks/waiting/process_waits.h"
+#include "collector/wording/names.h"
+#include "collector/wording/phrases.h"
 #include "collector/views/stack_tree.h"
 #include "viewer/console/serving/brief.h"
 #include "viewer/reports/text_report.h"
@@ -70,7 +71,7 @@ void AddAligned(wire::FindingDetail& detail, const AlignedCalls& table) {
 
 std::string NameState(const Process& process, Micros now) {
   if (process.exception)
-    return fmt::format("raised {}: {}", process.exception->type, process.exception->message);
+    return fmt::format("raised {}: {}", process.exception->type, process.exception->message.Reveal());
   if (process.end && process.end->signal) return "was ended by " + NameSignal(*process.end->signal);
   if (process.end && process.end->exit_code)
     return fmt::format("exited with code {}", *process.end->exit_code);
@@ -78,12 +79,16 @@ std::string NameState(const Process& process, Micros now) {
   if (process.IsSilent(now))
     return "is unreachable: nothing was heard for " + NameDuration(now - process.heard_at);
   if (process.stopped) return "is stopped by a signal or a debugger";
-  const std::optional<CurrentWait> wait = WaitOf(process);
-  if (!wait) return process.joined() ? "is running" : "has not joined a group yet";
-  return fmt::format("has waited {} {}", NameDuration(wait->age),
-                     wait->call != nullptr
-                         ? "in the " + NameCallAt(*wait->call->call.spec, *wait->call->track)
-                         : "to join " + NameGroup(*wait->seat->group));
+  const ProcessWaits waits(process, thresholds::kShortestWait);
+  const auto wait = std::ranges::find(waits.waits(), false, &Wait::failed);
+  if (wait == waits.waits().end())
+    return process.joined() ? "is running" : "has not joined a group yet";
+  Redactor plain;
+  return fmt::format(
+      "has waited {} {}", NameDuration(wait->age),
+      wait->call != nullptr
+          ? "in the " + NameCallAt({wait->call->call, *wait->call->sequence}, plain)
+          : (wait->join != nullptr ? "to join " : "to close ") + NameGroup(GroupRef(*wait->member->group)));
 }
 
 wire::Thread DescribeThread(const std::string& title, const Stack& stack) {
@@ -103,19 +108,21 @@ wire::Thread DescribeThread(const std::string& title, const Stack& stack) {
 void AddCalls(wire::RankDetail& detail, const Process& process) {
   std::vector<uint64_t> unfinished;
   for (const PendingCall& call : process.pending) {
-    if (call.observed) unfinished.push_back(call.sequence);
+    if (call.observed) unfinished.push_back(call.call_id);
   }
   const size_t count = process.recent.size();
   for (size_t back = 1; back <= std::min(count, kMaxCalls); ++back) {
     const RecentCall& call = process.recent[count - back];
     wire::RankDetail::Call& shown = *detail.add_calls();
-    shown.set_number(call.sequence);
-    shown.set_call(Brief(call.track->channel->type == Channel::Type::kPair
-                             ? NameCall(*call.spec, *call.track) + " " + NameTensor(*call.spec)
-                             : NameArguments(*call.spec, *call.track)));
-    shown.set_group(NameGroup(*call.track->channel->group));
+    shown.set_number(call.call_id);
+    const CallRef named(call);
+    Redactor plain;
+    shown.set_call(Brief(named.direction == CallRef::Direction::kAll
+                             ? NameArguments(named, plain)
+                             : NameCall(named, plain) + " " + NameTensor(*call.spec)));
+    shown.set_group(NameGroup(GroupRef(*call.sequence->channel->group)));
     shown.set_where(Brief(Where(*call.spec->site)));
-    shown.set_is_unfinished(std::ranges::binary_search(unfinished, call.sequence));
+    shown.set_is_unfinished(std::ranges::binary_search(unfinished, call.call_id));
   }
 }
 
@@ -171,7 +178,7 @@ wire::FindingDetail DescribeFinding(const Finding& finding) {
 wire::RankDetail DescribeRank(const Attempt& attempt, Rank rank, Micros now) {
   wire::RankDetail detail;
   detail.set_rank(rank);
-  const Process* process = ProcessOf(attempt, rank);
+  const Process* process = attempt.ProcessOf(rank);
   if (process == nullptr) {
     detail.set_state("has not been seen");
     return detail;
@@ -202,7 +209,7 @@ wire::StackTree DescribeStacks(const Attempt& attempt) {
   wire::StackTree tree;
   AddBranches(tree, MergeStacks(attempt), 0, 0, false);
   tree.set_sampled(std::ranges::count_if(attempt.processes, [](const Process* process) {
-    return process->rank && !process->IsLauncher() && MainStack(*process) != nullptr;
+    return process->rank && !process->IsLauncher() && process->MainStack() != nullptr;
   }));
   return tree;
 }

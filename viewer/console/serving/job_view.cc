@@ -5,8 +5,8 @@
 #include <string_view>
 #include <tuple>
 
-#include "collector/checks/describe.h"
-#include "collector/phrases.h"
+#include "collector/wording/names.h"
+#include "collector/wording/phrases.h"
 #include "viewer/console/serving/brief.h"
 
 namespace lockstep::console {
@@ -77,7 +77,7 @@ void AddHosts(wire::JobView& view, const Census& census, Micros now) {
 
 std::string NameMembers(const Group& group) {
   constexpr size_t kLongestList = 20;
-  if (group.declared_members.empty()) return Count(group.seats.size(), "rank");
+  if (group.declared_members.empty()) return Count(group.members.size(), "rank");
   const Ranks members = Sorted(group.declared_members);
   const std::string list = NameRanks(members);
   if (list.size() <= kLongestList || members.size() < 4) return list;
@@ -101,21 +101,20 @@ void AddGroups(wire::JobView& view, const Attempt& attempt, const Census& census
   // Whole seconds, so that groups which stopped together do not swap places all the time.
   std::ranges::partial_sort(listed, listed.begin() + count, {}, [](const Listed& entry) {
     return std::tuple(entry.wait ? -(entry.wait->longest / kSecond) : 0,
-                      -std::ssize(entry.group->seats), entry.group->serial);
+                      -std::ssize(entry.group->members), entry.group->serial);
   });
   view.set_groups_left_out(listed.size() - count);
   view.set_rates_are_means(rates == nullptr);
   for (const auto& [group, wait] : std::span(listed).first(count)) {
     wire::JobView::Group& shown = *view.add_groups();
-    const std::string name = NameGroup(*group);
-    shown.set_name(name.starts_with("group ") ? name.substr(name.find(' ') + 1) : name);
+    shown.set_name(ShortName(GroupRef(*group)));
     shown.set_members(NameMembers(*group));
     shown.set_calls(CallsOf(*group));
     if (const Micros lasted = attempt.active_at - group->began_at; rates == nullptr && lasted > 0) {
       shown.set_calls_per_second(static_cast<double>(shown.calls()) * kSecond /
                                  static_cast<double>(lasted));
     } else if (const auto rate = rates ? rates->RateOf(*group) : std::nullopt) {
-      const bool is_stuck = wait != nullptr && wait->waiting == group->seats.size();
+      const bool is_stuck = wait != nullptr && wait->waiting == group->members.size();
       shown.set_calls_per_second(is_stuck ? 0 : *rate);
     }
     if (wait == nullptr) continue;
@@ -133,7 +132,7 @@ void AddLaggards(wire::JobView& view, const Census& census) {
   };
   std::vector<Laggard> laggards;
   for (const Entry& entry : census.ranks) {
-    const Micros total = entry.awaited_for + (entry.process ? entry.process->kept_waiting_us : 0);
+    const Micros total = entry.awaited_for + (entry.process ? entry.process->KeptWaiting() : 0);
     if (total >= kMillisecond) laggards.push_back({entry.awaited_for, total, &entry});
   }
   const size_t count = std::min(laggards.size(), kMaxLaggards);

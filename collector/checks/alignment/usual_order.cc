@@ -1,0 +1,39 @@
+#include "collector/checks/alignment/usual_order.h"
+
+#include <vector>
+
+namespace lockstep {
+namespace {
+
+
+// A short history after a gap may be only a part of one step, whose inner loop would pass for the
+// usual order. That is unlikely if it is most of the run.
+bool ShowsUsualOrder(const Process& process) {
+  return process.gaps == 0 || process.recent.size() >= thresholds::kCallsThatShowHistory ||
+         (!process.recent.empty() && process.recent.size() >= process.recent.front().call_id);
+}
+
+}  // namespace
+
+std::optional<Deviation> FindDeviationUpTo(const Process& process, uint64_t call_id) {
+  if (!ShowsUsualOrder(process)) return std::nullopt;
+  std::vector<uint64_t> tokens;
+  for (const RecentCall& call : process.recent) {
+    if (call.call_id > call_id) break;
+    tokens.push_back(Mix(call.spec->site->path, reinterpret_cast<uintptr_t>(call.sequence)));
+  }
+  return FindRecentDeviation(tokens);
+}
+
+std::optional<bool> LeftUsualOrderBefore(const Sequence& sequence, uint64_t position) {
+  const Process& process = *sequence.member->process;
+  uint64_t at = sequence.next;
+  for (size_t index = process.recent.size(); index-- > 0;) {
+    const RecentCall& call = process.recent[index];
+    if (call.sequence == &sequence && --at == position)
+      return FindDeviationUpTo(process, call.call_id).has_value();
+  }
+  return std::nullopt;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "collector/checks/alignment/history.h"
+#include "collector/model/process.h"
+
+namespace lockstep {
+
+// Where the process left its usual order, across all its groups, on the way to the call with this
+// sequence number. The deviation's indices are into its recent calls.
+std::optional<Deviation> FindDeviationUpTo(const Process& process, uint64_t call_id);
+
+// Whether the sequence's process left its usual order on the way to its call at `position`. Empty if that
+// call is no longer among its recent ones.
+std::optional<bool> LeftUsualOrderBefore(const Sequence& sequence, uint64_t position);
+
+}  // namespace lockstep

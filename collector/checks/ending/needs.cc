@@ -1,0 +1,91 @@
+#include "collector/checks/ending/needs.h"
+
+#include <algorithm>
+#include <map>
+
+namespace lockstep {
+namespace {
+
+// A receive may be posted and never needed, and a small send may finish alone.
+bool IsStuckAt(const Sequence& sequence, uint64_t position) {
+  const Process& process = *sequence.member->process;
+  return std::ranges::any_of(process.pending, [&](const PendingCall& call) {
+    return call.sequence == &sequence && call.position >= position &&
+           (call.failed_us || (call.blocks | call.blocks_launch) != 0 ||
+            (call.stream != 0 && call.observed && process.AgeOf(call) >= thresholds::kShortestWait));
+  });
+}
+
+std::optional<Need> NeedAt(const Sequence& sequence, uint64_t position, bool must_be_stuck) {
+  Need need{.own = &sequence, .position = position};
+  for (const Sequence& other : sequence.channel->sequences) {
+    if (other.member->process == sequence.member->process || other.At(position) == nullptr ||
+        (must_be_stuck && !IsStuckAt(other, position))) {
+      continue;
+    }
+    need.waiting.push_back(other.member->global);
+    if (need.other == nullptr) need.other = &other;
+  }
+  if (need.other == nullptr) return std::nullopt;
+  need.waiting = Sorted(std::move(need.waiting));
+  need.group = GroupRef(*sequence.channel->group);
+  need.call = CallRef::At(*need.other, position);
+  return need;
+}
+
+bool IsTrustworthy(const Sequence& sequence) {
+  return sequence.IsExact() && sequence.channel->IsChecked() && !sequence.channel->divergence;
+}
+
+}  // namespace
+
+Needs::Needs(const Attempt& attempt) {
+  std::map<uint32_t, std::pair<const Group*, std::shared_ptr<Need>>> by_group;
+  for (const Process* process : attempt.processes) {
+    for (const PendingJoin& join : process->joins) {
+      const Group& group = *join.member->group;
+      if (!group.IsChecked()) continue;
+      std::shared_ptr<Need> need = join.peer ? nullptr : by_group[group.serial].second;
+      if (!need) need = std::make_shared<Need>(Need{{}, GroupRef(group), {}, join.stack});
+      need->waiting.push_back(join.member->global);
+      if (join.peer) {
+        joins_.try_emplace(attempt.ProcessOf(group.members[*join.peer]), need);
+      } else {
+        by_group[group.serial] = {&group, need};
+      }
+    }
+  }
+  for (auto& [serial, entry] : by_group) {
+    auto& [group, need] = entry;
+    need->waiting = Sorted(std::move(need->waiting));
+    for (const Member& member : group->members) {
+      if (!member.began_joining) joins_.try_emplace(attempt.ProcessOf(member), need);
+    }
+  }
+}
+
+std::optional<Need> Needs::Of(const Process& process) const {
+  const bool ended_badly =
+      process.exception || process.device_fault || (process.end && process.end->exit_code != 0U);
+  for (const Member* member : process.members) {
+    if (std::optional<Need> need = Of(*member, ended_badly)) return need;
+  }
+  const auto join = joins_.find(&process);
+  return join == joins_.end() ? std::nullopt : std::optional(*join->second);
+}
+
+std::optional<Need> Needs::Of(const Member& member, bool unfinished_too) {
+  for (const Sequence* sequence : member.sequences) {
+    if (sequence->channel->furthest <= sequence->next || !IsTrustworthy(*sequence)) continue;
+    const bool is_pair = sequence->channel->type == Channel::Type::kPair;
+    if (auto need = NeedAt(*sequence, sequence->next, is_pair)) return need;
+  }
+  if (!unfinished_too) return std::nullopt;
+  const Window<PendingCall>& pending = member.process->pending;
+  const auto oldest = std::ranges::find(
+      pending, &member, [](const PendingCall& call) { return call.sequence->member; });
+  if (oldest == pending.end() || !IsTrustworthy(*oldest->sequence)) return std::nullopt;
+  return NeedAt(*oldest->sequence, oldest->position, true);
+}
+
+}  // namespace lockstep

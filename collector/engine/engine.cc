@@ -1,0 +1,311 @@
+#include "collector/engine/engine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "all_checks.h"
+#include "collector/diagnosis/folding.h"
+#include "collector/engine/finding_log.h"
+#include "collector/facts/settling.h"
+#include "collector/facts/upkeep.h"
+#include "collector/sources/records/stream_reader.h"
+#include "collector/wording/phrases.h"
+#include "collector/wording/wording.h"
+
+namespace lockstep {
+namespace {
+
+void Note(std::optional<Interruption>& known, uint32_t signal, Micros now) {
+  // A second Ctrl-C must not make a fault of what the first one caused.
+  if (!known || now - known->at > thresholds::kSignalLasts) known = {signal, now};
+  if (IsNotice(known->signal)) known->signal = signal;
+}
+
+Diagnoses RunAll(AllChecks& checks, const CheckInput& input) {
+  Diagnoses all;
+  uint64_t number = 0;
+  const auto run = [&](auto& check) {
+    for (Diagnosis& diagnosis : check.Run(input))
+      all.emplace_back(std::move(diagnosis)).check = number;
+    ++number;
+  };
+  std::apply([&](auto&... check) { (run(check), ...); }, checks);
+  return all;
+}
+
+std::vector<UncheckedCalls> UncheckedIn(const Model& model) {
+  std::map<Unchecked, uint64_t> calls;
+  for (const Attempt& attempt : model.attempts) attempt.CountUnchecked(calls);
+  std::vector<UncheckedCalls> unchecked;
+  for (const auto& [reason, count] : calls) unchecked.push_back(Word(reason, count));
+  std::ranges::stable_sort(unchecked, std::greater{}, &UncheckedCalls::calls);
+  return unchecked;
+}
+
+Verdict VerdictOf(const Report& report) {
+  const Severity worst = report.findings.empty() ? Severity::kNote : report.findings[0].severity;
+  if (worst == Severity::kError) return Verdict::kFault;
+  if (worst == Severity::kWarning) return Verdict::kSuspect;
+  return report.collectives == 0 && report.findings.empty() ? Verdict::kUnknown : Verdict::kOk;
+}
+
+}  // namespace
+
+struct Engine::State {
+  std::vector<Finding> Check(bool is_last) {
+    if (concluded) return {};
+    concluded = is_last;
+    checks.resize(model.attempts.size());
+    for (Attempt& attempt : model.AttemptsOfRun()) {
+      if (IsDueToRetire(model, attempt)) {
+        checks[attempt.serial] = {};
+        Retire(model, attempt);
+      }
+      if (attempt.frozen ||
+          (!is_last && checked_at > attempt.active_at + thresholds::kLongestTimer)) {
+        continue;
+      }
+      Settle(attempt, model.now);
+      ReleaseClosedGroups(attempt);
+      const CheckInput input{attempt, settings, model.now, is_last,
+                             ReportInterval(model.live_processes), model.interruption};
+      findings.Update(attempt, settings, Fold(RunAll(checks[attempt.serial], input)), model.now);
+    }
+    checked_at = model.now;
+    return findings.TakeChanges();
+  }
+
+  // A chapter could be read at once, but with a gap. A sender that has gone back to it has no more.
+  bool AwaitsEarlierBatch(const pb::Batch& batch, uint64_t next_number) {
+    if (!expects_resends || batch.number() <= next_number) return false;
+    uint64_t& furthest = furthest_refused[batch.process_id()];
+    if (batch.number() <= furthest) return false;
+    furthest = batch.number();
+    return true;
+  }
+
+  Attempt* AttemptOf(uint64_t process) {
+    const auto reader = readers.find(process);
+    return reader == readers.end() || reader->second.process() == nullptr
+               ? nullptr
+               : reader->second.process()->attempt;
+  }
+
+  Model model;
+  Settings settings;
+  std::unordered_map<uint64_t, StreamReader> readers;
+  std::unordered_map<uint64_t, uint64_t> furthest_refused;
+  bool expects_resends = false;
+  std::deque<AllChecks> checks;
+  FindingLog findings;
+  // Parsing a usual batch allocates nothing.
+  alignas(8) std::array<char, size_t{64} << 10> scratch;
+  google::protobuf::LogSilencer malformed_batches_are_counted_instead;
+  uint64_t malformed_batches = 0;
+  Micros checked_at = 0;
+  Micros news_at = 0;
+  bool concluded = false;
+};
+
+Engine::Engine(Settings settings) : state_(std::make_unique<State>()) {
+  Configure(std::move(settings));
+}
+
+Engine::~Engine() = default;
+
+void Engine::Configure(Settings settings) { state_->settings = std::move(settings); }
+
+void Engine::ExpectResends() { state_->expects_resends = true; }
+
+void Engine::SetTime(Micros now) { state_->model.now = std::max(state_->model.now, now); }
+
+Engine::Receipt Engine::Ingest(std::string_view bytes) {
+  google::protobuf::Arena arena(state_->scratch.data(), state_->scratch.size());
+  pb::Batch& batch = *google::protobuf::Arena::CreateMessage<pb::Batch>(&arena);
+  if (!batch.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    ++state_->malformed_batches;
+    return {};
+  }
+  const uint64_t id = batch.process_id();
+  auto known = state_->readers.find(id);
+  const bool is_new = known == state_->readers.end();
+  const uint64_t next_number = is_new ? 0 : known->second.next_number();
+  if (state_->AwaitsEarlierBatch(batch, next_number) || (is_new && !batch.has_process()))
+    return {Receipt::Outcome::kOutOfTurn, id, next_number};
+  if (is_new) known = state_->readers.try_emplace(id, state_->model, id).first;
+  StreamReader& reader = known->second;
+  const StreamDecoder::Result result = reader.Read(batch);
+  if (result == StreamDecoder::Result::kMalformed) ++state_->malformed_batches;
+  if (batch.records_size() > 0) state_->news_at = state_->model.now;
+  static_assert(static_cast<int>(Receipt::Outcome::kMalformed) ==
+                static_cast<int>(StreamDecoder::Result::kMalformed));
+  return {static_cast<Receipt::Outcome>(result), id, reader.next_number(),
+          reader.process() != nullptr && reader.process()->end};
+}
+
+void Engine::Interrupt(uint32_t signal) {
+  Note(state_->model.interruption, signal, state_->model.now);
+  for (Attempt& attempt : state_->model.attempts) attempt.active_at = state_->model.now;
+}
+
+void Engine::InterruptJobOf(uint64_t process, uint32_t signal) {
+  Attempt* attempt = state_->AttemptOf(process);
+  if (attempt == nullptr) return;
+  Note(attempt->interruption, signal, state_->model.now);
+  attempt->active_at = state_->model.now;
+}
+
+void Engine::FreezeJobOf(uint64_t process) {
+  if (Attempt* attempt = state_->AttemptOf(process)) attempt->frozen = true;
+}
+
+std::vector<Finding> Engine::Check() { return state_->Check(false); }
+
+std::vector<Finding> Engine::Conclude() { return state_->Check(true); }
+
+void Engine::Freeze() { state_->concluded = true; }
+
+void Engine::BeginRun(bool may_lack_processes) {
+  Model& model = state_->model;
+  model.first_attempt_of_run = model.attempts.size();
+  model.may_lack_processes = may_lack_processes;
+  model.interruption.reset();
+  model.by_host_and_pid.clear();
+  model.aliases.clear();
+  model.live_processes = 0;
+  model.now = state_->checked_at = 0;
+  state_->readers.clear();
+  state_->concluded = false;
+}
+
+void Engine::NoteLoss(uint64_t process_id) {
+  const auto reader = state_->readers.find(process_id);
+  if (reader != state_->readers.end()) reader->second.NoteLoss();
+}
+
+void Engine::NoteDamage() {
+  for (Attempt& attempt : state_->model.AttemptsOfRun()) attempt.may_lack_processes = true;
+}
+
+Model& Engine::model_for_facts() { return state_->model; }
+
+void Engine::Observe(CallObserver* observer) { state_->model.observer = observer; }
+
+const Model& Engine::model() const { return state_->model; }
+
+uint32_t Engine::ranks() const {
+  size_t most = 0;
+  for (const Attempt& attempt : state_->model.attempts) {
+    most = std::max(most, attempt.joined_ranks.size());
+  }
+  return most;
+}
+
+Micros Engine::report_interval() const { return ReportInterval(state_->model.live_processes); }
+
+bool Engine::AwaitsRecords() const {
+  const Model& model = state_->model;
+  if (model.live_processes > 0) return true;
+  if (model.attempts.empty() || model.attempts.back().groups.empty()) return false;
+  const Group& first = model.attempts.back().groups.front();
+  return first.announced < first.members.size();
+}
+
+Micros Engine::LongestPause() const {
+  const Model& model = state_->model;
+  if (state_->concluded || model.now > state_->news_at + thresholds::kLongestTimer) return kSecond;
+  // A healthy job's next records come sooner, which saves a check in between.
+  const bool has_trouble = std::ranges::any_of(model.attempts, [](const Attempt& attempt) {
+    const auto has_diverged = [](const Channel* channel) { return channel->divergence.has_value(); };
+    return !attempt.frozen &&
+           (!attempt.gone.empty() || std::ranges::any_of(attempt.notable, has_diverged));
+  });
+  return (has_trouble ? 40 : 130) * kMillisecond;
+}
+
+std::vector<Finding> Engine::Findings(Redactor& redactor) const {
+  return state_->findings.Findings(redactor);
+}
+
+Report Engine::MakeReport() const {
+  const Model& model = state_->model;
+  Redactor plain;
+  Report report{.ranks = ranks(),
+                .collectives = model.calls,
+                .processes = static_cast<uint32_t>(model.processes.size()),
+                .findings = Findings(plain),
+                .unchecked = UncheckedIn(model),
+                .limitations = {model.limitations.begin(), model.limitations.end()}};
+  Ranks missed;
+  Ranks with_gaps;
+  for (const Process& process : model.processes) {
+    // One that ended before it could join counts once a finding names it.
+    if (process.rank && !process.attempt->retired && !process.joined() && !process.IsLauncher() &&
+        !report.findings.empty() &&
+        std::ranges::binary_search(report.findings[0].culprits, *process.rank) &&
+        !process.attempt->joined_ranks.contains(*process.rank)) {
+      missed.push_back(*process.rank);
+    }
+    if (process.gaps > 0 && process.rank) with_gaps.push_back(*process.rank);
+  }
+  report.ranks += Sorted(std::move(missed)).size();
+  if (!with_gaps.empty()) {
+    report.limitations.push_back(
+        fmt::format("some records of {} were lost; the calls in them were not checked",
+                    NameRanks(Sorted(std::move(with_gaps)))));
+  }
+  if (model.over_budget > 0) {
+    report.limitations.push_back(fmt::format(
+        "some groups were not checked, since all together may have {} members", Model::kBudget));
+  }
+  for (const UncheckedCalls& unchecked : report.unchecked) {
+    if (unchecked.reason != Word(Unchecked::kLost, 0).reason) {
+      report.limitations.push_back(fmt::format("{} went unchecked, because {}",
+                                               Count(unchecked.calls, "call"), unchecked.because));
+    }
+  }
+  if (state_->malformed_batches > 0) {
+    report.limitations.push_back(Count(state_->malformed_batches, "malformed message") +
+                                 " refused");
+  }
+  report.verdict = VerdictOf(report);
+  return report;
+}
+
+std::vector<uint64_t> Engine::LiveProcesses() const {
+  std::vector<uint64_t> ids;
+  for (const Process& process : state_->model.processes) {
+    if (!process.end) ids.push_back(process.id);
+  }
+  return ids;
+}
+
+std::vector<uint64_t> Engine::LiveCulprits(const Finding& finding) const {
+  std::vector<uint64_t> ids;
+  for (const Process& process : state_->model.processes) {
+    if (!process.end && process.rank && process.attempt->serial == finding.attempt_serial &&
+        std::ranges::binary_search(finding.culprits, *process.rank)) {
+      ids.push_back(process.id);
+    }
+  }
+  return ids;
+}
+
+std::vector<uint64_t> Engine::ProcessesOf(uint32_t attempt_serial) const {
+  std::vector<uint64_t> ids;
+  const std::vector<Process*>& members = state_->model.attempts[attempt_serial].processes;
+  std::set<uint64_t> launchers;
+  for (const Process* process : members) {
+    const Process* parent = process->parent;
+    if (parent != nullptr && parent->attempt == nullptr && parent->IsLauncher() &&
+        launchers.insert(parent->id).second)
+      ids.push_back(parent->id);
+  }
+  for (const Process* process : members) ids.push_back(process->id);
+  return ids;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,249 @@
+// Facts about a process's calls.
+#include <algorithm>
+
+#include "collector/facts/facts.h"
+#include "collector/facts/matching.h"
+#include "collector/model/call_observer.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxPendingCalls = 16384;
+constexpr size_t kMaxRecentCalls = 512;
+constexpr size_t kBudgetOfPair = 4;  // Its two sequences, and a channel of their own.
+
+}  // namespace
+
+Channel* Facts::ChannelOf(Group& group, Channel::Type type, Rank sender, Rank receiver,
+                          int32_t tag) {
+  const std::tuple key(type, sender, receiver, tag);
+  if (const auto known = group.channels.find(key); known != group.channels.end())
+    return &known->second;
+  const bool is_pair = type == Channel::Type::kPair;
+  if (!model_.Afford(*process_.attempt, is_pair ? kBudgetOfPair : group.members.size()))
+    return nullptr;
+  Channel& channel = group.channels[key];
+  channel.id = uint64_t{group.serial} << 32 | group.channels.size();
+  channel.group = &group;
+  channel.type = type;
+  channel.sequences = std::vector<Sequence>(is_pair ? 2 : group.members.size());
+  for (Rank i = 0; i < channel.sequences.size(); ++i) {
+    Sequence& sequence = channel.sequences[i];
+    sequence.channel = &channel;
+    sequence.member = &group.members[!is_pair ? i : i == Channel::kSender ? sender : receiver];
+    sequence.member->sequences.push_back(&sequence);
+  }
+  return &channel;
+}
+
+Sequence* Facts::Collectives(Member& member, Channel::Type type) {
+  Channel* channel = ChannelOf(*member.group, type, 0, 0, 0);
+  return channel == nullptr ? nullptr : &channel->sequences[member.rank];
+}
+
+// A receive from anyone is filed as one from itself, where it can be waited in but not matched.
+Sequence* Facts::Messages(Member& member, bool sends, std::optional<Rank> peer, int32_t tag) {
+  member.receives_from_anyone |= !peer;
+  const Rank other = peer.value_or(member.rank);
+  Channel* channel = ChannelOf(*member.group, Channel::Type::kPair, sends ? member.rank : other,
+                               sends ? other : member.rank, tag);
+  return channel == nullptr ? nullptr
+                            : &channel->sequences[sends ? Channel::kSender : Channel::kReceiver];
+}
+
+void Facts::MarkUnsettled(Channel& channel) {
+  if (!std::exchange(channel.is_unsettled, true)) process_.attempt->unsettled.push_back(&channel);
+}
+
+void Facts::HasMade(Sequence& sequence, CallCount count) {
+  sequence.is_lower_bound = count.bound == CallCount::Bound::kAtLeast;
+  if (sequence.is_lower_bound) count.calls = std::max(count.calls, sequence.next);
+  if (count.calls < sequence.next) CannotNumber(sequence);
+  if (!count.have_finished && (!sequence.IsExact() || count.calls != sequence.next))
+    sequence.unseen_before = count.calls;
+  sequence.next = count.calls;
+  sequence.gaps_before = process_.gaps;
+  sequence.channel->furthest = std::max(sequence.channel->furthest, count.calls);
+  MarkUnsettled(*sequence.channel);
+}
+
+void Facts::CannotNumber(Sequence& sequence) {
+  StopChecking(*sequence.channel, Unchecked::kRenumbered);
+}
+
+void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
+  ++model_.calls;
+  Attempt& attempt = *process_.attempt;
+  Channel& channel = *sequence.channel;
+  const Process::LastLaunch& last = process_.last_launch;
+  const uint64_t position = sequence.next;
+
+  Filing filing{.launch = entered.launched_with_previous ? last.launch : entered.call_id,
+                .now = model_.now};
+  if (entered.stream != 0 && entered.stream != kUnknownStream && !entered.launched_with_previous &&
+      last.sequence != nullptr && last.sequence != &sequence && last.thread == entered.thread) {
+    filing.predecessor = {last.sequence, last.position, &sequence};
+  }
+  if (const uint64_t gap = channel.shared.GapTo(position); gap > 0)
+    filing.is_out_of_reach = gap >= attempt.retention.ahead || !model_.Afford(attempt, gap);
+  File(sequence, entered.call, filing, attempt.retention);
+  MarkUnsettled(channel);
+
+  if (!entered.call.spec->counters.empty()) {
+    if (!sequence.loop_watch) sequence.loop_watch = std::make_unique<LoopWatch>();
+    sequence.loop_watch->See(position, entered.call);
+  }
+  sequence.gaps_before = process_.gaps;
+  sequence.stream = sequence.stream == 0 || sequence.stream == entered.stream
+                        ? entered.stream
+                        : Sequence::kSeveralStreams;
+  sequence.member->threads |= ThreadBit(entered.thread);
+  process_.threads |= ThreadBit(entered.thread);
+  process_.last_launch = {filing.launch, entered.thread, entered.stream != 0 ? &sequence : nullptr,
+                          position, entered.time_us};
+  process_.stacks.clear();
+  if (process_.recent.size() >= std::min(kMaxRecentCalls, attempt.retention.behind))
+    process_.recent.pop_front();
+  process_.recent.emplace_back(entered.call.spec, &sequence, entered.call_id);
+  if (!entered.observed) sequence.unobserved_before = position + 1;
+  if (!entered.call.spec->signature.captured) AddPending(sequence, entered, filing.launch);
+  if (model_.observer != nullptr) model_.observer->OnEnter(sequence, position, entered);
+}
+
+void Facts::AddPending(Sequence& sequence, const EnteredCall& entered, uint64_t launch) {
+  // Without completion data, a call that all members have made is taken to be done.
+  while (!process_.pending.empty()) {
+    PendingCall& oldest = process_.pending.front();
+    const bool done = !oldest.observed && oldest.position < oldest.sequence->channel->settled;
+    if (!done && process_.pending.size() < kMaxPendingCalls) break;
+    RemovePending(oldest);
+  }
+  process_.pending.emplace_back(entered.call_id, launch, &sequence, sequence.next - 1, entered.call,
+                                entered.time_us, entered.stream, entered.observed);
+}
+
+void Facts::EntersUnplaced(std::optional<Unchecked> reason) {
+  ++model_.calls;
+  if (reason && process_.attempt != nullptr) ++process_.attempt->unchecked_calls[*reason];
+}
+
+PendingCall* Facts::Pending(uint64_t call_id) {
+  return const_cast<PendingCall*>(process_.FindPending(call_id));
+}
+
+void Facts::RemovePending(PendingCall& call) {
+  Window<PendingCall>& pending = process_.pending;
+  if (!process_.stream_progress.empty()) process_.stream_progress.erase(call.call_id);
+  pending.erase(&call == &pending.front()
+                    ? pending.begin()
+                    : std::ranges::lower_bound(pending, call.call_id, {}, &PendingCall::call_id));
+}
+
+void Facts::Finishes(uint64_t call_id, Micros time_us) {
+  if (model_.observer != nullptr) model_.observer->OnFinish(process_, call_id, time_us);
+  PendingCall* call = Pending(call_id);
+  if (call == nullptr) return;
+  Member& member = *call->sequence->member;
+  const Micros entered_us = call->entered_us;
+  ChargeLatest(member, *call, time_us - std::max(entered_us, member.progress_us));
+  member.progress_us = std::max(member.progress_us, time_us);
+  RemovePending(*call);
+  if (!process_.failure_seen_at) return;
+
+  // A call made after a failure has succeeded, so the job handled that failure.
+  const auto was_handled = [&](const auto& wait) {
+    return wait.failed_us && *wait.failed_us < entered_us;
+  };
+  process_.pending.erase_if(was_handled);
+  std::erase_if(process_.joins, was_handled);
+  if (process_.failure_us < entered_us) process_.failure_seen_at.reset();
+}
+
+void Facts::Fails(uint64_t call_id, Micros time_us) {
+  PendingCall* call = Pending(call_id);
+  if (call != nullptr) call->failed_us = time_us;
+  // Its entry may have been lost, but what follows is still a victim's end.
+  if (call == nullptr && process_.gaps == 0 && !process_.missed_start) return;
+  process_.failure_seen_at = model_.now;
+  process_.failure_us = time_us;
+}
+
+void Facts::IsRefused(uint64_t call_id) {
+  PendingCall* call = Pending(call_id);
+  if (call == nullptr) return;
+  Sequence& sequence = *call->sequence;
+  if (call->position + 1 == sequence.next) {
+    Withdraw(sequence, model_.now);
+  } else {
+    CannotNumber(sequence);
+  }
+  MarkUnsettled(*sequence.channel);
+  RemovePending(*call);
+  process_.recent.erase_if([&](const RecentCall& recent) { return recent.call_id == call_id; });
+}
+
+void Facts::LosesSightOf(uint64_t call_id) {
+  PendingCall* call = Pending(call_id);
+  if (call == nullptr) return;
+  call->observed = false;
+  call->sequence->unobserved_before =
+      std::max(call->sequence->unobserved_before, call->position + 1);
+}
+
+void Facts::Blocks(uint64_t call_id, uint32_t thread, Blocking blocking) {
+  PendingCall* call = Pending(call_id);
+  if (call == nullptr) return;
+  const auto set = [&](ThreadSet& threads, Blocking meant) {
+    threads = blocking == meant ? threads | ThreadBit(thread) : threads & ~ThreadBit(thread);
+  };
+  set(call->blocks, Blocking::kUntilFinished);
+  set(call->blocks_launch, Blocking::kUntilLaunched);
+  set(call->perhaps_blocks, Blocking::kPerhaps);
+}
+
+void Facts::Reaches(uint64_t call_id, StreamProgress progress, Micros time_us) {
+  const PendingCall* call = Pending(call_id);
+  if (call == nullptr) return;
+  StreamProgress& known = process_.stream_progress[call->launch];
+  if (known.started == false && progress.started == true) known.started_us = time_us;
+  if (progress.started) known.started = progress.started;
+  if (!progress.after.empty()) known.after = std::move(progress.after);
+}
+
+void Facts::LostCalls(uint64_t calls) {
+  ++process_.gaps;
+  process_.lost_calls += calls;
+  process_.pending.clear();
+  process_.stream_progress.clear();
+  process_.recent.clear();
+  process_.joins.clear();
+  while (!process_.closings.empty()) EndsClose(*process_.closings.back());
+  process_.last_launch = {};
+}
+
+void Facts::Prefetch() const {
+  constexpr size_t kMostMembers = 32;
+  constexpr size_t kMostSequences = 8;
+  constexpr size_t kCallsPerBatch = 36;
+  if (process_.members.size() > kMostMembers) return;
+  const auto for_each_sequence = [&](auto load) {
+    for (const Member* member : process_.members) {
+      for (size_t i = 0; i < std::min(member->sequences.size(), kMostSequences); ++i)
+        load(*member->sequences[i]);
+    }
+  };
+  PrefetchBytes(&process_, sizeof process_);
+  for (const Member* member : process_.members) PrefetchBytes(member, sizeof *member);
+  process_.recent.Prefetch(kCallsPerBatch);
+  for_each_sequence([](const Sequence& sequence) { PrefetchBytes(&sequence, sizeof sequence); });
+  for_each_sequence([](const Sequence& sequence) {
+    PrefetchBytes(sequence.channel, sizeof(Channel));
+    if (sequence.loop_watch) PrefetchBytes(sequence.loop_watch.get(), sizeof(LoopWatch));
+  });
+  for_each_sequence([](const Sequence& sequence) {
+    sequence.channel->shared.Prefetch(kCallsPerBatch / 3);
+    sequence.channel->arrivals.Prefetch(kCallsPerBatch / 6);
+  });
+}
+
+}  // namespace lockstep

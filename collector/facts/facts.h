@@ -1,0 +1,112 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/facts/interning.h"
+#include "collector/facts/roster.h"
+#include "collector/model/model.h"
+
+namespace lockstep {
+
+// How many calls a member has made on a channel.
+struct CallCount {
+  enum class Bound { kExactly, kAtLeast };
+
+  uint64_t calls = 0;
+  Bound bound = Bound::kExactly;
+  bool have_finished = false;  // Otherwise it is unknown whether those not yet stated have.
+};
+
+enum class Blocking {
+  kUntilFinished,
+  kUntilLaunched,  // Inside the backend, which may be connecting to a peer.
+  kPerhaps,        // The source does not know whether the thread waits.
+  kNoLonger,
+};
+
+// What a source states about one process. Whatever it leaves out is unknown. Times are on the
+// process's own clock.
+class Facts {
+ public:
+  struct Introduction {
+    uint64_t id = 0;
+    std::string host;
+    uint32_t pid = 0;
+    std::vector<uint32_t> ancestors;
+    Micros started_unix_us = 0;
+    bool missed_start = false;
+  };
+
+  Facts(Model& model, Introduction introduction);
+
+  const Process& process() const { return process_; }
+
+  // ---- Who it is ----
+  void LauncherSays(Process::Identity identity);
+  // For a source that knows this without a group.
+  void IsRank(const std::string& job, Rank rank, uint32_t world_size);
+
+  // ---- Its groups ----
+  // Null if the member cannot exist, or another process has announced it.
+  Member* Announces(GroupAnnouncement announcement, Stack made_at, bool began_joining);
+  void Aliases(uint64_t key, uint64_t same_as);
+  void BeginsJoin(PendingJoin join);
+  void EndsJoin(const Member& member, std::optional<Micros> failed_us);
+  void BeginsClose(Member& member, Closing closing);
+  void EndsClose(Member& member);
+
+  // ---- Its calls ----
+  // These are null when the model has no more room.
+  Sequence* Collectives(Member& member, Channel::Type type);
+  // A receive without a peer is from anyone.
+  Sequence* Messages(Member& member, bool sends, std::optional<Rank> peer, int32_t tag);
+  void HasMade(Sequence& sequence, CallCount count);
+  // Members number these calls differently.
+  void CannotNumber(Sequence& sequence);
+  void Enters(Sequence& sequence, const EnteredCall& entered);
+  // A call that takes no position. There is no reason if there is nothing to compare.
+  void EntersUnplaced(std::optional<Unchecked> reason);
+  void Finishes(uint64_t call_id, Micros time_us);
+  void Fails(uint64_t call_id, Micros time_us);
+  void IsRefused(uint64_t call_id);
+  void LosesSightOf(uint64_t call_id);
+  void Blocks(uint64_t call_id, uint32_t thread, Blocking blocking);
+  void Reaches(uint64_t call_id, StreamProgress progress, Micros time_us);
+  // Its counts of calls become lower bounds, and what it waited in is unknown.
+  void LostCalls(uint64_t calls);
+
+  // ---- Where it is, and how it ends ----
+  void HasStacks(std::vector<ThreadStack> stacks);
+  void IsStopped(bool stopped, Micros time_us);
+  void DeviceFaults(Process::DeviceFault fault);
+  void Raises(Process::Exception exception);
+  void Signals(uint32_t pid, uint32_t signal, Micros time_us);
+  void Ends(Process::End end);
+  void CannotSee(const std::string& limitation);
+
+  // ---- As of when ----
+  // All that was stated still holds at `time_us`, and more will follow.
+  void Confirms(Micros time_us, Micros completion_lag_us, bool follows_previous, bool has_news);
+  // It held at one moment, no earlier than `time_us`.
+  void WasSoOnce(Micros time_us, Process::Snapshot snapshot);
+  void FallsSilent();
+
+  // In a large job, a process's state has left the caches by the time of its next batch. Loading it
+  // all at once is several times quicker than missing call by call.
+  void Prefetch() const;
+
+ private:
+  Channel* ChannelOf(Group& group, Channel::Type type, Rank sender, Rank receiver, int32_t tag);
+  void MarkUnsettled(Channel& channel);
+  void AddPending(Sequence& sequence, const EnteredCall& entered, uint64_t launch);
+  PendingCall* Pending(uint64_t call_id);
+  void RemovePending(PendingCall& call);
+  void NoteGoing();
+
+  Model& model_;
+  Process& process_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "collector/model/attempt.h"
+
+namespace lockstep {
+
+// Compares what can be compared only once members have all reached a position, lists the channels
+// that the checks should look at, and lets go of the rest.
+void Settle(Attempt& attempt, Micros now);
+
+}  // namespace lockstep

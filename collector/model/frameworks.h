@@ -1,0 +1,30 @@
+// All that lockstep knows of frameworks' files, exceptions and arguments, as tables.
+#pragma once
+
+#include <string_view>
+
+#include "collector/model/secret.h"
+#include "collector/model/site.h"
+
+namespace lockstep {
+
+inline constexpr std::string_view kDefaultGroupName = "0";
+
+Frame::Origin OriginOf(const Frame& frame);
+bool IsInterpreter(const Frame& native);
+
+// Whether the string only tells a framework how to reduce.
+bool IsSetting(const Label& key, const Site& site);
+
+enum class ExceptionMeaning {
+  kOwnError,
+  kCtrlC,
+  kTerminated,  // A launcher's handler for SIGTERM.
+  kLostPeer,
+  kUnusedParameters,
+  kGradientMarkedTwice,
+};
+
+ExceptionMeaning MeaningOf(std::string_view type, const Secret& message);
+
+}  // namespace lockstep

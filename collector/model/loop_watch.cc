@@ -1,0 +1,35 @@
+#include "collector/model/loop_watch.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kSkippedKept = 16;
+
+}  // namespace
+
+void LoopWatch::See(uint64_t position, const Call& call) {
+  for (uint32_t i = 0; i < call.spec->counters.size(); ++i) {
+    const uint64_t source = call.spec->labels[call.spec->counters[i]].source;
+    const int64_t value = call.counters[i];
+    auto* counter = std::ranges::find(counters_, source, &Counter::source);
+    if (counter == counters_.end()) {
+      counters_[replaced_++ % kMaxCounters] = {source, value};
+      continue;
+    }
+    const int64_t previous = std::exchange(counter->value, value);
+    const int64_t change = value - previous;
+    if (change <= 0) continue;  // The same iteration, or the loop has started again.
+    if (counter->even && change > counter->stride && change % counter->stride == 0) {
+      if (skipped_.size() == kSkippedKept) skipped_.erase(skipped_.begin());
+      skipped_.push_back({position, call, i, previous + counter->stride});
+    } else {
+      counter->even = change == counter->stride || (counter->stride == 0 && change == 1);
+      counter->stride = change;
+    }
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,96 @@
+// Every timer and threshold that a verdict depends on, with its reason. Alignment's weights are in
+// checks/alignment/costs.h. None has been calibrated on a cluster.
+#pragma once
+
+#include <cstddef>
+
+#include "collector/model/units.h"
+
+namespace lockstep::thresholds {
+
+// ---- Hearing from processes ----
+
+// Senders report every second, or every ten before their process joins a group.
+inline constexpr Micros kSilence = 4 * kSecond;
+inline constexpr Micros kSilenceBeforeJoining = 25 * kSecond;
+// A sender that runs never leaves so much of its own time between two batches.
+inline constexpr Micros kSuspension = 2500 * kMillisecond;
+// Counted from when the silence was seen: a collector that was itself held up has not listened.
+inline constexpr Micros kConfirmUnreachable = 6 * kSecond;
+// The GPU is polled every 25 ms, so an answer this old means that the driver holds up our queries.
+inline constexpr Micros kDriverBlocked = 2 * kSecond;
+// The rank that made a grown communicator's id reports that within a second.
+inline constexpr Micros kWaitForAlias = 5 * kSecond;
+
+// ---- Waiting for more records, which spares the user a revision ----
+
+// Members' records of one call arrive a poll apart.
+inline constexpr Micros kWaitForCalls = 70 * kMillisecond;
+// Ranks make a group within moments of each other, and the majority needs them all.
+inline constexpr Micros kWaitForMembers = 150 * kMillisecond;
+// A missing key usually leads to unequal calls within the step, and that error says it all.
+inline constexpr Micros kWaitForUnequalCalls = 200 * kMillisecond;
+// Each process reports by itself, so the cause of an end may be heard of after that end.
+inline constexpr Micros kWaitForPeersEnds = 120 * kMillisecond;
+inline constexpr Micros kWaitForCauseOfFailure = 300 * kMillisecond;
+inline constexpr Micros kWaitForCauseOfKill = kSecond;
+// Longer than a heartbeat, which may show that a call timed out on a rank that lives on.
+inline constexpr Micros kWaitBeforeBlamingFailure = 1500 * kMillisecond;
+// A launcher says that it was interrupted only once it has ended its ranks.
+inline constexpr Micros kWaitForLauncher = 5 * kSecond;
+// No timer above is longer, so an attempt without news for this long needs no check.
+inline constexpr Micros kLongestTimer = 6 * kSecond;
+
+// ---- Ends ----
+
+// Time for a signalled job to save a checkpoint. One that runs on has ignored the signal.
+inline constexpr Micros kSignalLasts = 600 * kSecond;
+// A launcher's report of its signal may be a heartbeat ahead of the rank's own clock.
+inline constexpr Micros kSignalLead = kSecond;
+// Ranks that fail for one reason die together. One that dies later has lost them.
+inline constexpr Micros kSimultaneousEnds = 1500 * kMillisecond;
+// An attempt's calls are let go so long after all its processes ended, or after they fell silent.
+inline constexpr Micros kRetireEnded = 3600 * kSecond;
+inline constexpr Micros kRetireSilent = 24 * kRetireEnded;
+
+// ---- Waits ----
+
+// Most calls are over sooner, so younger ones are not searched for cycles.
+inline constexpr Micros kShortestWaitInCycle = 20 * kMillisecond;
+// A heartbeat's length: a shorter wait may be over without our having heard.
+inline constexpr Micros kShortestWait = kSecond;
+// Long enough for a call that can finish alone to have done so.
+inline constexpr Micros kConfirmCycle = 2 * kSecond;
+// Longer than a usual step, and than a usual checkpoint.
+inline constexpr Micros kNoteAfter = 10 * kSecond;
+inline constexpr Micros kWarnAfter = 300 * kSecond;
+// NCCL tries for a minute to reach a peer that has exited, and then closes without it.
+inline constexpr Micros kCloseRetries = 120 * kSecond;
+// A backend starts its clock a moment before the call is recorded.
+inline constexpr Micros kTimeoutSlack = 100 * kMillisecond;
+// A survey of waits costs a few microseconds per process, and may take a tenth of our time.
+inline constexpr Micros kSurveyIntervalPerProcess = 20;
+
+// ---- Evidence ----
+
+// Ranks that have agreed on a key so often mean the same thing by it.
+inline constexpr uint32_t kRoundsToTrustKey = 3;
+inline constexpr uint32_t kCallsToTrustKey = 8;
+// After it has differed. The run must outgrow the differences, or chance would supply one.
+inline constexpr uint32_t kCallsToTrustKeyAgain = 16;
+inline constexpr uint32_t kCallsToOutweighDifference = 4;
+// Calls past a difference that tell a skip from a swap. More would push its cause out.
+inline constexpr uint64_t kCallsPastDifferentKey = 64;
+inline constexpr uint64_t kCallsPastDivergence = 256;
+// A key changes at least once in so many calls. A phase or a file name is only context.
+inline constexpr size_t kCallsPerChangeOfKey = 3;
+// Fewer calls after a gap may be a part of one step, whose inner loop would pass for the whole.
+inline constexpr size_t kCallsThatShowHistory = 32;
+// When a larger share of ranks has left its usual order, the program has simply moved on.
+inline constexpr size_t kRanksPerDeviatingRank = 2;
+// In a snapshot of a standstill, a rank has a call queued behind the one that it waits in, and
+// the ranks that wait far outnumber the culprits.
+inline constexpr size_t kPendingAtStandstill = 2;
+inline constexpr size_t kWaitingPerCulpritAtStandstill = 2;
+
+}  // namespace lockstep::thresholds

@@ -1,0 +1,283 @@
+// Wording for calls that differ between ranks.
+#include "collector/checks/divergence.h"
+#include "collector/checks/hazards.h"
+#include "collector/checks/keys.h"
+#include "collector/wording/entries.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxKeysNamed = 4;
+
+// The suspect's and the reference's value of a variable that they disagree on.
+std::optional<std::pair<const Label*, const Label*>> DifferingKeys(const Dispute::Calls& calls) {
+  if (!calls.suspect || !calls.reference) return std::nullopt;
+  for (const uint32_t index : calls.suspect->spec().keys) {
+    const Label& own = calls.suspect->spec().labels[index];
+    const Label* theirs = calls.reference->spec().KeyFrom(own.source);
+    if (theirs != nullptr && theirs->text != own.text) return {{&own, theirs}};
+  }
+  return std::nullopt;
+}
+
+bool AreOnOneLine(const CallRef& a, const CallRef& b) {
+  return a.site().CitedLine() == b.site().CitedLine();
+}
+
+// The first call, or the one that it prepares: some frameworks put a barrier before a reduction.
+const CallRef& LeadingCall(const std::vector<CallRef>& calls) {
+  const CallRef& first = calls.front();
+  if (calls.size() == 1 || !first.spec().IsBarrier() || first.key == nullptr) return first;
+  const Label* next_key = calls[1].spec().KeyFrom(first.key->source);
+  const bool prepares =
+      next_key != nullptr && next_key->text == first.key->text && AreOnOneLine(first, calls[1]);
+  return prepares ? calls[1] : first;
+}
+
+struct NamedCalls {
+  std::string text;
+  std::string_view pronoun;
+};
+
+// "all_reduce of 'a' and 'b' at train.py:22", or "broadcast at train.py:31 and 2 more calls".
+NamedCalls NameEdited(Writer& out, const Dispute& dispute) {
+  const CallRef& first = LeadingCall(dispute.edited);
+  std::vector<std::string> keys;
+  size_t named = 0;
+  for (const CallRef& call : dispute.edited) {
+    if (call.key == nullptr || !AreOnOneLine(call, dispute.edited.front())) break;
+    if (const std::string key = out.Key(*call.key); keys.empty() || keys.back() != key) {
+      if (keys.size() == kMaxKeysNamed) break;
+      keys.push_back(key);
+    }
+    ++named;
+  }
+  std::string text = out.NameAt(first);
+  if (keys.size() > 1) {
+    text = fmt::format("{} of {} and {} at {}", OperationOf(first.spec()),
+                       fmt::join(keys.begin(), keys.end() - 1, ", "), keys.back(), Where(first));
+  }
+  const size_t unnamed = dispute.edited_count - std::max<size_t>(named, 1);
+  if (unnamed == 0) return {text, keys.size() > 1 ? "them" : "it"};
+  return {fmt::format("{} and {}", text, Count(unnamed, "more call")), "them"};
+}
+
+std::string SummariseSwap(Writer& out, const Dispute& dispute) {
+  const CallRef& theirs = *dispute.at_start.reference;
+  const CallRef& own = *dispute.at_start.suspect;
+  const bool same_line = AreOnOneLine(own, theirs);
+  const bool alike = same_line && out.Name(own) == out.Name(theirs);
+  const auto name = [&](const CallRef& call) {
+    return alike ? NameArguments(call, out.redactor) : out.Name(call);
+  };
+  return fmt::format("{} made the {}{} before the {} at {}, and {} the other way round",
+                     NameRanks(dispute.suspect), name(own), same_line ? "" : " at " + Where(own),
+                     name(theirs), Where(theirs), NameRanks(dispute.reference));
+}
+
+std::string NameArgument(const CallRef& call, Difference difference) {
+  const CallSpec& spec = call.spec();
+  switch (difference) {
+    case Difference::kReduction:
+      return "op " + spec.signature.reduction;
+    case Difference::kRoot:
+      return fmt::format("root {}", call.root.value_or(0));
+    case Difference::kCapture:
+      return spec.signature.captured ? "a capturing stream" : "a stream that is not capturing";
+    case Difference::kGraph:
+      return fmt::format("graph {} ({} of {})", spec.graph_ordinal,
+                         Count(spec.signature.count.value_or(0), "collective"),
+                         Count(spec.graph_bytes, "byte"));
+    case Difference::kCount:
+      if (spec.shape)
+        return fmt::format("{} ({})", NameTensor(spec), Count(*spec.signature.count, "element"));
+      [[fallthrough]];
+    default:
+      return NameTensor(spec);
+  }
+}
+
+std::string SummariseOtherCall(Writer& out, const Dispute& dispute) {
+  const CallRef& theirs = *dispute.at_position.reference;
+  const CallRef& own = *dispute.at_position.suspect;
+  const std::string suspect = NameRanks(dispute.suspect);
+  const std::string reference = NameRanks(dispute.reference);
+  const Difference difference = Compare(own.spec().signature, theirs.spec().signature);
+  if (difference == Difference::kOperation || own.spec().shown() != theirs.spec().shown()) {
+    return fmt::format("{} called {}, where {} called {}", suspect, out.NameAt(own), reference,
+                       out.NameAt(theirs));
+  }
+  const std::string elsewhere = AreOnOneLine(own, theirs) ? "" : " at " + Where(theirs);
+  if (difference == Difference::kGraph) {
+    return fmt::format("{} replayed {} at {}, where {} replayed {}{}", suspect,
+                       NameArgument(own, difference), Where(own), reference,
+                       NameArgument(theirs, difference), elsewhere);
+  }
+  if (const auto keys = DifferingKeys(dispute.at_position);
+      keys && (!IsFatal(difference) || keys->first == own.key)) {
+    return fmt::format("{} passed {} to the {} at {}, where {} passed {}", suspect,
+                       out.Key(*keys->first), OperationOf(own.spec()), Where(own), reference,
+                       out.Key(*keys->second));
+  }
+  return fmt::format("{} passed {} to the {}, where {} passed {}{}", suspect,
+                     NameArgument(own, difference), out.NameAt(own), reference,
+                     NameArgument(theirs, difference), elsewhere);
+}
+
+const Label& CounterOf(const SkippedIteration& iteration) {
+  return iteration.call.spec->labels[iteration.call.spec->counters[iteration.counter]];
+}
+
+std::string Summarise(Writer& out, const Dispute& dispute) {
+  if (dispute.edit == Edit::Type::kSwapped) return SummariseSwap(out, dispute);
+  if (dispute.edit == Edit::Type::kDifferent) return SummariseOtherCall(out, dispute);
+  const bool skipped = dispute.edit == Edit::Type::kSkipped;
+  const auto [calls, them] = NameEdited(out, dispute);
+  std::string text = fmt::format("{} {} {}", NameRanks(dispute.suspect),
+                                 skipped ? "skipped the" : "made an extra", calls);
+  if (const auto& iteration = dispute.iteration)
+    text += " for " + out.redactor.Counter(CounterOf(*iteration).name, iteration->first_missed);
+  if (dispute.decided) return text;
+  return fmt::format("{}, or {} {} {}", text, NameRanks(dispute.reference),
+                     skipped ? "added" : "skipped", them);
+}
+
+AlignedCalls::Cell CellOf(Writer& out, const CallRef& call, const Dispute& dispute) {
+  std::string text = NameArguments(call, out.redactor);
+  for (size_t i = 0; dispute.iteration && i < call.spec().counters.size(); ++i) {
+    const Label& label = call.spec().labels[call.spec().counters[i]];
+    if (label.source == CounterOf(*dispute.iteration).source)
+      text += " " + out.redactor.Counter(label.name, call.call.counters[i]);
+  }
+  return {text, call.site().cited() != nullptr ? Where(call) : ""};
+}
+
+void ShowSideBySide(Writer& out, const UnequalCalls& calls) {
+  if (calls.rows.empty()) return;
+  const Dispute& dispute = calls.disputes.front();
+  AlignedCalls& table = out.finding.aligned.emplace(NameGroupInFull(calls.group), calls.sides);
+  for (const UnequalCalls::Row& row : calls.rows) {
+    AlignedCalls::Row& shown =
+        table.rows.emplace_back(AlignedCalls::Row{row.position + 1, row.position == dispute.start});
+    for (const std::optional<CallRef>& call : row.calls)
+      shown.cells.push_back(call ? CellOf(out, *call, dispute) : AlignedCalls::Cell{});
+  }
+}
+
+void TellDrift(Writer& out, const Dispute& dispute) {
+  if (dispute.start < dispute.position && dispute.edit != Edit::Type::kSwapped) {
+    const auto keys = DifferingKeys(dispute.at_start);
+    out.Detail("The drift began at call {}: {} paired wrongly before call {} showed it{}.",
+               dispute.start + 1, Count(dispute.position - dispute.start, "call"),
+               dispute.position + 1,
+               keys ? fmt::format(", starting with {} against {}", out.Key(*keys->first),
+                                  out.Key(*keys->second))
+                    : "");
+  }
+  if (dispute.alike_before > 0) {
+    out.Detail("Calls {} to {} look alike, so the skip may be any of them.",
+               dispute.start - dispute.alike_before + 1, dispute.start + dispute.edited_count);
+  }
+}
+
+std::string_view AdviceFor(const Dispute& dispute) {
+  const CallRef& call =
+      dispute.edited.empty() ? *dispute.at_position.reference : LeadingCall(dispute.edited);
+  const bool has_key = call.key != nullptr && !call.spec().IsBarrier();
+  if (call.spec().rules.makes_group) return advice::kNewGroup;
+  if (dispute.edit == Edit::Type::kSwapped) return has_key ? advice::kKeyOrder : advice::kCallOrder;
+  if (dispute.edit == Edit::Type::kDifferent) {
+    if (has_key && DifferingKeys(dispute.at_position)) return advice::kKeys;
+    return advice::ForDifference(
+        Compare(call.spec().signature, dispute.at_position.suspect->spec().signature));
+  }
+  if (has_key) return advice::kKeys;
+  if (dispute.iteration) return advice::kDroppedStep;
+  return call.spec().in_backward ? advice::kUnevenSteps : advice::kConditionalCall;
+}
+
+}  // namespace
+
+LOCKSTEP_WORDING(UnequalCalls, calls) {
+  const Dispute& dispute = calls.disputes.front();
+  out.Summary("{}", Summarise(out, dispute));
+  out.Advise(AdviceFor(dispute));
+  ShowSideBySide(out, calls);
+  TellDrift(out, dispute);
+  if (dispute.edit == Edit::Type::kSkipped) out.Cite(dispute.reference, dispute.edited.front());
+  for (const Dispute::Calls* at : {&dispute.at_start, &dispute.at_position}) {
+    if (at->suspect) out.Cite(dispute.suspect, *at->suspect);
+    if (at->reference) out.Cite(dispute.reference, *at->reference);
+  }
+  for (size_t i = 1; i < calls.disputes.size(); ++i)
+    out.Detail("Also, {}.", Summarise(out, calls.disputes[i]));
+}
+
+LOCKSTEP_WORDING(UnequalMessage, message) {
+  if (message.shares) {
+    out.Summary("rank {} sends {} to rank {}, which expects {}, in the {}", message.sender,
+                Count(message.shares->first, "element"), message.receiver, message.shares->second,
+                out.NameAt(message.sent));
+    out.Advise(advice::kRagged);
+  } else {
+    out.Summary("rank {} sent {} at {}, where rank {} expects {} at {}", message.sender,
+                NameTensor(message.sent.spec()), Where(message.sent), message.receiver,
+                NameTensor(message.received.spec()), Where(message.received));
+    out.Detail("This is message {} from rank {} to rank {} in {}.", message.position + 1,
+               message.sender, message.receiver, NameGroupInFull(message.group));
+    out.Advise(advice::kMessage);
+  }
+  out.Cite({message.sender}, message.sent);
+  out.Cite({message.receiver}, message.received);
+}
+
+LOCKSTEP_WORDING(PrivateKeys, keys) {
+  const KeyHolders& most = keys.commonest[0];
+  const KeyHolders& next = keys.commonest[1];
+  out.Summary("{} {} in the {} at {}: {} on {}, {} on {}", out.redactor.Variable(most.key->name),
+              keys.had_agreed ? "differs between ranks"
+                              : "has differed between ranks from the first step",
+              OperationOf(most.call.spec()), Where(most.call), out.Key(*most.key),
+              NameRanks(most.ranks), out.Key(*next.key), NameRanks(next.ranks));
+  out.Advise(advice::kPrivateKeys);
+  for (const KeyHolders& holders : keys.commonest) out.Cite(holders.ranks, holders.call);
+}
+
+LOCKSTEP_WORDING(UnequalKeys, keys) {
+  Word(out, keys.calls);
+  if (keys.calls.kind() == Kind::kSkipped || keys.calls.kind() == Kind::kExtra) {
+    out.Summary(", so {} was paired with {}", out.Key(*keys.commonest[0].key),
+                out.Key(*keys.commonest[1].key));
+  }
+  out.Detail(
+      "The calls match in size and dtype, so nothing hangs: values of different keys are "
+      "combined.");
+}
+
+LOCKSTEP_WORDING(LuckyCall, lucky) {
+  const CallSpec& spec = lucky.call.spec();
+  const std::string call = fmt::format("{} at {}", spec.signature.operation, Where(lucky.call));
+  out.Cite({lucky.rank}, lucky.call);
+  switch (lucky.type) {
+    case Hazard::Type::kDtypeOfEqualBytes:
+      out.Summary(
+          "rank {} passed {} to the {}, where a peer passed {}: the bytes are copied, not converted",
+          lucky.rank, NameTensor(spec), call, NameTensor(*lucky.other));
+      return out.Advise(advice::ForDifference(Difference::kDtype));
+    case Hazard::Type::kLaunchBoundary:
+      out.Summary(
+          "rank {} and a peer put the {} in different NCCL groups, which can hang or corrupt data",
+          lucky.rank, call);
+      return out.Advise(advice::kLaunchBoundary);
+    case Hazard::Type::kOppositeOrder:
+      out.Summary(
+          "rank {} made the {} at {} before the {}, and a peer the other way round, which works "
+          "only by luck",
+          lucky.rank, lucky.other->signature.operation, Where(*lucky.other->site), call);
+      out.Cite({lucky.rank}, Stack{lucky.other->site});
+      return out.Advise(lucky.call.direction == CallRef::Direction::kAll ? advice::kGroupOrder
+                                                                         : advice::kSendFirst);
+  }
+}
+
+}  // namespace lockstep

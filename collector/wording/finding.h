@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "collector/diagnosis/grades.h"
+#include "collector/model/site.h"
+
+// A diagnosis in words, as reports show it. All text may hold a job's own, unescaped.
+namespace lockstep {
+
+enum class Verdict { kFault, kSuspect, kOk, kUnknown };
+
+std::string_view NameOf(Kind kind);
+std::string_view NameOf(Severity severity);
+std::string_view NameOf(Grounds grounds);
+std::string_view NameOf(Verdict verdict);
+
+struct CodeLine {
+  std::string file;  // A library's name, for code with no debug information.
+  uint32_t line = 0;
+  std::string function;
+  std::string source;
+
+  bool operator==(const CodeLine&) const = default;
+};
+
+struct CitedSite {
+  using Labels = std::vector<std::pair<std::string, std::variant<std::string, int64_t>>>;
+
+  Ranks ranks;
+  CodeLine code;
+  Labels labels;
+  std::vector<CodeLine> callers;  // The job's own, innermost first.
+
+  bool operator==(const CitedSite&) const = default;
+};
+
+// The calls of ranks that differ, side by side.
+struct AlignedCalls {
+  struct Cell {
+    std::string call;  // Empty if the ranks have not got there.
+    std::string where;
+    bool operator==(const Cell&) const = default;
+  };
+  struct Row {
+    uint64_t call = 0;  // Counted from 1.
+    bool marked = false;
+    std::vector<Cell> cells;
+    bool operator==(const Row&) const = default;
+  };
+
+  std::string group;
+  std::vector<Ranks> columns;
+  std::vector<Row> rows;
+
+  bool operator==(const AlignedCalls&) const = default;
+};
+
+// One step of a cycle or chain: `ranks` wait in `call` for `waits_for`.
+struct WaitStep {
+  Ranks ranks;
+  std::string call;
+  std::string where;
+  std::string group;
+  Ranks waits_for;
+
+  bool operator==(const WaitStep&) const = default;
+};
+
+struct Whereabouts {
+  Ranks ranks;
+  std::string host;  // Of the first, as is the pid.
+  uint32_t pid = 0;
+  std::string state;
+  std::vector<CodeLine> stack;  // Innermost first.
+  std::vector<std::string> last_calls;
+
+  bool operator==(const Whereabouts&) const = default;
+};
+
+struct Finding {
+  Kind kind = Kind::kMismatch;
+  Severity severity = Severity::kNote;
+  Grounds grounds = Grounds::kInferred;
+  Ranks culprits;
+  Ranks waiting;
+  std::string summary;
+  std::vector<std::string> details;
+  std::vector<CitedSite> sites;
+  std::optional<AlignedCalls> aligned;
+  std::vector<WaitStep> waits;
+  std::vector<Whereabouts> whereabouts;
+  std::string advice;
+  uint32_t count = 1;
+  // Unix time on the collector's clock.
+  Micros began_at = 0;
+  std::optional<Micros> closed_at;  // The wait ended.
+  // More members may yet arrive and change the blame.
+  bool awaits_members = false;
+
+  // Set by the engine.
+  std::string job;                 // As its launcher names it, or empty.
+  uint32_t attempt_serial = 0;     // Index into Model::attempts.
+  std::vector<std::string> hosts;  // Of the first few culprits.
+
+  // Set by its log.
+  uint32_t id = 0;
+  uint32_t revision = 0;
+  uint32_t attempt = 0;
+  Micros detected_at = 0;
+  bool withdrawn = false;  // Later records refuted it, or showed it to follow from another.
+
+  bool operator==(const Finding&) const = default;
+};
+
+struct UncheckedCalls {
+  std::string reason;  // A fixed word, for programs.
+  uint64_t calls = 0;
+  std::string because;
+};
+
+struct Report {
+  Verdict verdict = Verdict::kUnknown;
+  uint32_t ranks = 0;
+  uint32_t ranks_without_file = 0;       // Their trace or dump is absent, or unreadable.
+  uint64_t collectives = 0;              // Calls recorded, over all ranks.
+  uint32_t processes = 0;                // Those that loaded PyTorch or NCCL, ranks or not.
+  std::vector<Finding> findings;         // The root cause first.
+  std::vector<UncheckedCalls> unchecked;  // The most calls first.
+  std::vector<std::string> limitations;  // What could not be seen.
+};
+
+}  // namespace lockstep
