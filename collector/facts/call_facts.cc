@@ -133,7 +133,7 @@ PendingCall* Facts::Pending(uint64_t call_id) {
 
 void Facts::RemovePending(PendingCall& call) {
   Window<PendingCall>& pending = process_.pending;
-  if (!process_.stream_progress.empty()) process_.stream_progress.erase(call.call_id);
+  if (!process_.stream_progress.empty()) process_.stream_progress.erase(call.launch_in_group());
   pending.erase(&call == &pending.front()
                     ? pending.begin()
                     : std::ranges::lower_bound(pending, call.call_id, {}, &PendingCall::call_id));
@@ -204,7 +204,7 @@ void Facts::Blocks(uint64_t call_id, uint32_t thread, Blocking blocking) {
 void Facts::Reaches(uint64_t call_id, StreamProgress progress, Micros time_us) {
   const PendingCall* call = Pending(call_id);
   if (call == nullptr) return;
-  StreamProgress& known = process_.stream_progress[call->launch];
+  StreamProgress& known = process_.stream_progress[call->launch_in_group()];
   if (known.started == false && progress.started == true) known.started_us = time_us;
   if (progress.started) known.started = progress.started;
   if (!progress.after.empty()) known.after = std::move(progress.after);

@@ -40,6 +40,8 @@ struct PendingCall {
   ThreadSet blocks_launch = 0;   // Threads that wait in the backend to launch it.
   ThreadSet perhaps_blocks = 0;  // The source does not know whether these wait for it.
   std::optional<Micros> failed_us;
+
+  std::pair<uint64_t, const Member*> launch_in_group() const { return {launch, sequence->member}; }
 };
 
 // How far a stream has got towards a launch.
@@ -156,7 +158,8 @@ struct Process {
 
   ThreadSet threads = 0;
   Window<PendingCall> pending;                         // Oldest first.
-  std::map<uint64_t, StreamProgress> stream_progress;  // By launch.
+  // By launch and group, since one launch may go to several GPUs.
+  std::map<std::pair<uint64_t, const Member*>, StreamProgress> stream_progress;
   std::vector<PendingJoin> joins;
   std::vector<Member*> closings;  // Those that a thread is blocked in.
   Window<RecentCall> recent;

@@ -129,8 +129,8 @@ class CallList : public CallObserver {
   // The group, position, time, count and step.
   using Entry = std::tuple<std::string, uint64_t, Micros, uint64_t, int64_t>;
 
-  void OnEnter(const Track& track, uint64_t position, const EnteredCall& entered) override {
-    calls.emplace_back(track.channel->group->name, position, entered.time_us,
+  void OnEnter(const Sequence& sequence, uint64_t position, const EnteredCall& entered) override {
+    calls.emplace_back(sequence.channel->group->name, position, entered.time_us,
                        *entered.call.spec->signature.count, entered.call.counters[0]);
   }
   void OnFinish(const Process&, uint64_t, Micros) override {}

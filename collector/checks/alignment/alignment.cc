@@ -30,7 +30,7 @@ enum class Pairing { kCollectives, kMessages };
 bool IsTrusted(const Sequence& sequence, const Label& key) {
   const auto& sources = sequence.channel->key_sources;
   const auto source = sources.find(key.source);
-  return source == sources.end() || !source->second.differs_at || source->second.trusted();
+  return source == sources.end() || !source->second.IsPrivate();
 }
 
 // A call, as hashes of the respects in which it may differ from another.

@@ -84,7 +84,7 @@ void ProcessWaits::OrderCalls() {
       if (!is_first && holds_up) QueueBehind(added, calls_[entry->second]);
       entry->second = index;
     };
-    const auto progress = process_.stream_progress.find(call.launch);
+    const auto progress = process_.stream_progress.find(call.launch_in_group());
     const bool has_progress = progress != process_.stream_progress.end();
     if (has_progress && (!process_.IsCutOffFromDevice() || progress->second.started == true))
       added.started = progress->second.started;
@@ -125,7 +125,7 @@ void ProcessWaits::AddCallWaits() {
               .blocks = threads_in(blocks, call.launch),
               .perhaps_blocks = call.perhaps_blocks,
               .failed = call.failed_us.has_value()};
-    if (const auto progress = process_.stream_progress.find(call.launch);
+    if (const auto progress = process_.stream_progress.find(call.launch_in_group());
         progress != process_.stream_progress.end()) {
       wait.age = std::min(wait.age, process_.now_us - progress->second.started_us);
     }
