@@ -4,9 +4,10 @@ add_subdirectory(sites)
 add_library(lockstep_ring STATIC ring/event_cursor.cc ring/note_queue.cc ring/notes.cc)
 
 add_library(lockstep_shim SHARED
-  cuda/driver.cc cuda/markers.cc cuda/reset_hook.cc
-  nccl/communicator.cc nccl/creation.cc nccl/graphs.cc nccl/hooks.cc nccl/launch.cc
-  nccl/library.cc nccl/lifetime.cc nccl/registry.cc
+  cuda/driver.cc cuda/faults.cc cuda/hooks.cc cuda/markers.cc cuda/poller.cc cuda/stream_order.cc
+  nccl/all_to_all.cc nccl/communicator.cc nccl/creation.cc nccl/cuda_calls.cc nccl/following.cc
+  nccl/graphs.cc nccl/hooks.cc nccl/launch.cc nccl/library.cc nccl/lifetime.cc nccl/registry.cc
+  nccl/stream_numbers.cc
   runtime/arming.cc runtime/asan_hook.cc runtime/background.cc runtime/call.cc runtime/detach.cc
   runtime/dlsym.cc runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
   runtime/original_by_caller.cc runtime/process_hooks.cc runtime/sender_launch.cc
@@ -41,7 +42,8 @@ set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-saniti
 add_library(lockstep_sending STATIC
   sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/doorbell.cc
   sender/open_calls.cc sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
-  sender/stacks.cc sender/trace_file.cc sender/translator.cc sender/warnings.cc)
+  sender/stacks.cc sender/stream_progress.cc sender/trace_file.cc sender/translator.cc
+  sender/warnings.cc)
 target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring lockstep_symbolizer)
 
 add_executable(lockstep-sender sender/main.cc)

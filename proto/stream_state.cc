@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace lockstep {
 namespace {
@@ -18,6 +19,8 @@ std::optional<uint32_t> GroupOf(const pb::Record& record) {
       return record.join().group();
     case pb::Record::kClose:
       return record.close().group();
+    case pb::Record::kCloseEnd:
+      return record.close_end().group();
     default:
       return std::nullopt;
   }
@@ -25,7 +28,7 @@ std::optional<uint32_t> GroupOf(const pb::Record& record) {
 
 // These matter only for a while, so they are repeated but start no chapter.
 bool IsPassing(const pb::Record& record) {
-  return record.has_group_alias() || record.has_signal_sent();
+  return record.has_group_alias() || record.has_signal_sent() || record.has_close_end();
 }
 
 bool TakesCalls(const pb::Group& group) {
@@ -70,6 +73,18 @@ void StreamState::Remember(const pb::Record& record, uint64_t batch) {
         return old.record.has_join() && old.record.join().group() == record.join_end().group();
       });
       return;
+    case pb::Record::kClose:
+      RememberClose(record, batch);
+      break;
+    case pb::Record::kCloseEnd:
+      // From now on the Close is restated as one that blocks no thread.
+      for (Fact& old : facts_) {
+        if (old.record.has_close() && GroupOf(old.record) == GroupOf(record)) {
+          old.record.mutable_close()->clear_thread();
+        }
+      }
+      facts_.push_back({record, Repetition(batch)});
+      break;
     case pb::Record::kIdentity:
     case pb::Record::kRunState:
     case pb::Record::kException:
@@ -82,7 +97,7 @@ void StreamState::Remember(const pb::Record& record, uint64_t batch) {
       [[fallthrough]];
     case pb::Record::kGroup:
     case pb::Record::kGroupAlias:
-    case pb::Record::kClose:
+    case pb::Record::kDeviceFault:
     case pb::Record::kSignalSent:
     case pb::Record::kLimitation:
       facts_.push_back({record, Repetition(batch)});
@@ -91,6 +106,19 @@ void StreamState::Remember(const pb::Record& record, uint64_t batch) {
       return;
   }
   has_repetitions_ = true;
+}
+
+// A group keeps only its newest Close, since a repeated CloseEnd would seem to end that one.
+void StreamState::RememberClose(const pb::Record& record, uint64_t batch) {
+  Fact newest{record, Repetition(batch)};
+  std::erase_if(facts_, [&](const Fact& old) {
+    const bool is_replaced = (old.record.has_close() || old.record.has_close_end()) &&
+                             GroupOf(old.record) == GroupOf(record);
+    if (is_replaced && old.record.close().aborted())
+      newest.record.mutable_close()->set_aborted(true);
+    return is_replaced;
+  });
+  facts_.push_back(std::move(newest));
 }
 
 std::vector<pb::Record> StreamState::StartChapter() {
@@ -144,7 +172,8 @@ pb::Recap StreamState::Standing() const {
 void StreamState::ForgetClosedGroups() {
   std::vector<uint32_t> closed;
   for (const Fact& fact : facts_) {
-    if (fact.record.has_close()) closed.push_back(fact.record.close().group());
+    const pb::Close& close = fact.record.close();
+    if (fact.record.has_close() && !close.has_thread()) closed.push_back(close.group());
   }
   if (closed.size() <= kClosedGroupsKept) return;
   const std::set<uint32_t> forgotten(closed.begin(), closed.end() - kClosedGroupsKept);

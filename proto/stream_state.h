@@ -40,6 +40,7 @@ class StreamState {
   };
 
   static pb::Record PositionOf(const ChannelKey& key, uint64_t next);
+  void RememberClose(const pb::Record& record, uint64_t batch);
   void ForgetClosedGroups();
 
   std::map<ChannelKey, Channel> channels_;

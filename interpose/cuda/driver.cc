@@ -61,14 +61,51 @@ const Driver* FindDriver(Session& session) {
   return nullptr;
 }
 
-bool CheckCuda(Session& session, const char* function, CUresult result) {
+bool CheckCuda(Session& session, const char* function, CUresult result, int device) {
   if (result == CUDA_SUCCESS) [[likely]] {
     return true;
   }
-  if (result != CUDA_ERROR_DEINITIALIZED) {
+  if (result != CUDA_ERROR_DEINITIALIZED && !NoteIfFault(session, result, device)) {
     Complain(session, std::string(function) + " failed with CUDA error " + std::to_string(result));
   }
   return false;
+}
+
+CUcontext CurrentContext(Session& session) {
+  const Driver* driver = FindDriver(session);
+  CUcontext context = nullptr;
+  return driver != nullptr && driver->context_get_current(&context) == CUDA_SUCCESS ? context
+                                                                                    : nullptr;
+}
+
+int CurrentDevice(Session& session) {
+  const Driver* driver = FindDriver(session);
+  CUdevice device = 0;
+  return driver != nullptr && driver->context_get_device(&device) == CUDA_SUCCESS ? device
+                                                                                  : kUnknownDevice;
+}
+
+int DeviceHolding(Session& session, CUdeviceptr memory) {
+  const Driver* driver = FindDriver(session);
+  int device = 0;
+  const bool known = driver != nullptr &&
+                     driver->pointer_get_attribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                                   memory) == CUDA_SUCCESS;
+  return known ? device : kUnknownDevice;
+}
+
+CUcontext ActivePrimaryContext(Session& session, int device) {
+  const Driver* driver = FindDriver(session);
+  unsigned flags = 0;
+  int active = 0;
+  CUcontext context = nullptr;
+  if (driver == nullptr || device < 0 ||
+      driver->primary_get_state(device, &flags, &active) != CUDA_SUCCESS || active == 0 ||
+      driver->primary_retain(&context, device) != CUDA_SUCCESS) {
+    return nullptr;
+  }
+  driver->primary_release(device);  // NCCL holds it too.
+  return context;
 }
 
 Completion CompletionOn(Session& session, CUstream stream) {

@@ -1,18 +1,19 @@
 #include "interpose/cuda/markers.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <mutex>
 #include <utility>
 #include <vector>
 
+#include "interpose/cuda/poller.h"
 #include "interpose/runtime/arming.h"
-#include "interpose/runtime/background.h"
 #include "interpose/runtime/local.h"
 
 namespace lockstep {
 namespace {
 
-constexpr uint64_t kLongestWaitForPoll = 100 * kMillisecond;
+constexpr uint64_t kLongestWaitForPoll = 250 * kMillisecond;
 
 struct AllMarkers {
   std::mutex mutex;
@@ -20,6 +21,7 @@ struct AllMarkers {
   std::atomic<CUcontext> first_context = nullptr;
   std::atomic<bool> several_contexts = false;
   std::atomic<bool> exiting = false;
+  std::atomic<bool> polled_for_the_last_time = false;
 
   std::vector<std::shared_ptr<Markers>> Copy() {
     const std::lock_guard lock(mutex);
@@ -27,13 +29,13 @@ struct AllMarkers {
   }
 };
 
-class CurrentContext {
+class PushedContext {
  public:
-  CurrentContext(Session& session, CUcontext context)
+  PushedContext(Session& session, CUcontext context, int device)
       : driver_(*FindDriver(session)),
-        pushed_(CheckCuda(session, "cuCtxPushCurrent", driver_.context_push(context))) {}
-  CurrentContext(const CurrentContext&) = delete;
-  ~CurrentContext() {
+        pushed_(CheckCuda(session, "cuCtxPushCurrent", driver_.context_push(context), device)) {}
+  PushedContext(const PushedContext&) = delete;
+  ~PushedContext() {
     CUcontext popped;
     if (pushed_) driver_.context_pop(&popped);
   }
@@ -47,10 +49,10 @@ class CurrentContext {
 // Without this, a query would break another thread's graph capture.
 class RelaxedCaptureMode {
  public:
-  explicit RelaxedCaptureMode(Session& session)
+  RelaxedCaptureMode(Session& session, int device)
       : driver_(*FindDriver(session)),
         set_(CheckCuda(session, "cuThreadExchangeStreamCaptureMode",
-                       driver_.exchange_capture_mode(&mode_))) {}
+                       driver_.exchange_capture_mode(&mode_), device)) {}
   RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
   ~RelaxedCaptureMode() {
     if (set_) driver_.exchange_capture_mode(&mode_);
@@ -63,7 +65,7 @@ class RelaxedCaptureMode {
   const bool set_;
 };
 
-// Gives up if the background thread is stuck in the driver.
+// Gives up if the polling thread is stuck in the driver.
 bool TakeForGood(std::atomic<bool>& busy) {
   const uint64_t deadline = NowNs() + kLongestWaitForPoll;
   const timespec pause = ToTimespec(kMillisecond / 10);
@@ -88,138 +90,218 @@ std::shared_ptr<Markers> Markers::Create(Session& session, uint32_t group, int d
   return markers;
 }
 
-bool Markers::Record(CUstream stream, uint64_t call) {
-  if (recording_.exchange(true, std::memory_order_acquire)) return false;
-  const bool recorded = (context_ != nullptr || FindContext(stream)) && RecordNext(stream, call);
-  recording_.store(false, std::memory_order_release);
-  if (recorded) KeepPolling(session_, PollAll);
-  return recorded;
-}
-
-bool Markers::FindContext(CUstream stream) {
-  const Driver& driver = *FindDriver(session_);
-  if (IsDefaultStream(stream)) {
-    CUdevice current = -1;
-    if (driver.context_get_device(&current) != CUDA_SUCCESS || current != device_) return false;
+CUcontext Markers::ContextFor(CUstream stream) {
+  if (CUcontext known = context_) [[likely]] {
+    return known;
   }
-  // A green context may be current on one thread only, so ours could not poll it.
-  if (void* green = nullptr; driver.stream_get_green_context != nullptr &&
-                             driver.stream_get_green_context(stream, &green) == CUDA_SUCCESS &&
-                             green != nullptr) {
-    return false;
-  }
-  CUcontext context = nullptr;
-  if (!CheckCuda(session_, "cuStreamGetCtx", driver.stream_get_context(stream, &context))) {
-    return false;
-  }
-  context_ = context;
+  CUcontext context = FindContext(stream);
+  if (context == nullptr) return nullptr;
   auto& all = ProcessLocal<AllMarkers>(session_);
   CUcontext first = nullptr;
   if (!all.first_context.compare_exchange_strong(first, context) && first != context) {
     all.several_contexts = true;
   }
-  return true;
+  return context_ = context;
 }
 
-bool Markers::RecordNext(CUstream stream, uint64_t call) {
+CUcontext Markers::FindContext(CUstream stream) {
+  // NCCL switches to its own device, and uses the default stream of that.
+  if (IsDefaultStream(stream) && (device_ < 0 || CurrentDevice(session_) != device_)) {
+    return ActivePrimaryContext(session_, device_);
+  }
+  // A green context may be current on one thread only, so ours could not poll it.
+  const Driver& driver = *FindDriver(session_);
+  if (void* green = nullptr; driver.stream_get_green_context != nullptr &&
+                             driver.stream_get_green_context(stream, &green) == CUDA_SUCCESS &&
+                             green != nullptr) {
+    return nullptr;
+  }
+  CUcontext context = nullptr;
+  const CUresult result = driver.stream_get_context(stream, &context);
+  return CheckCuda(session_, "cuStreamGetCtx", result, device_) ? context : nullptr;
+}
+
+bool Markers::RecordStart(CUstream stream) {
+  // Using the legacy stream would break a blocking stream's capture. NCCL refuses the call instead.
+  if (CUstreamCaptureStatus status{};
+      IsLegacyStream(stream) && FindDriver(session_)->stream_is_capturing(stream, &status) ==
+                                    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+    return false;
+  }
+  if (recording_.exchange(true, std::memory_order_acquire)) return false;
+  const bool recorded = RecordSpare(&Events::start, stream);
+  recording_.store(false, std::memory_order_release);
+  return recorded;
+}
+
+bool Markers::RecordEnd(CUstream stream, const Launch& launch) {
+  if (recording_.exchange(true, std::memory_order_acquire)) return false;
+  const bool recorded = RecordSpare(&Events::end, stream);
+  if (recorded) {
+    markers_[recorded_ % kCapacity] = {std::exchange(spare_, {}), launch};
+    newest_call_.store(launch.last_call, std::memory_order_relaxed);
+    ++recorded_;
+  }
+  recording_.store(false, std::memory_order_release);
+  if (recorded) KeepPolling(session_, PollAll);
+  return recorded;
+}
+
+bool Markers::RecordSpare(CUevent Events::*which, CUstream stream) {
   const Driver& driver = *FindDriver(session_);
   const auto& all = ProcessLocal<AllMarkers>(session_);
-  if (all.exiting) return false;
-  if (spare_ == nullptr && reused_ < fired_) spare_ = markers_[reused_++ % kCapacity].event;
+  if (all.exiting || ContextFor(stream) == nullptr) return false;
+  if (spare_.start == nullptr && spare_.end == nullptr && reused_ < fired_) {
+    spare_ = markers_[reused_++ % kCapacity].events;
+  }
   if (recorded_ - reused_ == kCapacity) return false;
 
-  // The current context matters only to a new event and to a default stream.
-  const bool may_hurry = spare_ != nullptr && !(IsDefaultStream(stream) && all.several_contexts);
-  if (!may_hurry || driver.event_record(spare_, stream) != CUDA_SUCCESS) {
-    const CurrentContext current(session_, context_);
-    if (!current) return false;
-    if (spare_ == nullptr) {
-      CUevent event = nullptr;
-      const CUresult result = driver.event_create(&event, CU_EVENT_DISABLE_TIMING);
-      if (!CheckCuda(session_, "cuEventCreate", result)) return false;
-      spare_ = event;
-    }
-    if (!CheckCuda(session_, "cuEventRecord", driver.event_record(spare_, stream))) return false;
+  // The current context matters only to a new event and to a default stream. CUDA refuses to record
+  // an event on another context's stream.
+  CUevent& event = spare_.*which;
+  const bool may_hurry = event != nullptr && !(IsDefaultStream(stream) && all.several_contexts);
+  if (may_hurry && driver.event_record(event, stream) == CUDA_SUCCESS) return true;
+  const PushedContext pushed(session_, context_, device_);
+  if (!pushed) return false;
+  if (event == nullptr) {
+    CUevent made = nullptr;
+    const CUresult result = driver.event_create(&made, CU_EVENT_DISABLE_TIMING);
+    if (!CheckCuda(session_, "cuEventCreate", result, device_)) return false;
+    event = made;
   }
-  markers_[recorded_ % kCapacity] = {std::exchange(spare_, nullptr), call};
-  ++recorded_;
-  return true;
+  return CheckCuda(session_, "cuEventRecord", driver.event_record(event, stream), device_);
 }
 
 void Markers::Poll() {
   if (!outstanding()) return;
   const uint64_t end = recorded_;
-  const RelaxedCaptureMode relaxed(session_);
-  const CurrentContext current(session_, context_);
-  if (!relaxed || !current) return SettleThrough(end - 1, Outcome::kUnobserved);
+  const RelaxedCaptureMode relaxed(session_, device_);
+  const PushedContext pushed(session_, context_, device_);
+  if (!relaxed || !pushed) return SettleThrough(end - 1, Outcome::kUnobserved);
 
   // Usually the newest has fired, and one query settles them all.
   const Driver& driver = *FindDriver(session_);
   uint64_t low = fired_;
   uint64_t high = end;
   for (uint64_t probe = end - 1; low < high; probe = low + (high - low) / 2) {
-    const CUresult result = driver.event_query(markers_[probe % kCapacity].event);
+    const CUresult result = driver.event_query(markers_[probe % kCapacity].events.end);
     if (result == CUDA_ERROR_NOT_READY) {
       high = probe;
-    } else if (CheckCuda(session_, "cuEventQuery", result)) {
+    } else if (CheckCuda(session_, "cuEventQuery", result, device_)) {
       low = probe + 1;
     } else {
       return SettleThrough(end - 1, Outcome::kUnobserved);
     }
   }
-  if (low > fired_) SettleThrough(low - 1, Outcome::kFinished);
+  if (low > fired_) return SettleThrough(low - 1, Outcome::kFinished);
+  PollStarts(end);
+}
+
+// Only while the communicator stands still, and only for the first launch on each stream: the
+// others there cannot have started.
+void Markers::PollStarts(uint64_t end) {
+  std::vector<uint32_t> busy_streams;
+  for (uint64_t index = fired_; index < end; ++index) {
+    Marker& marker = markers_[index % kCapacity];
+    const bool is_first = std::ranges::count(busy_streams, marker.launch.stream) == 0;
+    if (is_first) busy_streams.push_back(marker.launch.stream);
+    if (!marker.launch.has_start || marker.started == true) continue;
+    const CUresult result =
+        is_first ? FindDriver(session_)->event_query(marker.events.start) : CUDA_ERROR_NOT_READY;
+    if (result != CUDA_ERROR_NOT_READY && !CheckCuda(session_, "cuEventQuery", result, device_)) {
+      return;
+    }
+    const bool started = result == CUDA_SUCCESS;
+    if (std::exchange(marker.started, started) != started) {
+      session_.events().Write(LaunchReached{marker.launch.first_call, started});
+    }
+  }
 }
 
 void Markers::SettleThrough(uint64_t marker, Outcome outcome) {
   session_.events().Write(
-      GroupSettled{markers_[marker % kCapacity].call, NowNs(), outcome, group_});
+      GroupSettled{markers_[marker % kCapacity].launch.last_call, NowNs(), outcome, group_});
   fired_ = marker + 1;
 }
 
-bool Markers::Stop() {
+bool Markers::StopRecording() {
   auto& all = ProcessLocal<AllMarkers>(session_);
   {
     const std::lock_guard lock(all.mutex);
     std::erase_if(all.list, [this](const auto& markers) { return markers.get() == this; });
   }
-  return !all.exiting && !recording_.exchange(true) && TakeForGood(polling_);
+  return !all.exiting && !recording_.exchange(true);
 }
 
 void Markers::Abandon() {
-  if (Stop() && outstanding()) SettleThrough(recorded_ - 1, Outcome::kUnobserved);
+  StopRecording();
+  polling_ = true;
+  if (!outstanding()) return;
+  session_.events().Write(GroupSettled{newest_call_, NowNs(), Outcome::kUnobserved, group_});
 }
 
 void Markers::ReleaseOnCurrentDevice(Session& session) {
+  const int current = CurrentDevice(session);
   for (const auto& markers : ProcessLocal<AllMarkers>(session).Copy()) {
-    CUdevice current = -1;
-    if (FindDriver(session)->context_get_device(&current) != CUDA_SUCCESS ||
-        current == markers->device_ || markers->device_ < 0) {
-      markers->Release();
-    }
+    if (current < 0 || markers->device_ < 0 || current == markers->device_) markers->Release();
   }
+  AwaitPoll(session);  // The one under way may still be looking at abandoned markers.
 }
 
 void Markers::Release() {
-  if (!Stop()) return;
+  if (!StopRecording() || !TakeForGood(polling_)) return Abandon();
   Poll();
   if (outstanding()) SettleThrough(recorded_ - 1, Outcome::kUnobserved);
-  const Driver& driver = *FindDriver(session_);
-  if (spare_ != nullptr) driver.event_destroy(spare_);
-  while (reused_ < recorded_) driver.event_destroy(markers_[reused_++ % kCapacity].event);
+  const auto destroy = [this](const Events& events) {
+    for (CUevent event : {events.start, events.end}) {
+      if (event != nullptr) FindDriver(session_)->event_destroy(event);
+    }
+  };
+  destroy(spare_);
+  while (reused_ < recorded_) destroy(markers_[reused_++ % kCapacity].events);
+}
+
+template <typename Predicate>
+std::span<uint64_t> Markers::Unfinished(Session& session, std::span<uint64_t> calls,
+                                        const Predicate& is_wanted) {
+  auto& all = ProcessLocal<AllMarkers>(session);
+  const std::lock_guard lock(all.mutex);
+  size_t count = 0;
+  for (const auto& markers : all.list) {
+    if (count < calls.size() && markers->outstanding() && is_wanted(*markers)) {
+      calls[count++] = markers->newest_call_;
+    }
+  }
+  return calls.first(count);
+}
+
+std::span<uint64_t> Markers::UnfinishedIn(Session& session, CUcontext context,
+                                          std::span<uint64_t> calls) {
+  return Unfinished(session, calls,
+                    [context](const Markers& markers) { return markers.context_ == context; });
+}
+
+std::span<uint64_t> Markers::UnfinishedOn(Session& session, int device, std::span<uint64_t> calls) {
+  return Unfinished(session, calls, [device](const Markers& markers) {
+    return device >= 0 && markers.device_ == device;
+  });
 }
 
 bool Markers::PollAll(Session& session) {
   auto& all = ProcessLocal<AllMarkers>(session);
+  const bool is_last = all.exiting;
   const uint64_t started = NowNs();
   bool any_outstanding = false;
   for (const auto& markers : all.Copy()) {
-    if (markers->outstanding() && !markers->polling_.exchange(true)) {
+    if (markers->outstanding() && !all.polled_for_the_last_time &&
+        !markers->polling_.exchange(true)) {
       markers->Poll();
       markers->polling_ = false;
     }
     any_outstanding = any_outstanding || markers->outstanding();
   }
-  if (!all.exiting) session.shared().gpu_polled_ns = started;
+  if (!all.polled_for_the_last_time) session.shared().gpu_polled_ns = started;
+  if (is_last) all.polled_for_the_last_time = true;
   return any_outstanding;
 }
 
@@ -229,10 +311,8 @@ void Markers::PollAtExit() {
   if (session == nullptr) return;
   auto& all = ProcessLocal<AllMarkers>(*session);
   all.exiting = true;
-  for (const auto& markers : all.Copy()) {
-    if (!TakeForGood(markers->polling_)) return;
-    markers->Poll();
-  }
+  if (!session->shared().job_threads_gone) AwaitPoll(*session);
+  all.polled_for_the_last_time = true;
 }
 
 }  // namespace lockstep

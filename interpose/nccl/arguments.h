@@ -32,6 +32,13 @@ inline Dtype DtypeOf(unsigned type) {
   return static_cast<Dtype>(kFirst + std::min(type, static_cast<unsigned>(Dtype::kNone) - kFirst));
 }
 
+// 1 for a type that is newer than this list.
+inline uint64_t ElementBytes(Dtype dtype) {
+  constexpr uint8_t kBytes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};
+  const size_t number = static_cast<size_t>(dtype) - static_cast<size_t>(Dtype::kFirstNccl);
+  return number < std::size(kBytes) ? kBytes[number] : 1;
+}
+
 inline CallFacts Collective(size_t count, ncclDataType_t type, Operation operation,
                             int root = kNoRoot, Reduction reduction = Reduction::kNone) {
   return {.count = count,
@@ -39,7 +46,9 @@ inline CallFacts Collective(size_t count, ncclDataType_t type, Operation operati
           .channel = count > 0 ? ChannelType::kCollective : ChannelType::kUnmatched,
           .operation = operation,
           .dtype = DtypeOf(type),
-          .reduction = reduction};
+          .reduction = reduction,
+          .made_of_messages = operation == Operation::kAllToAll ||
+                              operation == Operation::kGather || operation == Operation::kScatter};
 }
 
 inline CallFacts OneSided(Operation operation, int peer) {

@@ -1,42 +1,16 @@
 #include "interpose/nccl/communicator.h"
 
-#include <array>
-#include <tuple>
-
+#include "interpose/cuda/stream_order.h"
+#include "interpose/nccl/stream_numbers.h"
 #include "interpose/runtime/thread.h"
 
 namespace lockstep {
-namespace {
 
-// A default stream is a different one on each device, and the per-thread one on each thread.
-using StreamKey = std::tuple<cudaStream_t, int, uint32_t>;
-
-struct StreamNumbers {
-  std::mutex mutex;
-  std::map<StreamKey, uint32_t> numbers;
-};
-
-struct RecentStreams {
-  std::array<std::pair<StreamKey, uint32_t>, 4> entries{};
-  size_t next = 0;
-};
-
-uint32_t StreamNumber(Session& session, cudaStream_t stream, int device) {
-  const StreamKey key(stream == cudaStreamLegacy ? nullptr : stream,
-                      IsDefaultStream(stream) ? device : 0,
-                      stream == cudaStreamPerThread ? Thread::Current(session).number() : 0);
-  auto& recent = ThreadLocal<RecentStreams>(session);
-  for (const auto& [known, number] : recent.entries) {
-    if (number != 0 && known == key) return number;
-  }
-  auto& all = ProcessLocal<StreamNumbers>(session);
-  const std::lock_guard lock(all.mutex);
-  const uint32_t number = all.numbers.try_emplace(key, all.numbers.size() + 1).first->second;
-  recent.entries[recent.next++ % recent.entries.size()] = {key, number};
-  return number;
+Communicator::Communicator(Session& session, NcclLibrary& library, note::Group seat,
+                           bool nonblocking)
+    : session_(session), library_(library), nonblocking_(nonblocking), seat_(std::move(seat)) {
+  WatchCudaCalls(session);
 }
-
-}  // namespace
 
 Group& Communicator::Announce() {
   const std::lock_guard lock(mutex_);
@@ -75,22 +49,34 @@ uint32_t Communicator::UseStream(ncclComm_t handle, cudaStream_t stream) {
   return StreamNumber(session_, stream, device_);
 }
 
-void Communicator::Mark(cudaStream_t stream, uint64_t first_call, uint64_t last_call) {
-  Markers* markers = ready_markers_.load(std::memory_order_acquire);
-  if (markers == nullptr) [[unlikely]] {
-    const std::lock_guard lock(mutex_);
-    if (!markers_) markers_ = Markers::Create(session_, group_->id(), device_);
-    ready_markers_ = markers = markers_.get();
+Markers& Communicator::markers() {
+  if (Markers* ready = ready_markers_.load(std::memory_order_acquire)) [[likely]] {
+    return *ready;
   }
-  if (deferred_last_ != 0 && deferred_last_.exchange(0) != 0) first_call = deferred_first_;
-  if (!markers->Record(stream, last_call)) SettleLaunches(Outcome::kUnobserved, first_call);
+  const std::lock_guard lock(mutex_);
+  if (!markers_) markers_ = Markers::Create(session_, group_->id(), device_);
+  ready_markers_ = markers_.get();
+  return *markers_;
 }
 
-void Communicator::MarkWhenIdle(cudaStream_t stream, uint64_t first_call, uint64_t last_call) {
+void Communicator::Mark(cudaStream_t stream, const Markers::Launch& launch) {
+  const bool covers_deferred = deferred_last_ != 0 && deferred_last_.exchange(0) != 0;
+  if (markers().RecordEnd(stream, launch)) return;
+  SettleLaunches(Outcome::kUnobserved,
+                 covers_deferred ? deferred_first_.load() : launch.first_call);
+}
+
+void Communicator::MarkWhenIdle(cudaStream_t stream, const Markers::Launch& launch) {
   deferred_stream_ = stream;
   deferring_thread_ = Thread::Current(session_).number();
-  if (deferred_last_ == 0) deferred_first_ = first_call;
-  deferred_last_ = last_call;
+  if (deferred_last_ == 0) deferred_first_ = launch.first_call;
+  deferred_last_ = launch.last_call;
+}
+
+uint64_t Communicator::CallLaunchingForThisThread() const {
+  const bool is_ours =
+      deferred_last_ != 0 && deferring_thread_ == Thread::Current(session_).number();
+  return is_ours ? deferred_first_.load() : 0;
 }
 
 void Communicator::OnIdle() {
@@ -99,11 +85,17 @@ void Communicator::OnIdle() {
   if (last_call == 0) return;
   // Another thread could record into a capture that the launching thread is about to begin.
   cudaStream_t stream = deferred_stream_;
-  if (deferring_thread_ == Thread::Current(session_).number() &&
-      CompletionOn(session_, stream) == Completion::kObserved) {
-    Mark(stream, deferred_first_, last_call);
-  } else {
-    SettleLaunches(Outcome::kUnobserved, deferred_first_);
+  if (deferring_thread_ != Thread::Current(session_).number() ||
+      CompletionOn(session_, stream) != Completion::kObserved) {
+    return SettleLaunches(Outcome::kUnobserved, deferred_first_);
+  }
+  const uint32_t stream_number = StreamNumber(session_, stream, device_);
+  Mark(stream, {deferred_first_, last_call, stream_number});
+  if (CUcontext context = markers().ContextFor(stream)) {
+    Predecessors launched;
+    launched.Add(QueuedCall{last_call, group()->id(), stream_number});
+    StreamOrder& order = StreamOrder::Start(session_);
+    order.Extend(order.Identify(stream, context), launched);
   }
 }
 

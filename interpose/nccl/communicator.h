@@ -16,8 +16,10 @@ namespace lockstep {
 // One ncclComm_t. NCCL lets one thread at a time launch on it, while any may poll or abort it.
 class Communicator {
  public:
-  Communicator(Session& session, NcclLibrary& library, note::Group seat)
-      : session_(session), library_(library), seat_(std::move(seat)) {}
+  Communicator(Session& session, NcclLibrary& library, note::Group seat, bool nonblocking);
+
+  // Its calls may return before NCCL has done anything.
+  bool nonblocking() const { return nonblocking_; }
 
   // Null until announced.
   Group* group() const { return announced_.load(std::memory_order_acquire); }
@@ -30,13 +32,19 @@ class Communicator {
   uint64_t CountChild(uint64_t way);
   uint64_t ChildrenMade(uint64_t way);
 
+  // The ordinal of a graph that captures it, from 1.
+  uint32_t CountGraph() { return ++graphs_; }
+
   // Before a launch. Returns the stream's number.
   uint32_t UseStream(ncclComm_t handle, cudaStream_t stream);
 
+  Markers& markers();
   // Has these calls settled once the stream gets here, or at once as unobserved.
-  void Mark(cudaStream_t stream, uint64_t first_call, uint64_t last_call);
+  void Mark(cudaStream_t stream, const Markers::Launch& launch);
   // A nonblocking launch may not be queued yet, so its marker waits for OnIdle.
-  void MarkWhenIdle(cudaStream_t stream, uint64_t first_call, uint64_t last_call);
+  void MarkWhenIdle(cudaStream_t stream, const Markers::Launch& launch);
+  // The first call of such a launch, or 0.
+  uint64_t CallLaunchingForThisThread() const;
 
   // ncclCommGetAsyncError has reported success, or an error.
   void OnIdle();
@@ -49,6 +57,7 @@ class Communicator {
  private:
   Session& session_;
   NcclLibrary& library_;
+  const bool nonblocking_;
 
   std::mutex mutex_;
   note::Group seat_;
@@ -58,6 +67,7 @@ class Communicator {
   std::shared_ptr<Markers> markers_;
   std::atomic<Markers*> ready_markers_ = nullptr;
 
+  std::atomic<uint32_t> graphs_ = 0;
   std::atomic<int> device_ = -1;
   std::atomic<cudaStream_t> deferred_stream_ = nullptr;
   std::atomic<uint32_t> deferring_thread_ = 0;

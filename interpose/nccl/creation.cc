@@ -34,6 +34,13 @@ note::Group ChildSeat(const Communicator& parent, uint64_t way, uint64_t ordinal
           .ambiguous = seat.ambiguous};
 }
 
+// Without a configuration, a child takes after its parent.
+bool IsNonblocking(const ncclConfig_t* config, const Communicator* parent = nullptr) {
+  const std::string_view forced = Environment("NCCL_COMM_BLOCKING");
+  if (forced == "0" || forced == "1") return forced == "0";
+  return config != nullptr ? config->blocking == 0 : parent != nullptr && parent->nonblocking();
+}
+
 // Binds the handle once NCCL has stored it, and ends the join once the communicator is usable.
 void Deliver(Session& session, ncclResult_t result, ncclComm_t* made,
              const std::shared_ptr<Communicator>& communicator, ncclComm_t stored = nullptr) {
@@ -52,15 +59,14 @@ void Deliver(Session& session, ncclResult_t result, ncclComm_t* made,
   });
 }
 
-std::shared_ptr<Communicator> AnnounceAndJoin(const NcclHook& hook, note::Group seat) {
-  auto communicator = std::make_shared<Communicator>(hook.session, hook.library, std::move(seat));
-  communicator->Announce().Join();
-  return communicator;
-}
-
-ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group seat) {
+ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group seat,
+                    const ncclConfig_t* config, const Communicator* parent = nullptr) {
   CollectExpected(hook.session);  // The job may be about to reuse a slot.
-  auto communicator = AnnounceAndJoin(hook, std::move(seat));
+  auto communicator = std::make_shared<Communicator>(hook.session, hook.library, std::move(seat),
+                                                     IsNonblocking(config, parent));
+  const bool returns_at_once =
+      communicator->nonblocking() || (parent != nullptr && parent->nonblocking());
+  communicator->Announce().Join(std::nullopt, returns_at_once);
   ncclComm_t before = *made;
   const ncclResult_t result = hook.Forward();
   // In a group, the job may copy the handle and reuse its slot before the group ends.
@@ -72,14 +78,15 @@ ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group seat) {
 }  // namespace
 
 ncclResult_t InitRank(const NcclHook& hook, ncclComm_t* made, int size, const ncclUniqueId* id,
-                      int rank) {
+                      int rank, const ncclConfig_t* config) {
   if (made == nullptr || id == nullptr || rank < 0 || rank >= size) return hook.Forward();
   return Create(hook, made,
                 {.key = size == 1 ? PrivateKey(hook.session) : KeyOf(*id),
                  .rank = static_cast<uint32_t>(rank),
                  .size = static_cast<uint32_t>(size),
                  .label = FrameworkLabel(size),
-                 .ambiguous = size > 1 && !Environment("NCCL_COMM_ID").empty()});
+                 .ambiguous = size > 1 && !Environment("NCCL_COMM_ID").empty()},
+                config);
 }
 
 // All members are in this call, so nobody can be absent and there is no join.
@@ -89,14 +96,16 @@ ncclResult_t InitAll(const NcclHook& hook, ncclComm_t* made, int size) {
   note::Group seat{.key = PrivateKey(hook.session), .size = static_cast<uint32_t>(size)};
   for (int rank = 0; rank < size; ++rank) {
     seat.rank = rank;
-    auto communicator = std::make_shared<Communicator>(hook.session, hook.library, seat);
+    auto communicator =
+        std::make_shared<Communicator>(hook.session, hook.library, seat, IsNonblocking(nullptr));
     communicator->Announce();
     Deliver(hook.session, result, &made[rank], communicator);
   }
   return result;
 }
 
-ncclResult_t Split(const NcclHook& hook, ncclComm_t comm, int color, ncclComm_t* made) {
+ncclResult_t Split(const NcclHook& hook, ncclComm_t comm, int color, ncclComm_t* made,
+                   const ncclConfig_t* config) {
   CollectExpected(hook.session);
   const auto parent = UseCommunicator(hook.session, comm);
   if (!parent || made == nullptr) return hook.Forward();
@@ -109,12 +118,13 @@ ncclResult_t Split(const NcclHook& hook, ncclComm_t comm, int color, ncclComm_t*
   seat.key = ExtendKey(seat.key, static_cast<uint32_t>(color));
   seat.label = std::move(label);
   Deliver(hook.session, result, made,
-          std::make_shared<Communicator>(hook.session, hook.library, std::move(seat)));
+          std::make_shared<Communicator>(hook.session, hook.library, std::move(seat),
+                                         IsNonblocking(config, parent.get())));
   return result;
 }
 
 ncclResult_t Shrink(const NcclHook& hook, ncclComm_t comm, const int* excluded, int count,
-                    ncclComm_t* made, int flags) {
+                    ncclComm_t* made, const ncclConfig_t* config, int flags) {
   const auto parent = UseCommunicator(hook.session, comm);
   if (!parent || made == nullptr || excluded == nullptr || count <= 0) return hook.Forward();
   const note::Group& old = parent->group()->seat();
@@ -134,7 +144,7 @@ ncclResult_t Shrink(const NcclHook& hook, ncclComm_t comm, const int* excluded, 
   }
   // Its kernels will quit, and their markers fire without success.
   if ((flags & NCCL_SHRINK_ABORT) != 0) parent->SettleLaunches(Outcome::kFailed);
-  return Create(hook, made, std::move(seat));
+  return Create(hook, made, std::move(seat), config, parent.get());
 }
 
 ncclResult_t IssueGrowthId(const NcclHook& hook, ncclComm_t comm, const ncclUniqueId* id) {
@@ -148,21 +158,23 @@ ncclResult_t IssueGrowthId(const NcclHook& hook, ncclComm_t comm, const ncclUniq
 }
 
 ncclResult_t Grow(const NcclHook& hook, ncclComm_t comm, int size, const ncclUniqueId* id, int rank,
-                  ncclComm_t* made) {
+                  ncclComm_t* made, const ncclConfig_t* config) {
   if (made == nullptr || size <= 0) return hook.Forward();
   note::Group seat;
-  if (const auto parent = UseCommunicator(hook.session, comm)) {
+  const auto parent = UseCommunicator(hook.session, comm);
+  if (parent) {
     seat = ChildSeat(*parent, kByGrowth, parent->CountChild(kByGrowth));
     seat.rank = parent->group()->seat().rank;
   } else if (comm == nullptr && id != nullptr && rank >= 0 && rank < size) {
     seat.key = KeyOf(*id);
     seat.rank = rank;
+    seat.awaits_alias = true;
   } else {
     return hook.Forward();
   }
   seat.size = size;
   seat.ambiguous = true;
-  return Create(hook, made, std::move(seat));
+  return Create(hook, made, std::move(seat), config, parent.get());
 }
 
 }  // namespace lockstep

@@ -76,38 +76,39 @@ struct ncclDevComm;
   X(ncclGroupSimulateEnd, kEndsGroup, (ncclSimInfo_t* info), (info), SimulateGroup(hook))          \
   X(ncclCommInitRank, kCreates,                                                                    \
     (ncclComm_t* made, int size, ncclUniqueId id, int rank), (made, size, id, rank),               \
-    InitRank(hook, made, size, &id, rank))                                                         \
+    InitRank(hook, made, size, &id, rank, nullptr))                                                \
   X(ncclCommInitRankConfig, kCreates,                                                              \
     (ncclComm_t* made, int size, ncclUniqueId id, int rank, ncclConfig_t* config),                 \
     (made, size, id, rank, config),                                                                \
-    InitRank(hook, made, size, &id, rank))                                                         \
+    InitRank(hook, made, size, &id, rank, config))                                                 \
   X(ncclCommInitRankScalable, kCreates,                                                            \
     (ncclComm_t* made, int size, int rank, int id_count, ncclUniqueId* ids, ncclConfig_t* config), \
     (made, size, rank, id_count, ids, config),                                                     \
-    InitRank(hook, made, size, id_count > 0 ? ids : nullptr, rank))                                \
+    InitRank(hook, made, size, id_count > 0 ? ids : nullptr, rank, config))                        \
   X(ncclCommInitAll, kCreates,                                                                     \
     (ncclComm_t* made, int size, const int* devices), (made, size, devices),                       \
     InitAll(hook, made, size))                                                                     \
   X(ncclCommSplit, kUses,                                                                          \
     (ncclComm_t comm, int color, int key, ncclComm_t* made, ncclConfig_t* config),                 \
     (comm, color, key, made, config),                                                              \
-    Split(hook, comm, color, made))                                                                \
+    Split(hook, comm, color, made, config))                                                        \
   X(ncclCommShrink, kUses,                                                                         \
     (ncclComm_t comm, int* excluded, int count, ncclComm_t* made, ncclConfig_t* config,            \
      int flags),                                                                                   \
     (comm, excluded, count, made, config, flags),                                                  \
-    Shrink(hook, comm, excluded, count, made, flags))                                              \
+    Shrink(hook, comm, excluded, count, made, config, flags))                                      \
   X(ncclCommGetUniqueId, kUses, (ncclComm_t comm, ncclUniqueId* id), (comm, id),                   \
     IssueGrowthId(hook, comm, id))                                                                 \
   X(ncclCommGrow, kCreates,                                                                        \
     (ncclComm_t comm, int size, const ncclUniqueId* id, int rank, ncclComm_t* made,                \
      ncclConfig_t* config),                                                                        \
     (comm, size, id, rank, made, config),                                                          \
-    Grow(hook, comm, size, id, rank, made))                                                        \
-  X(ncclCommFinalize, kUses, (ncclComm_t comm), (comm), Close(hook, comm, false))                  \
-  X(ncclCommRevoke, kUses, (ncclComm_t comm, int flags), (comm, flags), Close(hook, comm, true))   \
-  X(ncclCommDestroy, kUses, (ncclComm_t comm), (comm), Destroy(hook, comm, false))                 \
-  X(ncclCommAbort, kUses, (ncclComm_t comm), (comm), Destroy(hook, comm, true))                    \
+    Grow(hook, comm, size, id, rank, made, config))                                                \
+  X(ncclCommFinalize, kUses, (ncclComm_t comm), (comm), Close(hook, comm, Closing::kFinalize))     \
+  X(ncclCommRevoke, kUses, (ncclComm_t comm, int flags), (comm, flags),                            \
+    Close(hook, comm, Closing::kRevoke))                                                           \
+  X(ncclCommDestroy, kUses, (ncclComm_t comm), (comm), Close(hook, comm, Closing::kDestroy))       \
+  X(ncclCommAbort, kUses, (ncclComm_t comm), (comm), Close(hook, comm, Closing::kAbort))           \
   X(ncclCommGetAsyncError, kUses, (ncclComm_t comm, ncclResult_t* state), (comm, state),           \
     ObserveState(hook, comm, state))                                                               \
   X(ncclCommWindowRegister, kUses,                                                                 \
@@ -123,5 +124,6 @@ struct ncclDevComm;
   X(ncclCommResume, kUses, (ncclComm_t comm), (comm), Control(hook, comm, Operation::kResume))
 
 // What the shim asks NCCL itself.
-#define LOCKSTEP_NCCL_QUERIES(X) X(ncclCommCount) X(ncclCommUserRank) X(ncclCommCuDevice)
+#define LOCKSTEP_NCCL_QUERIES(X) \
+  X(ncclGetVersion) X(ncclCommCount) X(ncclCommUserRank) X(ncclCommCuDevice)
 // clang-format on

@@ -5,16 +5,17 @@
 #include <mutex>
 #include <vector>
 
+#include "interpose/nccl/arguments.h"
 #include "interpose/nccl/launch.h"
-#include "interpose/runtime/arming.h"
 #include "interpose/runtime/handle_table.h"
+#include "interpose/runtime/key.h"
 #include "interpose/runtime/local.h"
-#include "interpose/runtime/original_by_caller.h"
+#include "interpose/sites/calling_thread.h"
 
 namespace lockstep {
 namespace {
 
-// With a static CUDA runtime the end of a capture is never seen.
+// The end of a capture may go unseen.
 constexpr size_t kMaxOpenCaptures = 64;
 
 using Contents = std::vector<CapturedCalls>;
@@ -26,10 +27,31 @@ struct Graphs {
   HandleTable<const Contents> executables;
 };
 
-// Most programs capture no collective, and their graphs cost nothing.
+// Most programs capture no NCCL call, and their graphs cost nothing.
 constinit std::atomic<bool> any_captured = false;
 
-Session* FollowingSession() { return any_captured ? CurrentSession() : nullptr; }
+// Only what all members must agree on counts. That leaves out the type of what is only moved, and
+// the size of an all_to_all, which may be ragged on some members.
+void AddCollective(const PendingCall& captured, CapturedCalls& calls) {
+  const CallFacts& facts = captured.call.facts();
+  auto& [fingerprint, total_bytes, ordinal] = calls.summary;
+  uint64_t bytes = 0;
+  uint64_t arguments = 0;
+  if (facts.operation == Operation::kGraphLaunch) {
+    arguments = captured.details[0];
+    bytes = captured.details[1];
+  } else if (facts.operation != Operation::kAllToAll) {
+    const Dtype reduced = facts.reduction != Reduction::kNone ? facts.dtype : Dtype::kNone;
+    arguments = ExtendKey(ExtendKey(facts.root, static_cast<uint64_t>(facts.reduction)),
+                          static_cast<uint64_t>(reduced));
+    bytes = facts.count * ElementBytes(facts.dtype);
+  }
+  for (const uint64_t word : {static_cast<uint64_t>(facts.operation), arguments, bytes}) {
+    fingerprint = ExtendKey(fingerprint, word);
+  }
+  total_bytes += bytes;
+  ++calls.collectives;
+}
 
 void Rebind(HandleTable<const Contents>& table, const void* handle,
             std::shared_ptr<const Contents> contents) {
@@ -40,112 +62,102 @@ void Rebind(HandleTable<const Contents>& table, const void* handle,
   }
 }
 
-template <typename Forward>
-cudaError_t EndCapture(cudaStream_t stream, cudaGraph_t* graph, const Forward& forward) {
-  Session* session = FollowingSession();
-  if (session == nullptr) return forward();
-  const uint64_t capture = CaptureId(*session, stream);
-  const cudaError_t result = forward();
-  auto& all = ProcessLocal<Graphs>(*session);
+int EndCapture(Session& session, Graphs& all, const CudaCall& call) {
+  const uint64_t capture = CaptureId(session, call.Stream(0));
+  const int result = call.Forward();
   const std::lock_guard lock(all.mutex);
   auto ended = all.captures.extract(capture);
-  if (result == cudaSuccess && graph != nullptr) {
+  if (const auto* graph = call.Argument<CUgraph*>(1); result == CUDA_SUCCESS && graph != nullptr) {
     Rebind(all.graphs, *graph,
            ended ? std::make_shared<Contents>(std::move(ended.mapped())) : nullptr);
   }
   return result;
 }
 
-cudaError_t Adopt(const cudaGraphExec_t* executable, cudaGraph_t graph, cudaError_t result) {
-  if (Session* session = FollowingSession(); session != nullptr && result == cudaSuccess) {
-    auto& all = ProcessLocal<Graphs>(*session);
-    Rebind(all.executables, *executable, all.graphs.Find(graph));
+// What the first argument is, or points to, gets the contents of the graph that is the second.
+int CopyContents(Graphs& all, const CudaCall& call, HandleTable<const Contents>& table) {
+  const int result = call.Forward();
+  if (result != CUDA_SUCCESS) return result;
+  const void* copy = call.action == CudaAction::kUpdateExecutable ? call.Argument<void*>(0)
+                                                                  : *call.Argument<void**>(0);
+  Rebind(table, copy, all.graphs.Find(call.Argument<void*>(1)));
+  return result;
+}
+
+int Replay(Session& session, Graphs& all, const CudaCall& call) {
+  const auto contents = all.executables.Find(call.Argument<void*>(0));
+  if (!contents) return call.Forward();
+  int result = CUDA_SUCCESS;
+  LaunchGraph(session, *contents, call.Stream(1),
+              [&result, &call] { return (result = call.Forward()) == CUDA_SUCCESS; });
+  return result;
+}
+
+CapturedCalls* CallsOn(const Communicator& communicator, Contents& contents) {
+  for (CapturedCalls& calls : contents) {
+    if (calls.communicator.get() == &communicator) return &calls;
   }
-  return result;
-}
-
-template <typename Forward>
-cudaError_t Replay(cudaGraphExec_t executable, cudaStream_t stream, const Forward& forward) {
-  Session* session = FollowingSession();
-  const auto contents =
-      session != nullptr ? ProcessLocal<Graphs>(*session).executables.Find(executable) : nullptr;
-  if (!contents) return forward();
-  cudaError_t result = cudaSuccess;
-  LaunchGraph(*session, *contents, stream,
-              [&result, &forward] { return (result = forward()) == cudaSuccess; });
-  return result;
-}
-
-void Forget(HandleTable<const Contents> Graphs::*table, const void* handle) {
-  if (Session* session = FollowingSession()) (ProcessLocal<Graphs>(*session).*table).Unbind(handle);
-}
-
-cudaStream_t PerThread(cudaStream_t stream) {
-  return stream == nullptr ? cudaStreamPerThread : stream;
+  return nullptr;
 }
 
 }  // namespace
 
-void NoteCapturedCollective(Session& session, uint64_t capture,
-                            const std::shared_ptr<Communicator>& communicator, ncclComm_t handle) {
+void NoteCapturedCall(Session& session, const PendingCall& captured) {
   any_captured = true;
   auto& all = ProcessLocal<Graphs>(session);
   const std::lock_guard lock(all.mutex);
-  Contents& contents = all.captures[capture];
-  const auto known = std::ranges::find(contents, communicator, &CapturedCalls::communicator);
-  if (known != contents.end()) {
-    ++known->collectives;
-  } else {
-    contents.push_back({communicator, handle, 1});
+  Contents& contents = all.captures[captured.capture];
+  CapturedCalls* calls = CallsOn(*captured.communicator, contents);
+  if (calls == nullptr) {
+    contents.push_back({.communicator = captured.communicator,
+                        .handle = captured.handle,
+                        .summary = {0, 0, captured.communicator->CountGraph()},
+                        .stack = CurrentStack()});
+    calls = &contents.back();
   }
+  if (captured.is_message()) calls->messages.push_back(captured.call.facts());
+  if (captured.call.facts().channel == ChannelType::kCollective) AddCollective(captured, *calls);
   if (all.captures.size() > kMaxOpenCaptures) all.captures.erase(all.captures.begin());
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define LOCKSTEP_RUNTIME_HOOK(name, parameters, arguments, body)                                \
-  LOCKSTEP_EXPORT cudaError_t name parameters {                                                 \
-    static constinit OriginalByCaller function(#name);                                          \
-    void* original = function.For(__builtin_return_address(0));                                 \
-    if (original == nullptr) return cudaErrorSharedObjectSymbolNotFound;                        \
-    const auto forward = [&] { return reinterpret_cast<decltype(&name)>(original) arguments; }; \
-    return body;                                                                                \
+std::optional<int> ObserveGraphCall(Session& session, const CudaCall& call) {
+  if (!any_captured) return std::nullopt;
+  auto& all = ProcessLocal<Graphs>(session);
+  switch (call.action) {
+    case CudaAction::kEndCapture:
+      return EndCapture(session, all, call);
+    case CudaAction::kCloneGraph:
+      return CopyContents(all, call, all.graphs);
+    case CudaAction::kInstantiateGraph:
+    case CudaAction::kUpdateExecutable:
+      return CopyContents(all, call, all.executables);
+    case CudaAction::kLaunchGraph:
+      return Replay(session, all, call);
+    case CudaAction::kDestroyGraph:
+      all.graphs.Unbind(call.Argument<void*>(0));
+      return call.Forward();
+    case CudaAction::kDestroyExecutable:
+      all.executables.Unbind(call.Argument<void*>(0));
+      return call.Forward();
+    default:
+      return std::nullopt;
   }
-// NOLINTEND(bugprone-macro-parentheses)
+}
 
-LOCKSTEP_RUNTIME_HOOK(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph),
-                      (stream, graph), EndCapture(stream, graph, forward))
-LOCKSTEP_RUNTIME_HOOK(cudaStreamEndCapture_ptsz, (cudaStream_t stream, cudaGraph_t* graph),
-                      (stream, graph), EndCapture(PerThread(stream), graph, forward))
-LOCKSTEP_RUNTIME_HOOK(cudaGraphInstantiateWithFlags,
-                      (cudaGraphExec_t * made, cudaGraph_t graph, unsigned long long flags),
-                      (made, graph, flags), Adopt(made, graph, forward()))
-LOCKSTEP_RUNTIME_HOOK(cudaGraphInstantiateWithParams,
-                      (cudaGraphExec_t * made, cudaGraph_t graph, cudaGraphInstantiateParams* how),
-                      (made, graph, how), Adopt(made, graph, forward()))
-LOCKSTEP_RUNTIME_HOOK(cudaGraphInstantiateWithParams_ptsz,
-                      (cudaGraphExec_t * made, cudaGraph_t graph, cudaGraphInstantiateParams* how),
-                      (made, graph, how), Adopt(made, graph, forward()))
-LOCKSTEP_RUNTIME_HOOK(cudaGraphLaunch, (cudaGraphExec_t executable, cudaStream_t stream),
-                      (executable, stream), Replay(executable, stream, forward))
-LOCKSTEP_RUNTIME_HOOK(cudaGraphLaunch_ptsz, (cudaGraphExec_t executable, cudaStream_t stream),
-                      (executable, stream), Replay(executable, PerThread(stream), forward))
-LOCKSTEP_RUNTIME_HOOK(cudaGraphDestroy, (cudaGraph_t graph), (graph),
-                      (Forget(&Graphs::graphs, graph), forward()))
-LOCKSTEP_RUNTIME_HOOK(cudaGraphExecDestroy, (cudaGraphExec_t executable), (executable),
-                      (Forget(&Graphs::executables, executable), forward()))
-
-// CUDA 11 gives this name five parameters and later versions three, so five registers are passed
-// on.
-LOCKSTEP_EXPORT cudaError_t InstantiateAnyVersion(cudaGraphExec_t* made, cudaGraph_t graph,
-                                                  uint64_t third, uint64_t fourth,
-                                                  uint64_t fifth) asm("cudaGraphInstantiate");
-cudaError_t InstantiateAnyVersion(cudaGraphExec_t* made, cudaGraph_t graph, uint64_t third,
-                                  uint64_t fourth, uint64_t fifth) {
-  static constinit OriginalByCaller function("cudaGraphInstantiate");
-  auto* original =
-      reinterpret_cast<decltype(&InstantiateAnyVersion)>(function.For(__builtin_return_address(0)));
-  if (original == nullptr) return cudaErrorSharedObjectSymbolNotFound;
-  return Adopt(made, graph, original(made, graph, third, fourth, fifth));
+void DescribeLiveGraphs(Session& session, const Communicator& communicator, note::Close& close) {
+  std::map<uint64_t, CallStack> by_ordinal;
+  const auto visit = [&](const std::shared_ptr<const Contents>& contents) {
+    for (const CapturedCalls& calls : *contents) {
+      if (calls.communicator.get() != &communicator) continue;
+      const auto& [fingerprint, bytes, ordinal] = calls.summary;
+      by_ordinal.try_emplace(ordinal, calls.stack);
+    }
+  };
+  auto& all = ProcessLocal<Graphs>(session);
+  all.graphs.ForEach(visit);
+  all.executables.ForEach(visit);
+  close.live_graphs = by_ordinal.size();
+  if (!by_ordinal.empty()) close.graph_stack = std::move(by_ordinal.begin()->second);
 }
 
 }  // namespace lockstep

@@ -1,8 +1,9 @@
 #include "interpose/nccl/launch.h"
 
-#include <algorithm>
 #include <vector>
 
+#include "interpose/nccl/all_to_all.h"
+#include "interpose/nccl/following.h"
 #include "interpose/nccl/framework.h"
 #include "interpose/nccl/graphs.h"
 #include "interpose/nccl/registry.h"
@@ -12,51 +13,33 @@
 namespace lockstep {
 namespace {
 
-struct Member {
-  std::shared_ptr<Communicator> communicator;
-  ncclComm_t handle = nullptr;
-  cudaStream_t stream = nullptr;
-  uint64_t capture = 0;
-  Call call;
-
-  // A zero-count collective moves nothing, so like a control call it is over when it returns.
-  bool ends_on_return() const {
-    const CallFacts& facts = call.facts();
-    return facts.stream == 0 || (facts.channel == ChannelType::kUnmatched && facts.count == 0 &&
-                                 facts.operation != Operation::kPutSignal);
-  }
-  bool needs_marker() const {
-    return call.facts().completion == Completion::kObserved && !ends_on_return();
-  }
-};
-
 // The calls that one thread launches together: a NCCL group's, or a single one.
 class Batch {
  public:
   static Batch& Current(Session& session) { return ThreadLocal<Batch>(session); }
 
-  Member& Add(std::shared_ptr<Communicator> communicator, const CallFacts& facts) {
-    Member& member = members_.emplace_back();
-    member.communicator = std::move(communicator);
-    member.call.facts() = facts;
-    return member;
+  PendingCall& Add(std::shared_ptr<Communicator> communicator, const CallFacts& facts) {
+    PendingCall& pending = calls_.emplace_back();
+    pending.communicator = std::move(communicator);
+    pending.call.facts() = facts;
+    return pending;
   }
 
-  void UseStream(Session& session, Member& member, ncclComm_t handle, cudaStream_t stream) {
-    CallFacts& facts = member.call.facts();
-    member.handle = handle;
-    member.stream = stream;
-    facts.stream = member.communicator->UseStream(handle, stream);
-    const Member* previous = members_.size() > 1 ? &member - 1 : nullptr;
+  void UseStream(Session& session, PendingCall& pending, ncclComm_t handle, cudaStream_t stream) {
+    CallFacts& facts = pending.call.facts();
+    pending.handle = handle;
+    pending.stream = stream;
+    facts.stream = pending.communicator->UseStream(handle, stream);
+    const PendingCall* previous = calls_.size() > 1 ? &pending - 1 : nullptr;
     if (previous != nullptr && previous->call.facts().stream == facts.stream) {
       facts.completion = previous->call.facts().completion;
-      member.capture = previous->capture;
-    } else if (IsLegacy(stream) && member.communicator->group()->seat().size > 1) {
+      pending.capture = previous->capture;
+    } else if (IsLegacyStream(stream) && pending.communicator->group()->seat().size > 1) {
       // It cannot be captured, and NCCL fails if using it would break another stream's capture.
       facts.completion = FindDriver(session) ? Completion::kObserved : Completion::kUnobserved;
     } else {
       facts.completion = CompletionOn(session, stream);
-      if (facts.completion == Completion::kCaptured) member.capture = CaptureId(session, stream);
+      if (facts.completion == Completion::kCaptured) pending.capture = CaptureId(session, stream);
     }
   }
 
@@ -65,7 +48,7 @@ class Batch {
     if (nccl_group_depth == 0) return Run(hook.session, [&] { return hook.Forward(); });
     const ncclResult_t result = hook.Forward();
     if (!IsAccepted(result)) {
-      members_.pop_back();
+      calls_.pop_back();
       spoiled_ = true;
     }
     return result;
@@ -74,16 +57,18 @@ class Batch {
   // The calls are entered first, since NCCL may never return.
   template <typename Forward>
   ncclResult_t Run(Session& session, const Forward& forward) {
-    if (members_.empty()) return Conclude(forward());
-    uint64_t number = ReserveCalls(session, members_.size());
-    const Waiting waiting(session, ThreadSlot::kInCall | number, members_[0].call.facts().thread);
-    for (Member& member : members_) {
-      member.call.facts().launched_with_previous = &member != members_.data();
-      member.call.Enter(*member.communicator->group(), number++);
+    if (calls_.empty()) return Conclude(forward());
+    folder_.Fold(calls_);
+    uint64_t number = ReserveCalls(session, calls_.size());
+    const Waiting waiting(session, ThreadSlot::kInCall | number, calls_[0].call.facts().thread);
+    for (PendingCall& pending : calls_) {
+      pending.call.facts().launched_with_previous = &pending != calls_.data();
+      pending.call.Enter(*pending.communicator->group(), number++, nullptr, pending.details);
     }
+    following_.Begin(session, calls_);
     const ncclResult_t result = forward();
     if (IsAccepted(result)) {
-      Follow(session, result == ncclInProgress);
+      Accept(session, result == ncclInProgress);
     } else {
       GiveUp(session, IsRejected(result) || spoiled_ ? Outcome::kRejected : Outcome::kFailed);
     }
@@ -91,7 +76,7 @@ class Batch {
   }
 
   ncclResult_t Conclude(ncclResult_t result) {
-    members_.clear();
+    calls_.clear();
     spoiled_ = false;
     for (const auto& then : std::exchange(continuations_, {})) then(result);
     return result;
@@ -100,39 +85,29 @@ class Batch {
   void Then(std::function<void(ncclResult_t)> then) { continuations_.push_back(std::move(then)); }
 
  private:
-  static bool IsLegacy(cudaStream_t stream) {
-    return stream == nullptr || stream == cudaStreamLegacy;
-  }
-
-  // One marker for each communicator, behind its last call.
-  void Follow(Session& session, bool in_progress) {
-    marked_.clear();
-    for (auto member = members_.rbegin(); member != members_.rend(); ++member) {
-      Communicator* communicator = member->communicator.get();
-      const uint64_t number = member->call.number();
-      communicator->group()->EndJoin(false);
-      if (member->capture != 0 && member->call.facts().channel == ChannelType::kCollective) {
-        NoteCapturedCollective(session, member->capture, member->communicator, member->handle);
-      }
-      if (member->ends_on_return()) member->call.Settle(session, Outcome::kFinished);
-      if (!member->needs_marker() || std::ranges::count(marked_, communicator) > 0) continue;
-      marked_.push_back(communicator);
-      if (in_progress) {
-        communicator->MarkWhenIdle(member->stream, members_[0].call.number(), number);
-      } else {
-        communicator->Mark(member->stream, members_[0].call.number(), number);
+  void Accept(Session& session, bool in_progress) {
+    following_.End(session, in_progress);
+    for (PendingCall& pending : calls_) {
+      pending.communicator->group()->EndJoin(false);
+      if (pending.ends_on_return()) {
+        const bool is_control = pending.call.facts().channel == ChannelType::kControl;
+        pending.call.Settle(session,
+                            in_progress && is_control ? Outcome::kUnobserved : Outcome::kFinished);
+      } else if (pending.capture != 0) {
+        NoteCapturedCall(session, pending);
       }
     }
   }
 
   void GiveUp(Session& session, Outcome outcome) {
-    for (auto member = members_.rbegin(); member != members_.rend(); ++member) {
-      member->call.Settle(session, outcome);
+    for (auto pending = calls_.rbegin(); pending != calls_.rend(); ++pending) {
+      pending->call.Settle(session, outcome);
     }
   }
 
-  std::vector<Member> members_;
-  std::vector<Communicator*> marked_;
+  std::vector<PendingCall> calls_;
+  AllToAllFolder folder_;
+  Following following_;
   std::vector<std::function<void(ncclResult_t)>> continuations_;
   bool spoiled_ = false;  // One failure makes NCCL discard the whole group.
 };
@@ -143,6 +118,15 @@ std::shared_ptr<Communicator> OpenCommunicator(Session& session, ncclComm_t comm
   return communicator;
 }
 
+void Explain(Session& session, PendingCall& pending) {
+  FrameworkCall* framework = FrameworkCall::Innermost();
+  const bool has_origin = framework != nullptr && framework->Explain(pending.call);
+  if (!has_origin) pending.call.SetOrigin(CaptureOrigin(session));
+  if (framework != nullptr) pending.all_to_all = framework->AllToAllNumber();
+  pending.explained = has_origin || pending.all_to_all != 0;
+  if (pending.explained) pending.call.facts().made_of_messages = false;
+}
+
 }  // namespace
 
 ncclResult_t Launch(const NcclHook& hook, ncclComm_t comm, cudaStream_t stream,
@@ -150,20 +134,33 @@ ncclResult_t Launch(const NcclHook& hook, ncclComm_t comm, cudaStream_t stream,
   auto communicator = OpenCommunicator(hook.session, comm);
   if (!communicator) return hook.Forward();
   Batch& batch = Batch::Current(hook.session);
-  Member& member = batch.Add(std::move(communicator), facts);
-  FrameworkCall* framework = FrameworkCall::Innermost();
-  if (framework == nullptr || !framework->Explain(member.call)) {
-    member.call.SetOrigin(CaptureOrigin(hook.session));
-  }
-  batch.UseStream(hook.session, member, comm, stream);
+  PendingCall& pending = batch.Add(std::move(communicator), facts);
+  Explain(hook.session, pending);
+  batch.UseStream(hook.session, pending, comm, stream);
   return batch.Submit(hook);
+}
+
+void LaunchEmptyAllToAll(Session& session, const note::Group& torch_group, Dtype dtype) {
+  auto communicator = CommunicatorOf(session, torch_group);
+  if (!communicator) return;
+  Batch& batch = Batch::Current(session);
+  Explain(session, batch.Add(std::move(communicator), {.count = 0,
+                                                       .channel = ChannelType::kSend,
+                                                       .operation = Operation::kSend,
+                                                       .dtype = dtype}));
+  if (nccl_group_depth == 0) batch.Run(session, [] { return ncclSuccess; });
 }
 
 ncclResult_t Control(const NcclHook& hook, ncclComm_t comm, Operation operation) {
   auto communicator = OpenCommunicator(hook.session, comm);
   if (!communicator) return hook.Forward();
   Batch& batch = Batch::Current(hook.session);
-  batch.Add(std::move(communicator), {.channel = ChannelType::kControl, .operation = operation})
+  // A nonblocking one returns at once, even if a member never comes.
+  const Completion completion =
+      communicator->nonblocking() ? Completion::kUnobserved : Completion::kObserved;
+  batch
+      .Add(std::move(communicator),
+           {.channel = ChannelType::kControl, .operation = operation, .completion = completion})
       .call.SetOrigin(CaptureOrigin(hook.session));
   return batch.Submit(hook);
 }
@@ -198,10 +195,17 @@ void LaunchGraph(Session& session, std::span<const CapturedCalls> graph, cudaStr
   const Origin origin = CaptureOrigin(session);
   for (const CapturedCalls& calls : graph) {
     if (calls.communicator->group()->closed()) continue;
-    Member& member = batch.Add(calls.communicator,
-                               {.count = calls.collectives, .operation = Operation::kGraphLaunch});
-    member.call.SetOrigin(origin);
-    batch.UseStream(session, member, calls.handle, stream);
+    const auto add = [&](const CallFacts& facts, std::span<const uint64_t> details) {
+      PendingCall& pending = batch.Add(calls.communicator, facts);
+      pending.explained = true;
+      pending.details = details;
+      pending.call.SetOrigin(origin);
+      batch.UseStream(session, pending, calls.handle, stream);
+    };
+    if (calls.collectives > 0) {
+      add({.count = calls.collectives, .operation = Operation::kGraphLaunch}, calls.summary);
+    }
+    for (const CallFacts& message : calls.messages) add(message, {});
   }
   batch.Run(session, [&] { return forward() ? ncclSuccess : ncclInvalidUsage; });
 }

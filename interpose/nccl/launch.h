@@ -1,8 +1,11 @@
 // Calls that take a position. Inside a NCCL group they wait for its outermost end, as in NCCL.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "interpose/nccl/communicator.h"
 #include "interpose/nccl/hook.h"
@@ -12,6 +15,10 @@ namespace lockstep {
 
 ncclResult_t Launch(const NcclHook& hook, ncclComm_t comm, cudaStream_t stream,
                     const CallFacts& facts);
+
+// A framework's all_to_all that left out all its sends and receives, since they were empty. The
+// other members' calls take a position, so this one must.
+void LaunchEmptyAllToAll(Session& session, const note::Group& torch_group, Dtype dtype);
 
 // A call that blocks the host until all members have made it.
 ncclResult_t Control(const NcclHook& hook, ncclComm_t comm, Operation operation);
@@ -25,8 +32,11 @@ void WhenLaunched(Session& session, ncclResult_t result, std::function<void(nccl
 // What a captured graph holds for one communicator.
 struct CapturedCalls {
   std::shared_ptr<Communicator> communicator;
-  ncclComm_t handle;
-  uint64_t collectives;
+  ncclComm_t handle = nullptr;
+  uint64_t collectives = 0;
+  std::array<uint64_t, 3> summary{};  // The schema's CallKind.Graph: fingerprint, bytes, ordinal.
+  std::vector<CallFacts> messages;
+  CallStack stack;  // Of the first call.
 };
 
 // Records a launch of such a graph, which `forward` makes. It returns whether that succeeded.

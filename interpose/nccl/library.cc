@@ -45,6 +45,12 @@ std::optional<int> NcclLibrary::Ask(NcclFunction query, ncclComm_t comm) {
   return answer;
 }
 
+int NcclLibrary::Version() {
+  auto* ask = reinterpret_cast<decltype(&ncclGetVersion)>(Find(NcclFunction::ncclGetVersion));
+  int version = 0;
+  return ask != nullptr && ask(&version) == ncclSuccess ? version : 0;
+}
+
 bool NcclLibrary::Claim(void* library) {
   void* holder = nullptr;
   return library_.compare_exchange_strong(holder, library) || holder == library;

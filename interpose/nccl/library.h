@@ -31,6 +31,9 @@ class NcclLibrary {
   // One of LOCKSTEP_NCCL_QUERIES. Only on a thread of the job, with a handle that it has just used.
   std::optional<int> Ask(NcclFunction query, ncclComm_t comm);
 
+  // As NCCL_VERSION gives it, or 0.
+  int Version();
+
   // Makes this copy stand for `library`, unless it already stands for another.
   bool Claim(void* library);
 

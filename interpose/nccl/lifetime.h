@@ -5,10 +5,10 @@
 
 namespace lockstep {
 
-// Finalize and Revoke: the handle stays valid.
-ncclResult_t Close(const NcclHook& hook, ncclComm_t comm, bool aborted);
-// Destroy and Abort.
-ncclResult_t Destroy(const NcclHook& hook, ncclComm_t comm, bool aborted);
+// The handle stays valid after the first two.
+enum class Closing { kFinalize, kRevoke, kDestroy, kAbort };
+
+ncclResult_t Close(const NcclHook& hook, ncclComm_t comm, Closing closing);
 // ncclCommGetAsyncError. The shim never asks by itself: that call is not thread safe.
 ncclResult_t ObserveState(const NcclHook& hook, ncclComm_t comm, const ncclResult_t* state);
 

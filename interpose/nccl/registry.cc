@@ -53,6 +53,21 @@ std::shared_ptr<Communicator> UseCommunicator(Session& session, ncclComm_t handl
   return communicator;
 }
 
+std::shared_ptr<Communicator> CommunicatorOf(Session& session, const note::Group& torch_group) {
+  std::shared_ptr<Communicator> found;
+  size_t count = 0;
+  ProcessLocal<Registry>(session).handles.ForEach([&](const std::shared_ptr<Communicator>& each) {
+    const Group* group = each->group();
+    if (group == nullptr || group->closed() || group->seat().size != torch_group.size ||
+        group->seat().label.name != torch_group.label.name) {
+      return;
+    }
+    found = each;
+    ++count;
+  });
+  return count == 1 && !torch_group.label.name.empty() ? found : nullptr;
+}
+
 void BindCommunicator(Session& session, ncclComm_t handle, std::shared_ptr<Communicator> made) {
   ProcessLocal<Registry>(session).handles.Bind(handle, std::move(made));
 }

@@ -13,6 +13,9 @@ std::shared_ptr<Communicator> FindCommunicator(Session& session, ncclComm_t hand
 // The same for a handle that the job now uses, which shows that it is ready. Null unless announced.
 std::shared_ptr<Communicator> UseCommunicator(Session& session, ncclComm_t handle);
 
+// The open communicator that has this PyTorch group's name and size, if there is just one.
+std::shared_ptr<Communicator> CommunicatorOf(Session& session, const note::Group& torch_group);
+
 void BindCommunicator(Session& session, ncclComm_t handle, std::shared_ptr<Communicator> made);
 void UnbindCommunicator(Session& session, ncclComm_t handle);
 

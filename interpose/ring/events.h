@@ -20,6 +20,8 @@ enum class EventType : uint8_t {
   kWorkSettled,
   kBackwardStarted,
   kSignalSent,
+  kLaunchOrdered,
+  kLaunchReached,
 };
 
 inline constexpr uint64_t kNoCount = UINT64_MAX;
@@ -50,12 +52,14 @@ struct CallFacts {
   uint8_t text_mask = 0;
   bool in_backward : 1 = false;
   bool launched_with_previous : 1 = false;
-  uint8_t unused : 6 = 0;
+  bool made_of_messages : 1 = false;
+  uint8_t unused : 5 = 0;
   uint8_t label_names[kMaxLabels] = {};
 };
 static_assert(sizeof(CallFacts) == 56);
 
 // Followed by one word for each label, each dimension, each send count and each receive count.
+// A graph launch has its fingerprint, its bytes and its ordinal in place of the counts.
 struct Entered {
   static constexpr EventType kType = EventType::kEntered;
   uint64_t call = 0;
@@ -81,6 +85,19 @@ struct GroupSettled {
   Outcome outcome;
   uint32_t group;
   uint64_t first_call = 0;
+};
+
+// Followed by the calls on other streams that a launch is ordered behind, finished or not. Here and
+// below, `call` is the first that the launch has on one communicator.
+struct LaunchOrdered {
+  static constexpr EventType kType = EventType::kLaunchOrdered;
+  uint64_t call;
+};
+
+struct LaunchReached {
+  static constexpr EventType kType = EventType::kLaunchReached;
+  uint64_t call;
+  uint64_t started;  // 0 if its stream has not got there.
 };
 
 struct WorkAdded {

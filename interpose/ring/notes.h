@@ -64,6 +64,7 @@ struct Group {
   std::optional<uint32_t> parent;
   bool ambiguous = false;
   CallStack stack;
+  bool awaits_alias = false;
 };
 
 struct GroupAlias {
@@ -76,6 +77,7 @@ struct Join {
   uint32_t thread = 0;
   CallStack stack;
   std::optional<uint32_t> peer;
+  bool nonblocking = false;
 };
 
 struct JoinEnd {
@@ -87,6 +89,21 @@ struct Close {
   uint32_t group = 0;
   bool aborted = false;
   CallStack stack;
+  std::optional<uint32_t> thread;
+  std::string operation;
+  uint32_t live_graphs = 0;
+  CallStack graph_stack;
+  bool waits_for_host_peers = false;
+};
+
+struct CloseEnd {
+  uint32_t group = 0;
+};
+
+struct DeviceFault {
+  uint32_t code = 0;
+  std::string name;
+  std::optional<uint32_t> device;
 };
 
 struct SampledThread {
@@ -115,7 +132,8 @@ struct Limitation {
 
 using Note = std::variant<note::Site, note::Text, note::Generation, note::Modules, note::Identity,
                           note::Group, note::GroupAlias, note::Join, note::JoinEnd, note::Close,
-                          note::Stacks, note::Exception, note::Limitation>;
+                          note::CloseEnd, note::DeviceFault, note::Stacks, note::Exception,
+                          note::Limitation>;
 
 // The shim and the sender come from one build, so the bytes carry no field names or versions.
 std::string EncodeNote(const Note& note);

@@ -80,20 +80,23 @@ class Bell {
 // What a thread is blocked on. Most waits are short, so they are not logged: the sender looks.
 struct alignas(64) ThreadSlot {
   // `wait` is 0, or one of these plus a call's number or a work's address.
-  static constexpr uint64_t kInCall = uint64_t{1} << 62;
-  static constexpr uint64_t kForWork = uint64_t{2} << 62;
-  static constexpr uint64_t kForBackwardFrom = uint64_t{3} << 62;  // Its oldest unfinished call.
-  static constexpr uint64_t kKindMask = uint64_t{3} << 62;
+  static constexpr uint64_t kInCall = uint64_t{1} << 61;
+  static constexpr uint64_t kForWork = uint64_t{2} << 61;
+  static constexpr uint64_t kForBackwardFrom = uint64_t{3} << 61;  // Its oldest unfinished call.
+  static constexpr uint64_t kForLaunches = uint64_t{4} << 61;      // Plus a count of such waits.
+  static constexpr uint64_t kKindMask = uint64_t{7} << 61;
+  static constexpr size_t kMaxLaunches = 29;
 
   std::atomic<uint64_t> wait;
   std::atomic<uint32_t> waiter;  // The thread's number, or that of the backward() that it serves.
   std::atomic<uint32_t> number;
-  std::atomic<pid_t> thread_id;  // 0 while the slot is free.
+  std::atomic<pid_t> thread_id;                  // 0 while the slot is free.
+  std::atomic<uint64_t> launches[kMaxLaunches];  // The calls of kForLaunches, up to the first 0.
 };
 
 struct SharedMemory {
   // Raise this with any change to what is shared, so that a stale sender refuses to read it.
-  static constexpr uint32_t kLayoutVersion = 2;
+  static constexpr uint32_t kLayoutVersion = 3;
   static constexpr uint32_t kThreadSlots = 512;
   static constexpr uint32_t kExited = 0x100;
 
@@ -114,11 +117,12 @@ struct SharedMemory {
 
   Lifeline rank_lifeline;
   Lifeline sender_lifeline;
-  Bell bell;  // For the shim's thread.
+  Bell bell;  // For the shim's background thread.
   Bell sender_bell;
   std::atomic<bool> stacks_wanted;
-  std::atomic<bool> switched_off;       // The shim records no more, though the job goes on.
-  std::atomic<bool> job_threads_gone;   // The shim's thread alone keeps the process alive.
+  std::atomic<bool> switched_off;      // The shim records no more, though the job goes on.
+  std::atomic<bool> job_threads_gone;  // The shim's threads alone keep the process alive.
+  std::atomic<uint32_t> own_threads;
   std::atomic<uint32_t> exit_status;    // kExited plus the code.
   std::atomic<uint64_t> gpu_polled_ns;  // 0 while no marker is outstanding.
   std::atomic<uint64_t> rejections;

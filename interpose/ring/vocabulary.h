@@ -51,8 +51,10 @@ enum class Reduction : uint8_t {
 
 // c10::ScalarType's numbers, and NCCL's from kFirstNccl.
 enum class Dtype : uint8_t {
+  kUint8 = 0,
   kComplex32 = 8,
   kComplex128 = 10,
+  kBool = 11,
   kFirstNccl = 128,
   kNone = 255,
 };

@@ -1,18 +1,15 @@
-// The shim's one thread. It polls the GPU, samples stacks and watches the sender.
+// The shim's first thread. It samples stacks and watches the sender, and makes no CUDA call.
 #pragma once
 
 #include "interpose/runtime/session.h"
 
 namespace lockstep {
 
-// Returns 0 or an errno.
+// These return 0 or an errno. The second passes the session to `run`.
 int StartBackgroundThread(Session& session);
+int StartOwnThread(Session& session, void* (*run)(void*));
 
 // Switches recording off if the sender has died or never came up.
 void CheckSender(Session& session);
-
-// Has `poll` called often, until it has returned false, for "nothing outstanding", for a while.
-// It makes a system call only after such a pause.
-void KeepPolling(Session& session, bool (*poll)(Session&));
 
 }  // namespace lockstep

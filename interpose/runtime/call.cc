@@ -16,11 +16,11 @@ namespace lockstep {
 }
 
 [[gnu::hot]] void Call::Enter(Group& group, uint64_t number, const void* work,
-                              std::span<const uint64_t> exchange) {
+                              std::span<const uint64_t> details) {
   CallFacts& facts = event_.facts;
   facts.group = group.id();
   facts.dimensions = shape_.dimensions;
-  facts.exchange_members = exchange.size() / 2;
+  if (facts.operation == Operation::kAllToAll) facts.exchange_members = details.size() / 2;
   counter_ = group.Counter(facts);
   if (counter_ != nullptr) [[likely]] {
     event_.position = counter_->fetch_add(1, std::memory_order_relaxed);
@@ -36,7 +36,7 @@ namespace lockstep {
   event_.time_ns = NowNs();
   const size_t dimensions = shape_.dimensions == kNoShape ? 0 : shape_.dimensions;
   group.session().events().Write(
-      event_, {{label_values_, facts.label_count}, {shape_.sizes, dimensions}, exchange});
+      event_, {{label_values_, facts.label_count}, {shape_.sizes, dimensions}, details});
   group.session().shared().WakeSender();
 }
 

@@ -30,9 +30,10 @@ class Call {
   void SetOrigin(const Origin& origin);
   void SetShape(const Shape& shape) { shape_ = shape; }
 
-  // Takes the channel's next position. `exchange` has the send counts, then the receive counts.
+  // Takes the channel's next position. `details` has an all_to_all's send counts and then its
+  // receive counts, or what describes a graph.
   void Enter(Group& group, uint64_t number, const void* work = nullptr,
-             std::span<const uint64_t> exchange = {});
+             std::span<const uint64_t> details = {});
   // A rejected call gives its position back, so several must be rejected newest first.
   void Settle(Session& session, Outcome outcome);
 

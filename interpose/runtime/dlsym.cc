@@ -6,6 +6,7 @@
 //   nothing here allocates or calls a function that they wrap, and no sanitizer instruments it.
 #include <dlfcn.h>
 
+#include "interpose/cuda/hooks.h"
 #include "interpose/nccl/library.h"
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/libraries.h"
@@ -36,13 +37,24 @@ bool StartsWith(const char* text, const char* prefix) {
 }
 
 // For a name that only the shim defines. dlerror() must then have something to say.
-void* FailLookup(void* handle, const char*) { return NextDlsym()(handle, "(not in this NCCL)"); }
+void* FailLookup(void* handle, const char*) { return NextDlsym()(handle, "(not in this library)"); }
 
 void* LookUpNccl(void* handle, const char* name) {
   void* found = NextDlsym()(handle, name);
   if (found == nullptr) return nullptr;
   if (!IsInShim(found)) return WrapNcclFunction(name, found);
   return HasLinkedNcclFunction(name) ? found : FailLookup(handle, name);
+}
+
+void* LookUpCuda(void* handle, const char* name) {
+  void* found = NextDlsym()(handle, name);
+  if (found == nullptr) return nullptr;
+  if (!IsInShim(found)) return WrapCudaFunction(name, found);
+  return FindOriginal(name, "libcuda.so.1") != nullptr ? found : FailLookup(handle, name);
+}
+
+bool LooksLikeCuda(const char* name) {
+  return StartsWith(name, "cuda") || (StartsWith(name, "cu") && 'A' <= name[2] && name[2] <= 'Z');
 }
 
 }  // namespace
@@ -57,6 +69,7 @@ void* RealDlsym(void* handle, const char* name) {
 extern "C" __attribute__((used)) Dlsym* LockstepChooseDlsym(void* handle, const char* name) {
   if (name == nullptr || handle == RTLD_NEXT) return NextDlsym();
   if (StartsWith(name, "nccl") && IsHookedNcclFunction(name)) return LookUpNccl;
+  if (LooksLikeCuda(name) && IsHookedCudaFunction(name)) return LookUpCuda;
   if (StartsWith(name, "PyInit__C") && !LoadedLibraryPath("libtorch_cpu.so").empty()) Arm();
   return NextDlsym();
 }

@@ -70,19 +70,24 @@ std::optional<uint32_t> GlobalRank(const GroupLabel& label, uint32_t rank) {
 Group::Group(Session& session, note::Group seat)
     : session_(session), seat_(Announce(session, std::move(seat))) {}
 
-void Group::Join(std::optional<uint32_t> peer) {
+void Group::Join(std::optional<uint32_t> peer, bool nonblocking) {
   if (joining_.exchange(true)) return;
-  session_.Post(note::Join{id(), ActingThread(session_), CurrentStack(), peer});
+  session_.Post(note::Join{id(), ActingThread(session_), CurrentStack(), peer, nonblocking});
 }
 
-void Group::Close(bool aborted) {
-  const State wanted = aborted ? State::kAborted : State::kClosed;
-  State state = state_;
-  do {
-    if (state >= wanted) return;
-  } while (!state_.compare_exchange_weak(state, wanted));
+void Group::Close() {
+  if (closed_.exchange(true)) return;
   EndJoin(true);
-  session_.Post(note::Close{id(), aborted, CurrentStack()});
+  session_.Post(note::Close{.group = id(), .stack = CurrentStack()});
+}
+
+void Group::BeginClose(note::Close close) {
+  closed_ = true;
+  EndJoin(true);
+  close.group = id();
+  close.thread = ActingThread(session_);
+  close.stack = CurrentStack();
+  session_.Post(std::move(close));
 }
 
 std::atomic<uint64_t>* Group::OtherCounter(const CallFacts& facts) {

@@ -29,17 +29,21 @@ class Group {
   Session& session() const { return session_; }
   const note::Group& seat() const { return seat_; }
   uint32_t id() const { return seat_.id; }
-  bool closed() const { return state_ != State::kOpen; }
+  bool closed() const { return closed_; }
 
-  void Join(std::optional<uint32_t> peer = std::nullopt);
+  void Join(std::optional<uint32_t> peer = std::nullopt, bool nonblocking = false);
   // Does nothing unless a Join is open.
   void EndJoin(bool failed) {
     if (joining_.load(std::memory_order_relaxed) && joining_.exchange(false)) {
       session_.Post(note::JoinEnd{id(), failed});
     }
   }
-  // Says so once, and once more if a closed group is then aborted.
-  void Close(bool aborted);
+  // Says so once.
+  void Close();
+  // For a call that closes it and may block, of which there can be several. Fills in the group, the
+  // thread and the stack.
+  void BeginClose(note::Close close);
+  void EndClose() { session_.Post(note::CloseEnd{id()}); }
 
   // The counter of the call's channel, or null if it takes no position.
   std::atomic<uint64_t>* Counter(const CallFacts& facts) {
@@ -49,12 +53,10 @@ class Group {
  private:
   std::atomic<uint64_t>* OtherCounter(const CallFacts& facts);
 
-  enum class State { kOpen, kClosed, kAborted };
-
   Session& session_;
   const note::Group seat_;
   std::atomic<bool> joining_ = false;
-  std::atomic<State> state_ = State::kOpen;
+  std::atomic<bool> closed_ = false;
   std::atomic<uint64_t> collectives_ = 0;
   std::atomic<uint64_t> controls_ = 0;
   std::mutex mutex_;

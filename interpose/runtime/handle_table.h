@@ -18,6 +18,13 @@ class HandleTable {
     return entry != entries_.end() ? entry->second : nullptr;
   }
 
+  // `visit` runs under the lock.
+  template <typename Visit>
+  void ForEach(const Visit& visit) const {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [handle, value] : entries_) visit(value);
+  }
+
   void Bind(const void* handle, std::shared_ptr<T> value) {
     const std::lock_guard lock(mutex_);
     entries_[handle].swap(value);

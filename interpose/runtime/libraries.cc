@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <cstring>
 #include <vector>
 
 #include "interpose/sites/real_dlsym.h"
@@ -31,13 +32,30 @@ void* OpenIfLoaded(const char* path) {
   return library;
 }
 
+const link_map* ObjectAt(const void* address) {
+  Dl_info info{};
+  link_map* object = nullptr;
+  dladdr1(address, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  return object;
+}
+
+// Such a preload's hook calls ours, so forwarding to it would never end.
+bool IsAheadOfShim(const void* address) {
+  const link_map* const object = ObjectAt(address);
+  for (const link_map* ahead = ObjectAt(__ehdr_start); ahead != nullptr; ahead = ahead->l_prev) {
+    if (ahead == object) return true;
+  }
+  return false;
+}
+
 // A library that has the symbol stays open, so that the address stays good.
 void* FindInLoaded(const char* path, const char* symbol) {
   void* library = OpenIfLoaded(path);
   if (library == nullptr) return nullptr;
   void* address = FindIn(library, symbol);
-  if (address == nullptr) dlclose(library);
-  return address;
+  if (address != nullptr && !IsAheadOfShim(address)) return address;
+  dlclose(library);
+  return nullptr;
 }
 
 }  // namespace
@@ -50,9 +68,7 @@ std::string LoadedLibraryPath(std::string_view name) {
 }
 
 void* LibraryAt(const void* address) {
-  Dl_info info{};
-  link_map* object = nullptr;
-  dladdr1(address, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  const link_map* object = ObjectAt(address);
   return object != nullptr && object->l_name[0] != '\0' ? OpenIfLoaded(object->l_name) : nullptr;
 }
 
@@ -75,6 +91,24 @@ void* FindOriginal(const char* symbol, const char* likely_in) {
     if (void* address = FindInLoaded(path.c_str(), symbol)) return address;
   }
   return nullptr;
+}
+
+bool IsInCuda(const void* address) {
+  const link_map* object = ObjectAt(address);
+  return object != nullptr && std::string_view(basename(object->l_name)).starts_with("libcuda");
+}
+
+void* FindCudaFunction(const char* symbol, const void* caller) {
+  void* next = FindIn(RTLD_NEXT, symbol);
+  if (next != nullptr && !IsInCuda(next)) return next;  // Another preload keeps its turn.
+  void* found = nullptr;
+  if (void* library = LibraryAt(caller)) {
+    found = FindIn(library, symbol);
+    dlclose(library);
+  }
+  if (found == nullptr || IsAheadOfShim(found)) found = FindOriginal(symbol, "libcuda.so.1");
+  if (found != nullptr) LibraryAt(found);  // So that the address stays good.
+  return found;
 }
 
 }  // namespace lockstep

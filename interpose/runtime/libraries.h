@@ -22,6 +22,13 @@ void* FindIn(void* library, const char* symbol);
 // the library `likely_in`, else that of any library, since Python loads them with RTLD_LOCAL.
 void* FindOriginal(const char* symbol, const char* likely_in);
 
+// Whether this lies in CUDA's driver or in a shared runtime.
+bool IsInCuda(const void* address);
+
+// What the library at `caller` would reach without the shim, which may be its own copy of CUDA's
+// runtime. That library itself can still be unloaded.
+void* FindCudaFunction(const char* symbol, const void* caller);
+
 // FindOriginal, remembered once it succeeds.
 class Original {
  public:

@@ -1,39 +1,49 @@
 #include "interpose/runtime/original_by_caller.h"
 
-#include <dlfcn.h>
+#include <link.h>
 
-#include <cstring>
-
-#include "interpose/runtime/libraries.h"
+#include <span>
 
 namespace lockstep {
 namespace {
 
-bool IsInRuntime(const void* address) {
-  Dl_info info{};
-  return dladdr(address, &info) != 0 && std::strstr(info.dli_fname, "libcudart") != nullptr;
+struct Segment {
+  uintptr_t start;
+  uintptr_t size;
+};
+
+// The segment of a library that holds this address. Generated code is in none, and gets its page.
+Segment SegmentAround(uintptr_t address) {
+  constexpr uintptr_t kPage = 4096;
+  struct Search {
+    uintptr_t address;
+    Segment found;
+  } search{address, {address - address % kPage, kPage}};
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* data) {
+        auto& [wanted, found] = *static_cast<Search*>(data);
+        for (const auto& header : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+          const uintptr_t start = info->dlpi_addr + header.p_vaddr;
+          if (header.p_type != PT_LOAD || wanted - start >= header.p_memsz) continue;
+          found = {start, header.p_memsz};
+          return 1;
+        }
+        return 0;
+      },
+      &search);
+  return search.found;
 }
 
 }  // namespace
 
-void* OriginalByCaller::For(const void* caller) {
-  for (Entry& entry : entries_) {
-    const void* holder = entry.caller;
-    if (holder == nullptr && entry.caller.compare_exchange_strong(holder, caller)) holder = caller;
-    if (holder != caller) continue;
-    if (entry.original == nullptr) entry.original = resolve_(name_, caller);
-    return entry.original;
+void* OriginalByCaller::Learn(const void* caller) {
+  void* original = resolve_(name_, caller);
+  if (original == nullptr) return nullptr;
+  const Segment code = SegmentAround(reinterpret_cast<uintptr_t>(caller));
+  auto* const learned = new Caller{code.start, code.size, original, callers_};
+  while (!callers_.compare_exchange_weak(learned->next, learned)) {
   }
-  return resolve_(name_, caller);
-}
-
-void* OriginalByCaller::InCallersRuntime(const char* name, const void* caller) {
-  void* next = FindIn(RTLD_NEXT, name);
-  if (next != nullptr && !IsInRuntime(next)) return next;  // Another preload keeps its turn.
-  if (void* library = LibraryAt(caller)) {
-    if (void* own = FindIn(library, name)) return own;
-  }
-  return FindOriginal(name, "libcudart.so");
+  return original;
 }
 
 }  // namespace lockstep

@@ -14,6 +14,13 @@ ThreadSlot& Thread::Unseen() {
   return slot;
 }
 
+uint64_t Thread::WaitFor(std::span<const uint64_t> calls) {
+  for (size_t i = 0; i < ThreadSlot::kMaxLaunches && i <= calls.size(); ++i) {
+    slot_->launches[i].store(i < calls.size() ? calls[i] : 0, std::memory_order_release);
+  }
+  return ThreadSlot::kForLaunches | ++waits_for_launches_;
+}
+
 void Thread::Register(Session& session) {
   SharedMemory& shared = session.shared();
   const auto id = static_cast<pid_t>(syscall(SYS_gettid));

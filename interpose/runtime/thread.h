@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "interpose/runtime/local.h"
 
@@ -26,11 +27,14 @@ class Thread {
 
   uint32_t number() const { return number_; }
   ThreadSlot& slot() { return *slot_; }
+  // Returns what to give Waiting for a wait on all of these calls.
+  uint64_t WaitFor(std::span<const uint64_t> calls);
 
  private:
   void Register(Session& session);
 
   uint32_t number_ = 0;
+  uint64_t waits_for_launches_ = 0;
   // With every shared slot taken, the thread's calls are recorded and its waits are not.
   ThreadSlot* slot_ = &Unseen();
   static ThreadSlot& Unseen();

@@ -113,6 +113,7 @@ CallKinds::Kind CallKinds::Define(const CallFacts& facts, std::span<const uint64
   kind.set_thread(facts.thread);
   kind.set_stream(facts.stream);
   kind.set_launched_with_previous(facts.launched_with_previous);
+  kind.set_made_of_messages(facts.made_of_messages);
   kind.set_completion(static_cast<pb::CallKind::Completion>(facts.completion));
 
   const auto fill = [&sizes](auto* field, size_t count) {
@@ -121,6 +122,11 @@ CallKinds::Kind CallKinds::Define(const CallFacts& facts, std::span<const uint64
   if (facts.dimensions != kNoShape) fill(kind.mutable_shape()->mutable_sizes(), facts.dimensions);
   fill(kind.mutable_send_counts(), facts.exchange_members);
   fill(kind.mutable_receive_counts(), facts.exchange_members);
+  if (facts.operation == Operation::kGraphLaunch && sizes.size() == 3) {
+    kind.mutable_graph()->set_fingerprint(sizes[0]);
+    kind.mutable_graph()->set_bytes(sizes[1]);
+    kind.mutable_graph()->set_ordinal(sizes[2]);
+  }
 
   const auto [site, is_new] = sites_.try_emplace(facts.site);
   if (is_new) site->second = encoder_.DefineSite(stacks_.FramesOf(facts.site));

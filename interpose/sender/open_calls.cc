@@ -18,12 +18,17 @@ pb::Abandon::Reason ReasonFor(Outcome outcome) {
 
 }  // namespace
 
+const OpenCalls::OpenCall* OpenCalls::Find(uint64_t call) const {
+  const auto found = calls_.find(call);
+  return found != calls_.end() ? &found->second : nullptr;
+}
+
 void OpenCalls::Open(const Entered& call, uint64_t sequence, uint64_t time_us) {
   const auto previous =
       call.facts.launched_with_previous ? calls_.find(call.call - 1) : calls_.end();
   const uint64_t launch = previous != calls_.end() ? previous->second.launch : call.call;
   calls_.emplace_hint(calls_.end(), call.call,
-                      OpenCall{sequence, call.position, launch, call.facts});
+                      OpenCall{sequence, call.position, launch, time_us, call.facts});
   if (call.facts.completion != Completion::kObserved) unfollowed_.push_back(call.call);
   if (call.work != 0) AddWork(call.call, call.work, time_us);
   if (call.facts.stream != 0) launches_.emplace(call.facts.group, call.call);
@@ -73,6 +78,7 @@ void OpenCalls::SettleWork(uint64_t work, Outcome outcome, uint64_t time_us) {
 }
 
 void OpenCalls::SettleLaunches(const GroupSettled& range, uint64_t time_us) {
+  if (faulted_ && range.outcome != Outcome::kFinished) return;
   const std::pair last(range.group, range.last_call);
   auto launch = launches_.lower_bound({range.group, range.first_call});
   while (launch != launches_.end() && *launch <= last) {
@@ -111,7 +117,7 @@ std::optional<uint64_t> OpenCalls::AwaitedBy(uint64_t wait, uint32_t thread) con
   const uint64_t kind = wait & ThreadSlot::kKindMask;
   const uint64_t value = wait - kind;
   auto call = calls_.end();
-  if (kind == ThreadSlot::kInCall) {
+  if (kind == ThreadSlot::kInCall || kind == ThreadSlot::kForLaunches) {
     call = calls_.find(value);
   } else if (kind == ThreadSlot::kForWork) {
     if (const auto work = works_.find(value); work != works_.end())

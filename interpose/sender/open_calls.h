@@ -17,9 +17,20 @@ namespace lockstep {
 // ends, and ignores news of any other call.
 class OpenCalls {
  public:
+  struct OpenCall {
+    uint64_t sequence;
+    uint64_t position;
+    uint64_t launch;  // The first call of its NCCL group, or itself.
+    uint64_t entered_us;
+    CallFacts facts;
+    uint32_t works = 0;
+  };
+
   explicit OpenCalls(StreamEncoder& encoder) : encoder_(encoder) {}
 
   bool empty() const { return calls_.empty(); }
+  // Null once it has ended.
+  const OpenCall* Find(uint64_t call) const;
 
   void Open(const Entered& call, uint64_t sequence, uint64_t time_us);
   void AddWork(uint64_t call, uint64_t work, uint64_t time_us);
@@ -27,6 +38,8 @@ class OpenCalls {
   void Settle(uint64_t call, Outcome outcome, uint64_t time_us);
   void SettleWork(uint64_t work, Outcome outcome, uint64_t time_us);
   void SettleLaunches(const GroupSettled& range, uint64_t time_us);
+  // What the GPU had not finished by then never ends, whatever errors follow.
+  void OnDeviceFault() { faulted_ = true; }
 
   // Without a word: after an abort or a gap, the reader knows.
   void ForgetGroup(uint32_t group);
@@ -39,13 +52,6 @@ class OpenCalls {
   bool HasSequence(uint64_t sequence) const;
 
  private:
-  struct OpenCall {
-    uint64_t sequence;
-    uint64_t position;
-    uint64_t launch;  // The first call of its NCCL group, or itself.
-    CallFacts facts;
-    uint32_t works = 0;
-  };
   using Calls = std::map<uint64_t, OpenCall>;
 
   Calls::iterator Erase(Calls::iterator call);
@@ -55,6 +61,7 @@ class OpenCalls {
   std::set<std::pair<uint32_t, uint64_t>> launches_;  // Group and call, for those on a stream.
   std::unordered_map<uint64_t, uint64_t> works_;
   std::vector<uint64_t> unfollowed_;
+  bool faulted_ = false;
 };
 
 }  // namespace lockstep

@@ -91,8 +91,8 @@ void RankProcess::Look() {
   if (!status) return;
   stopped_looks_ = status->state == 'T' || status->state == 't' ? stopped_looks_ + 1 : 0;
   if (!shared_.rank_lifeline.Broken()) {
-    // The main thread has called pthread_exit, and only the shim's thread is left beside it.
-    if (status->state == 'Z' && status->threads == 2) {
+    // The main thread has called pthread_exit, and only the shim's threads are left beside it.
+    if (status->state == 'Z' && status->threads == 1 + shared_.own_threads) {
       shared_.job_threads_gone = true;
       shared_.bell.Ring();
     }

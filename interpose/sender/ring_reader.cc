@@ -53,6 +53,7 @@ RingReader::Progress RingReader::Poll(RankState state) {
   }
   std::set<Wait> lasting;
   std::ranges::set_intersection(waits, previous_waits_, std::inserter(lasting, lasting.end()));
+  translator_.ReportStreams(progress_.complete_to_ns);
   translator_.OnLastingWaits(lasting, now);
   not_returned.insert(rejected_.begin(), rejected_.end());  // Their rejections are still unread.
   translator_.OnReturned(not_returned);
@@ -65,7 +66,15 @@ std::set<Wait> RingReader::ReadWaits() const {
   std::set<Wait> waits;
   const uint32_t used = std::min(shared_.thread_slots_used.load(), SharedMemory::kThreadSlots);
   for (const ThreadSlot& slot : std::span(shared_.thread_slots, used)) {
-    if (const uint64_t target = slot.wait) waits.insert({target, slot.waiter});
+    const uint64_t target = slot.wait;
+    if ((target & ThreadSlot::kKindMask) == ThreadSlot::kForLaunches) {
+      for (const uint64_t call : slot.launches) {
+        if (call == 0 || slot.wait != target) break;  // The list may be that of the next wait.
+        waits.insert({ThreadSlot::kForLaunches | call, slot.waiter, target});
+      }
+    } else if (target != 0) {
+      waits.insert({target, slot.waiter});
+    }
   }
   return waits;
 }

@@ -26,6 +26,11 @@ void Translator::OnEvent(const EventCursor& event) {
     open_.SettleWork(work->work, work->outcome, Micros(work->time_ns));
   } else if (const auto range = event.As<GroupSettled>()) {
     open_.SettleLaunches(*range, Micros(range->time_ns));
+    progress_.OnSettled(range->group, Micros(range->time_ns));
+  } else if (const auto ordered = event.As<LaunchOrdered>()) {
+    progress_.OnOrdered(ordered->call, event.TailAfter<LaunchOrdered>());
+  } else if (const auto reached = event.As<LaunchReached>()) {
+    progress_.OnReached(reached->call, reached->started != 0);
   } else if (const auto settled = event.As<CallSettled>()) {
     open_.Settle(settled->call, settled->outcome, Micros(settled->time_ns));
   } else if (const auto added = event.As<WorkAdded>()) {
@@ -140,6 +145,7 @@ void Translator::Convert(const note::Group& from, pb::Record& record) {
   if (from.parent) group.set_parent(*from.parent);
   group.set_timeout_ms(from.label.timeout_ms);
   group.set_ambiguous(from.ambiguous);
+  group.set_awaits_alias(from.awaits_alias);
   if (from.backend == Backend::kTorchNccl) *group.mutable_stack() = stacks_.Convert(from.stack);
 }
 
@@ -155,6 +161,7 @@ void Translator::Convert(const note::Join& from, pb::Record& record) {
   join.set_thread(from.thread);
   *join.mutable_stack() = stacks_.Convert(from.stack);
   if (from.peer) join.set_peer(*from.peer);
+  join.set_nonblocking(from.nonblocking);
 }
 
 void Translator::Convert(const note::JoinEnd& from, pb::Record& record) {
@@ -169,6 +176,26 @@ void Translator::Convert(const note::Close& from, pb::Record& record) {
   close.set_group(from.group);
   close.set_aborted(from.aborted);
   *close.mutable_stack() = stacks_.Convert(from.stack);
+  if (!from.thread) return;
+  closing_.insert(from.group);
+  close.set_thread(*from.thread);
+  close.set_operation(ValidUtf8(from.operation));
+  close.set_live_graphs(from.live_graphs);
+  if (from.live_graphs > 0) *close.mutable_graph_stack() = stacks_.Convert(from.graph_stack);
+  close.set_waits_for_host_peers(from.waits_for_host_peers);
+}
+
+void Translator::Convert(const note::CloseEnd& from, pb::Record& record) {
+  closing_.erase(from.group);
+  record.mutable_close_end()->set_group(from.group);
+}
+
+void Translator::Convert(const note::DeviceFault& from, pb::Record& record) {
+  open_.OnDeviceFault();
+  pb::DeviceFault& fault = *record.mutable_device_fault();
+  fault.set_code(from.code);
+  fault.set_name(ValidUtf8(from.name));
+  if (from.device) fault.set_device(*from.device);
 }
 
 void Translator::Convert(const note::Stacks& from, pb::Record& record) {

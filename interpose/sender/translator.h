@@ -11,13 +11,15 @@
 #include "interpose/sender/call_kinds.h"
 #include "interpose/sender/open_calls.h"
 #include "interpose/sender/stacks.h"
+#include "interpose/sender/stream_progress.h"
 #include "proto/stream_encoder.h"
 
 namespace lockstep {
 
 struct Wait {
-  uint64_t target = 0;  // As in ThreadSlot.
+  uint64_t target = 0;  // As in ThreadSlot, but kForLaunches is split up into its calls.
   uint32_t thread = 0;
+  uint64_t occasion = 0;  // Tells two waits for the same launch apart.
   auto operator<=>(const Wait&) const = default;
 };
 
@@ -32,11 +34,12 @@ class Translator {
   // Reports the waits that have lasted since the previous poll, and those that are over.
   void OnLastingWaits(const std::set<Wait>& waits, uint64_t time_ns);
   void OnReturned(const std::set<uint64_t>& not_returned) { open_.ForgetReturned(not_returned); }
+  void ReportStreams(uint64_t time_ns) { progress_.Report(Micros(time_ns)); }
   void Add(pb::Record record, uint64_t time_ns);
 
   bool has_records() const { return encoder_.has_records(); }
   bool has_groups() const { return has_groups_; }
-  bool has_unfinished() const { return !open_.empty() || !joining_.empty(); }
+  bool has_unfinished() const { return !open_.empty() || !joining_.empty() || !closing_.empty(); }
 
   // `gpu_polled_ns` is 0 where no completion is outstanding.
   void CutBatch(uint64_t complete_to_ns, uint64_t gpu_polled_ns);
@@ -52,6 +55,8 @@ class Translator {
   void Convert(const note::Join& from, pb::Record& record);
   void Convert(const note::JoinEnd& from, pb::Record& record);
   void Convert(const note::Close& from, pb::Record& record);
+  void Convert(const note::CloseEnd& from, pb::Record& record);
+  void Convert(const note::DeviceFault& from, pb::Record& record);
   void Convert(const note::Stacks& from, pb::Record& record);
   void Convert(const note::Exception& from, pb::Record& record);
   void Convert(const note::Limitation& from, pb::Record& record);
@@ -62,11 +67,13 @@ class Translator {
   Stacks stacks_;
   CallKinds kinds_{encoder_, stacks_};
   OpenCalls open_{encoder_};
+  StreamProgress progress_{encoder_, open_};
 
   uint64_t complete_to_ns_ = 0;
   uint64_t gpu_polled_ns_ = 0;
   bool has_groups_ = false;
   std::set<uint32_t> joining_;
+  std::set<uint32_t> closing_;
   std::set<std::pair<uint64_t, uint32_t>> blocked_;  // Sequence number and thread.
   std::optional<CapturedSite> last_backward_;
   uint32_t calls_in_last_backward_ = 0;

@@ -110,7 +110,7 @@ GlooConstruction::~GlooConstruction() {
 void CloseGlooGroup(const void* backend) {
   Session* session = CurrentSession();
   if (session == nullptr) return;
-  if (const auto group = ProcessLocal<GlooGroups>(*session).Unbind(backend)) group->Close(false);
+  if (const auto group = ProcessLocal<GlooGroups>(*session).Unbind(backend)) group->Close();
 }
 
 [[gnu::hot]] void SettleWork(const void* work, Outcome outcome) {

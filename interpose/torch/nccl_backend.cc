@@ -36,8 +36,7 @@ void NcclBackend::Construct(const void* backend, const Pointer* store, int rank,
 void NcclBackend::Destroy(const void* backend) {
   Session* session = CurrentSession();
   if (session == nullptr) return;
-  if (const auto old = ProcessLocal<NcclBackends>(*session).Unbind(backend))
-    old->group.Close(false);
+  if (const auto old = ProcessLocal<NcclBackends>(*session).Unbind(backend)) old->group.Close();
 }
 
 bool NcclBackend::IsConnected(std::optional<uint32_t> peer) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "interpose/nccl/launch.h"
 #include "interpose/runtime/local.h"
 #include "interpose/torch/layout.h"
 
@@ -30,6 +31,8 @@ struct PostponedCalls {
   std::vector<Postponed> list;
 };
 
+Dtype AsNcclMovesIt(Dtype dtype) { return dtype == Dtype::kBool ? Dtype::kUint8 : dtype; }
+
 // NCCL sees a complex number as two reals.
 bool SetShapeIfFits(const TensorFacts& tensor, Call& call) {
   Shape shape = tensor.shape;
@@ -48,6 +51,7 @@ bool SetShapeIfFits(const TensorFacts& tensor, Call& call) {
 NcclCall::NcclCall(const void* backend, const Request& request) : request_(request) {
   if (outermost_ != nullptr) return;
   outermost_ = this;
+  if (request.operation == Operation::kAllToAll) all_to_all_number_ = ++all_to_alls_;
   backend_ = NcclBackend::Find(backend);
   if (!backend_) return;
   if (request.is_transfer() && backend_->pairs_connect_alone && !backend_->coalescing) {
@@ -74,6 +78,10 @@ void NcclCall::Returned() {
     RecordHere();
   }
   EndJoin();
+  if (all_to_all_number_ != 0 && !explained_ && !recorded_here_ && !request_.tensors.empty()) {
+    LaunchEmptyAllToAll(session, backend_->group.seat(),
+                        AsNcclMovesIt(ReadTensor(request_.tensors[0]).dtype));
+  }
   if (explained_ || recorded_here_ || !request_.is_transfer() || request_.tensors.empty()) return;
   auto& postponed = ThreadLocal<PostponedCalls>(session).list;
   if (postponed.size() == kMaxPostponed) return;
@@ -143,13 +151,8 @@ bool NcclCall::Explain(Call& call) {
 // Calls follow the order of the tensors, so the search starts after the last one that fitted.
 void NcclCall::AddShape(Call& call) {
   const CallFacts& facts = call.facts();
-  if (request_.operation == Operation::kAllToAll && request_.input_splits == nullptr) {
-    const auto tensors =
-        facts.operation == Operation::kRecv ? request_.per_member : request_.tensors;
-    if (static_cast<size_t>(facts.peer) < tensors.size()) {
-      SetShapeIfFits(ReadTensor(tensors[facts.peer]), call);
-    }
-  } else if (static_cast<size_t>(facts.root) < request_.per_member.size()) {
+  if (request_.operation == Operation::kAllToAll && request_.input_splits == nullptr) return;
+  if (static_cast<size_t>(facts.root) < request_.per_member.size()) {
     SetShapeIfFits(ReadTensor(request_.per_member[facts.root]), call);
   } else {
     for (size_t tried = 0; tried < request_.tensors.size(); ++tried) {

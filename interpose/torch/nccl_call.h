@@ -22,6 +22,7 @@ class NcclCall final : public FrameworkCall {
 
   GroupLabel LabelCommunicator(uint32_t size) override;
   bool Explain(Call& call) override;
+  uint64_t AllToAllNumber() const override { return outermost_->all_to_all_number_; }
 
  private:
   void EndJoin();
@@ -29,12 +30,14 @@ class NcclCall final : public FrameworkCall {
   void AddShape(Call& call);
 
   static inline LOCKSTEP_THREAD_LOCAL NcclCall* outermost_ = nullptr;
+  static inline LOCKSTEP_THREAD_LOCAL uint64_t all_to_alls_ = 0;
 
   const Request& request_;
   std::shared_ptr<NcclBackend> backend_;  // Set in an outermost call that is recorded.
   std::optional<uint32_t> pair_peer_;
   std::optional<Origin> origin_;
   std::optional<Call> recorded_here_;
+  uint64_t all_to_all_number_ = 0;
   size_t next_tensor_ = 0;
   bool joining_ = false;
   bool explained_ = false;
