@@ -7,7 +7,7 @@ add_library(trace MODULE trace.c)
 target_link_libraries(trace PRIVATE ${CMAKE_DL_LIBS})
 add_custom_target(self_tests DEPENDS trace)
 
-foreach(program all_reduce capture communicators outside_calls)
+foreach(program all_reduce capture closing communicators connections device outside_calls)
   add_executable(${program} ${program}.c)
   target_link_libraries(${program} PRIVATE cuda cudart13 nccl Threads::Threads ${CMAKE_DL_LIBS})
   add_dependencies(self_tests ${program})

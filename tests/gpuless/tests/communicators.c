@@ -50,6 +50,13 @@ static int result(void) {
   return *value;
 }
 
+// After this a sum no longer blocks the host.
+static void connect_sum(ncclComm_t comm) {
+  CHECK(start_sum(comm));
+  EXPECT(result(), kSum);
+  *value = rank + 1;
+}
+
 static void nonblocking_launch_comes_later(void) {
   ncclComm_t comm = connect_ranks(0);
   EXPECT(start_sum(comm), ncclInProgress);
@@ -95,6 +102,7 @@ static void sum_without_rank_zero(ncclComm_t parent, int flags) {
 
 static void shrink_ends_a_hang_and_keeps_splits_in_step(void) {
   ncclComm_t parent = connect_ranks(1);
+  connect_sum(parent);
   if (rank != 0) {
     CHECK(start_sum(parent));
     sum_without_rank_zero(parent, NCCL_SHRINK_ABORT);
@@ -109,6 +117,7 @@ static void shrink_ends_a_hang_and_keeps_splits_in_step(void) {
 
 static void revoke_ends_a_hang(void) {
   ncclComm_t comm = connect_ranks(1);
+  connect_sum(comm);
   if (rank != 0) {
     CHECK(start_sum(comm));
     EXPECT(cudaStreamQuery(stream), cudaErrorNotReady);
@@ -117,7 +126,7 @@ static void revoke_ends_a_hang(void) {
     EXPECT(start_sum(comm), ncclInvalidUsage);
     sum_without_rank_zero(comm, NCCL_SHRINK_DEFAULT);
   }
-  CHECK(ncclCommDestroy(comm));
+  CHECK(rank == 0 ? ncclCommAbort(comm) : ncclCommDestroy(comm));
 }
 
 static void failed_and_simulated_groups_launch_nothing(void) {
@@ -182,6 +191,7 @@ static long context_switches(void) {
 
 static void hung_streams_sleep(void) {
   ncclComm_t comm = connect_ranks(1);
+  connect_sum(comm);
   if (rank == 0) {
     usleep(kWhileUs);
     const long switches = context_switches();

@@ -18,13 +18,15 @@ void store_if_wanted(T* output, T value) {
 
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
   CUstream stream = resolve(handle);
-  return stream ? begin_capture(stream, mode) : CUDA_ERROR_INVALID_CONTEXT;
+  if (CUresult error = check_usable(stream)) return error;
+  return begin_capture(stream, mode);
 }
 
 CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   if (!graph) return CUDA_ERROR_INVALID_VALUE;
   CUstream stream = resolve(handle);
-  return stream ? end_capture(stream, graph) : CUDA_ERROR_INVALID_CONTEXT;
+  if (CUresult error = check_usable(stream)) return error;
+  return end_capture(stream, graph);
 }
 
 CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
@@ -32,7 +34,7 @@ CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, 
                                 const CUgraphEdgeData** edges, size_t* dependency_count) {
   if (!status) return CUDA_ERROR_INVALID_VALUE;
   CUstream stream = resolve(handle);
-  if (!stream) return CUDA_ERROR_INVALID_CONTEXT;
+  if (CUresult error = check_usable(stream)) return error;
   CaptureInfo info;
   if (CUresult error = describe_capture(stream, info)) return error;
   *status = info.status;

@@ -5,6 +5,7 @@
 
 #include "device/capture.h"
 #include "device/context.h"
+#include "faults.h"
 
 using namespace gpuless;
 
@@ -30,20 +31,40 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
 CUresult cuGraphDestroy(CUgraph graph) {
   if (!graph) return CUDA_ERROR_INVALID_VALUE;
   delete graph;
-  return CUDA_SUCCESS;
+  return gpuless_sticky_error(current_context());
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
   if (!executable || !graph) return CUDA_ERROR_INVALID_VALUE;
+  if (CUresult error = gpuless_sticky_error(current_context())) return error;
   *executable = new CUgraphExec_st{{}, graph->user_objects};
   for (const CUgraphNode_st& node : graph->nodes) (*executable)->steps.push_back(node.replay);
   return CUDA_SUCCESS;
 }
 
+CUresult cuGraphInstantiateWithParams(CUgraphExec* executable, CUgraph graph,
+                                      CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+  if (!parameters) return CUDA_ERROR_INVALID_VALUE;
+  const CUresult result = cuGraphInstantiateWithFlags(executable, graph, parameters->flags);
+  parameters->hErrNode_out = nullptr;
+  parameters->result_out = result ? CUDA_GRAPH_INSTANTIATE_ERROR : CUDA_GRAPH_INSTANTIATE_SUCCESS;
+  return result;
+}
+
+// CUDA 11's form, which cuda.h no longer declares and dlsym() still finds.
+extern "C" CUresult gpuless_cuGraphInstantiate_v2(CUgraphExec* executable, CUgraph graph,
+                                                  CUgraphNode*, char*, size_t) {
+  return cuGraphInstantiateWithFlags(executable, graph, 0);
+}
+
+CUresult cuGraphUpload(CUgraphExec executable, CUstream stream) {
+  return executable ? check_usable(resolve(stream)) : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
   if (!executable) return CUDA_ERROR_INVALID_VALUE;
   CUstream stream = resolve(handle);
-  if (!stream) return CUDA_ERROR_INVALID_CONTEXT;
+  if (CUresult error = check_usable(stream)) return error;
   if (CUresult error = check_not_capturing(stream)) return error;
   for (const Replay& step : executable->steps) step(stream);
   // The graph may be destroyed while this launch is still queued.
@@ -54,7 +75,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   if (!executable) return CUDA_ERROR_INVALID_VALUE;
   delete executable;
-  return CUDA_SUCCESS;
+  return gpuless_sticky_error(current_context());
 }
 
 CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destroy, unsigned references,

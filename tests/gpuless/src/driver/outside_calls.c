@@ -119,3 +119,15 @@ static void count_call(enum Function function) {
     return kNotSupported;                                                            \
   }
 #include "driver_functions.inc"
+#undef GPULESS_DRIVER_FUNCTION
+
+void* find_public_function(const char* name) {
+  static void* const kAddresses[] = {
+#define GPULESS_DRIVER_FUNCTION(name, target) (void*)(name),
+#include "driver_functions.inc"
+  };
+  for (int function = 0; function < kFunctionCount; ++function) {
+    if (strcmp(name, kNames[function]) == 0) return kAddresses[function];
+  }
+  return NULL;
+}

@@ -25,6 +25,7 @@ inline bool is_contiguous_without_cast(const KernelName& name) {
 // Each returns null for a kernel that it does not implement.
 Launcher find_cast(const KernelName& name);
 Launcher find_concatenation(const KernelName& name);
+Launcher find_control(const KernelName& name);
 Launcher find_elementwise(const KernelName& name);
 Launcher find_reduction(const KernelName& name);
 

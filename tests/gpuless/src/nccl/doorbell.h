@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <climits>
 #include <cstdint>
 
@@ -25,6 +26,19 @@ class Doorbell {
     for (uint32_t seen = rings_; !done(); seen = rings_) {
       syscall(SYS_futex, &rings_, FUTEX_WAIT, seen, nullptr, nullptr, 0);
     }
+  }
+
+  // Gives up after `limit`, and then returns false.
+  template <class Predicate>
+  bool wait_for(std::chrono::nanoseconds limit, Predicate done) {
+    const auto deadline = std::chrono::steady_clock::now() + limit;
+    for (uint32_t seen = rings_; !done(); seen = rings_) {
+      const long left = (deadline - std::chrono::steady_clock::now()).count();
+      if (left <= 0) return false;
+      const timespec timeout{left / std::nano::den, left % std::nano::den};
+      syscall(SYS_futex, &rings_, FUTEX_WAIT, seen, &timeout, nullptr, 0);
+    }
+    return true;
   }
 
  private:

@@ -61,6 +61,10 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
   return call(cuGraphInstantiateWithFlags, executable, graph, flags);
 }
 
+cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t stream) {
+  return call(cuGraphUpload, executable, stream);
+}
+
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return call(cuGraphLaunch, executable, stream);
 }
