@@ -38,7 +38,7 @@ class Run:
         self.batches = [row for row in rows if row["run_type"] == "iteration"]
         self.calls = sum(batch["iterations"] for batch in self.batches)
         self.best_ns = min(batch["cpu_time"] for batch in self.batches)
-        if "LD_PRELOAD" not in settings:
+        if "LD_PRELOAD" not in settings and "all_reduce" in benchmark:
             assert analyze(trace)["collectives"] == self.calls
 
     def check_record(self, completion):
@@ -68,7 +68,7 @@ def report_time(program):
     frames = rounds[0]["backtrace"].batches[0]["frames"]
     report("ncclAllReduce in null mode, bare", f"{bare:.0f} ns")
     report(f"backtrace() of {frames:.0f} frames", f"{peer:.0f} ns", spread(times["backtrace"], 0))
-    report("The stand-in's cuStreamIsCapturing and cuEventRecord", f"{driver:.0f} ns")
+    report("The stand-in's cuStreamIsCapturing and two cuEventRecord", f"{driver:.0f} ns")
     for name, what in ("on", "on, the stand-in's driver included"), ("off", "off"):
         added = [each - bare for each in times[name]]
         ours = statistics.median(added)
@@ -78,6 +78,17 @@ def report_time(program):
             f"processes {spread(added, 0)}; backtrace() {peer:.0f} ns; ratio {ours / peer:.3f}",
             "at most 0.2",
             ours <= peer / 5,
+        )
+
+
+def report_hook_time(program):
+    bare = Run(program, "free_nothing", **WITHOUT_SHIM).best_ns
+    for when, settings in ("before", {"WITHOUT_COMMUNICATOR": 1}), ("after", {}):
+        hooked = Run(program, "free_nothing", **settings).best_ns
+        report(
+            f"Added to a hooked CUDA call {when} the first communicator",
+            f"{hooked - bare:.1f} ns",
+            f"the stand-in's cudaFree(nullptr) takes {bare:.1f} ns",
         )
 
 
@@ -102,8 +113,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         program = compile_program(Path(folder))
         report_time(program)
+        report_hook_time(program)
         report_driver_calls(program, "own stream", "all_reduce")
         report_driver_calls(program, "legacy stream", "legacy_all_reduce")
+        report_driver_calls(program, "side stream tied by two events", "side_all_reduce")
         report_driver_calls(program, "completion off", "all_reduce", LOCKSTEP_COMPLETION=0)
 
 

@@ -26,6 +26,7 @@ def built(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
             command += ["-shared", "-fPIC"]
         if name not in WITHOUT_NCCL:
             command += [f"-L{rig_libraries()}", "-l:libnccl.so.2", "-l:libcudart.so.13"]
+            command += ["-l:libcuda.so.1"]
             command += [f"-Wl,-rpath-link,{rig_libraries()}"]
         if sanitizers:
             command += [f"-fsanitize={sanitizers}"]

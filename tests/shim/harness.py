@@ -102,6 +102,29 @@ class Process:
             if call["completion"] == "OBSERVED" and call["sequence"] not in ended
         ]
 
+    def count_of(self, sequence: str) -> int:
+        return next(call["count"] or 0 for call in self.calls if call["sequence"] == int(sequence))
+
+    def progress(self) -> dict[int, tuple[bool | None, list[int]]]:
+        """Whether each launch had started and what it was behind, with calls named by count."""
+        return {
+            self.count_of(each["sequence"]): (
+                each.get("started"),
+                sorted(map(self.count_of, each["after"])),
+            )
+            for each in self.all("stream_progress")
+            if int(each["sequence"]) not in self.all("finished")
+        }
+
+    def blocked_on(self) -> list[int]:
+        """The counts of the unfinished calls that a thread is blocked on."""
+        released = {each["sequence"]: each["released"] for each in self.all("blocked")}
+        return sorted(
+            self.count_of(sequence)
+            for sequence in released
+            if not released[sequence] and int(sequence) not in self.all("finished")
+        )
+
 
 def _flatten(record: Record) -> Record:
     call = {"root": None, **record["call"], **record["call"]["channel"], **record}

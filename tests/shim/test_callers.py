@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from shim.harness import SHIM, Start, build_setting, fields, output_of, rig_libraries
+from shim.harness import PROGRAMS, REPO, SHIM, Start, build_setting, fields, output_of, rig_libraries
 
 Built = Callable[[str], Path]
 
@@ -41,11 +41,19 @@ def test_every_nccl_hook_is_a_function_of_the_real_library() -> None:
     assert {name for name in exported(SHIM) if "nccl" in name[:5]} <= exported(real_nccl())
 
 
+def test_every_runtime_hook_is_a_function_of_the_real_library() -> None:
+    (runtime,) = real_nccl().parents[2].glob("*/lib/libcudart.so.*")
+    functions = {name.partition("@")[0] for name in exported(runtime)}
+    assert {name for name in exported(SHIM) if name.startswith("cuda")} <= functions
+
+
 def test_only_hooks_are_exported_and_nothing_of_the_jobs_is_linked() -> None:
-    hooks = re.compile(r"nccl|cudaGraph|cudaStreamEndCapture|_ZN4c10d|_ZN5torch8autograd6Engine")
+    hooks = re.compile(r"nccl|_ZN4c10d|_ZN5torch8autograd6Engine")
     others = {name for name in exported(SHIM) if not hooks.match(name)}
     of_glibc = {"dlsym", "kill", "killpg", "_exit"}
-    assert others == {"cudaDeviceReset", "__asan_default_options", *of_glibc}
+    listing = (REPO / "interpose/cuda/entry_points.h").read_text()
+    of_cuda = re.findall(r"^  X\((cu\w+),", listing, re.M)
+    assert others == {"__asan_default_options", *of_glibc, *of_cuda}
     needed = re.findall(r"\(NEEDED\).*\[(.*?)\.so", output_of("readelf", "-d", SHIM))
     system = re.compile(r"lib(c|m|dl|pthread|gcc_s|\w+san)|ld-linux.*")
     assert "libgcc_s" in needed
@@ -71,6 +79,17 @@ def test_each_call_returns_to_its_own_copy(start_c: Start, built: Built, disable
     assert recorded == ([] if disabled else [[("broadcast", 1, 1), ("broadcast", 2, 77)]])
     if not disabled:
         assert job.rank().all("abandon") == [{"sequence": "2", "reason": "FAILED"}]
+
+
+def test_each_library_keeps_its_own_cuda_runtime(start_c: Start, tmp_path: Path) -> None:
+    libraries = [tmp_path / f"uses{major}.so" for major in (12, 13)]
+    for library in libraries:
+        output_of(
+            *("cc", "-shared", "-fPIC", PROGRAMS / "own_runtime.c", "-o", library),
+            *("-isystem", build_setting("LOCKSTEP_NVIDIA_INCLUDE"), f"-L{rig_libraries()}"),
+            f"-l:libcudart.so.{library.stem[-2:]}",
+        )
+    assert start_c("lookups", "two_runtimes", *libraries).finish().stdout == "own 4, unloaded 1\n"
 
 
 def test_a_plugin_under_rtld_local_keeps_its_scope(start_c: Start, built: Built) -> None:

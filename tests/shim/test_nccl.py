@@ -28,6 +28,8 @@ def test_every_collective(start_c: Start) -> None:
             ("scatter", 9, "uint32", "", 1),
             ("all_reduce", 10, "float32", "premul_sum", None),
         ]
+        as_messages = [call["operation"] for call in rank.calls if call["made_of_messages"]]
+        assert as_messages == ["all_to_all", "gather", "scatter"]
         matched = [call for call in rank.calls if call["type"] == "COLLECTIVE"]
         assert [call["position"] for call in matched] == list(range(10))
         assert [call["stream"] for call in rank.calls[:4]] == [1, 1, 2, 1]
@@ -52,6 +54,23 @@ def test_refused_discarded_and_simulated_calls_take_no_position(start_c: Start) 
             ("COLLECTIVE", 2, 1, False),
         ]
         assert rank.unfinished() == []
+
+
+def test_a_send_and_a_receive_for_every_member_are_one_all_to_all(start_c: Start) -> None:
+    first, second = start_c("nccl_calls", "exchanges").finish().ranks()
+    assert fields([first.calls[0], second.calls[0]], "send_counts", "receive_counts") == [
+        (["0", "1"], ["0", "2"]),
+        (["2", "3"], ["1", "3"]),
+    ]
+    for rank in first, second:
+        whole, *messages, last = rank.calls
+        assert fields([whole], "operation", "type", "count", "dtype", "made_of_messages") == [
+            ("all_to_all", "COLLECTIVE", None, "int32", True)
+        ]
+        assert own_frame(whole["stack"])["function"] == "exchange_with"
+        # One group mixes types, and the other leaves a member out.
+        assert fields(messages, "operation") == [("send",), ("recv",)] * 4
+        assert (messages[0]["position"], last["position"], rank.unfinished()) == (0, 1, [])
 
 
 def test_a_late_refusal_gives_its_position_back(
@@ -81,7 +100,12 @@ def test_split_and_shrink(start_c: Start, scenario: str) -> None:
     for rank in first, last:
         sums = [call for call in rank.calls if call["operation"] == "all_reduce"]
         assert fields(sums, "group", "count") == [(2, 2), (3, 3), (4, 4)]
-        assert len(rank.all("finished")) == len(rank.calls)
+        # A nonblocking split returns whether or not the other members have come.
+        nonblocking = scenario == "nonblocking_children"
+        split = "UNOBSERVED" if nonblocking else "OBSERVED"
+        assert fields(rank.calls, "completion")[::2] == [(split,), (split,), ("OBSERVED",)]
+        assert sorted(rank.all("finished")) == ([2, 4, 5] if nonblocking else [1, 2, 3, 4, 5])
+        assert fields(rank.all("join"), "nonblocking") == [(nonblocking,)] * 2
         assert fields(rank.all("join_end"), "group", "failed") == [(1, False), (4, False)]
 
 
@@ -111,7 +135,7 @@ def test_an_aborted_call_is_not_called_finished(start_c: Start, tmp_path: Path) 
     counts = tmp_path / "counts"
     rank = start_c("nccl_calls", "aborted", GPULESS_COUNT_CALLS=counts).finish().ranks()[0]
     assert fields(rank.all("close"), "aborted") == [(True,)]
-    assert rank.unfinished() == [1]
+    assert rank.unfinished()[-1] == 2
     assert "cuEventRecord" in counts.read_text()
     assert not re.search(r"cuEventDestroy|cuEventQuery main=[1-9]", counts.read_text())
 
@@ -153,7 +177,7 @@ def test_graph_capture_and_replay(start_c: Start) -> None:
             ("all_reduce", 2, "CAPTURED"),
             *[("graph_launch", 2, "OBSERVED")] * 3,
         ]
-        assert len(rank.all("finished")) == 5
+        assert len(rank.all("finished")) == 6
     assert job.stderr == ""
 
 
@@ -173,7 +197,8 @@ def test_rare_entry_points(start_c: Start, built: Callable[[str], Path]) -> None
     _, old, new = rank.all("group")
     assert rank.all("group_alias") == [{"key": new["key"], "same_as": old["key"]}]
     assert fields([old, new], "rank", "size", "ambiguous") == [(0, 3, True), (2, 3, True)]
-    assert fields(rank.all("close"), "group", "aborted") == [(1, True)]
+    assert fields([old, new], "awaits_alias") == [(False,), (True,)]
+    assert fields(rank.all("close"), "group", "aborted", "operation") == [(1, True, "revoke")]
     assert job.stderr == ""
 
 
@@ -182,8 +207,8 @@ def test_driver_calls_on_the_jobs_thread(start_c: Start, tmp_path: Path) -> None
     start_c("workloads", "steps", 500, GPULESS_COUNT_CALLS=counts).finish(7)
     lines = [line.split() for line in counts.read_text().splitlines()]
     on_main = {name: int(main.removeprefix("main=")) for name, main, *_ in lines}
-    assert on_main["cuEventRecord"] == on_main["cuStreamIsCapturing"] == 500
-    assert on_main["cuStreamGetCtx"] == 1
+    assert (on_main["cuEventRecord"], on_main["cuStreamIsCapturing"]) == (1000, 501)
+    assert on_main["cuStreamGetCtx"] == on_main["cuStreamGetFlags"] == 1
     assert on_main["cuEventCreate"] == on_main["cuEventDestroy_v2"]
 
 

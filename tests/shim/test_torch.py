@@ -133,7 +133,9 @@ def test_nccl(start: Start, python: str) -> None:
         ]
         shown = [call["shown_as"] or call["operation"] for call in calls_in(rank, "gathers")]
         assert list(dict.fromkeys(shown)) == ["all_gather", "gather", "scatter"]
-        assert {call["shown_as"] for call in calls_in(rank, "exchange")} == {"all_to_all"}
+        assert fields(calls_in(rank, "exchange"), "operation", "type", "made_of_messages") == [
+            ("all_to_all", "COLLECTIVE", False)
+        ]
         assert {call["shown_as"] for call in calls_in(rank, "reductions")} == {""}
         for backend in "NCCL", "TORCH_NCCL":
             labels = fields(rank.groups(backend), "name", "whole_world", "timeout_ms")
@@ -144,6 +146,24 @@ def test_nccl(start: Start, python: str) -> None:
         assert set(range(1, 10)) <= set(rank.all("finished"))
         assert rank.all("limitation") == []
     assert fields(ranks[1].groups("NCCL")[-1:], "name", "members") == [("1", [1])]
+    assert fields(calls_in(ranks[1], "exchange"), "count", "send_counts", "receive_counts") == [
+        (None, ["6", "8"], ["4", "8"])
+    ]
+
+
+def test_ties_and_host_waits_on_nccl(start: Start) -> None:
+    early, late = jobs = start_ranks(start, sys.executable, 2, "c10d_streams.py")
+    late.expect("held")
+    early.await_rank(
+        lambda rank: rank.progress() == {11: (True, []), 12: (False, [11])}
+        and rank.blocked_on() == [11, 12]
+    )
+    late.resume()
+    late.expect("held")
+    polling = early.await_rank(lambda rank: 13 in rank.blocked_on())
+    assert 13 not in polling.progress()
+    late.resume()
+    assert [rank.unfinished() for rank in finished(jobs)] == [[], []]
 
 
 @each_python

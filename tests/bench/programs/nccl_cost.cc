@@ -49,6 +49,26 @@ void AllReduce(benchmark::State& state) { AllReduceOn(stream, state); }
 
 void AllReduceOnLegacyStream(benchmark::State& state) { AllReduceOn(nullptr, state); }
 
+// As PyTorch makes an asynchronous call and waits for it.
+void AllReduceOnSideStream(benchmark::State& state) {
+  cudaEvent_t event = nullptr;
+  Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  for ([[maybe_unused]] auto iteration : state) {
+    Check(cudaEventRecord(event, nullptr));
+    Check(cudaStreamWaitEvent(stream, event, 0));
+    Check(ncclAllReduce(data, data, 1, ncclFloat32, ncclSum, comm, stream));
+    Check(cudaEventRecord(event, stream));
+    Check(cudaStreamWaitEvent(nullptr, event, 0));
+  }
+  Check(cudaStreamSynchronize(stream));
+  Check(cudaEventDestroy(event));
+}
+
+// The cheapest hooked call.
+void FreeNothing(benchmark::State& state) {
+  for ([[maybe_unused]] auto iteration : state) Check(cudaFree(nullptr));
+}
+
 void Backtrace(benchmark::State& state) {
   std::array<void*, 64> addresses;
   int frames = 0;
@@ -60,13 +80,14 @@ void Backtrace(benchmark::State& state) {
 
 // The driver calls that lockstep makes for each launch.
 void DriverCalls(benchmark::State& state) {
-  std::array<CUevent, kBatch> events;
+  std::array<CUevent, size_t{2} * kBatch> events;
   for (CUevent& event : events) Check(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
   for (CUevent event : events) Check(cuEventRecord(event, stream));
   const CUevent* next = events.data();
   for ([[maybe_unused]] auto iteration : state) {
     CUstreamCaptureStatus status;
     Check(cuStreamIsCapturing(stream, &status));
+    Check(cuEventRecord(*next++, stream));
     Check(cuEventRecord(*next++, stream));
   }
   Check(cudaStreamSynchronize(stream));
@@ -92,9 +113,11 @@ int main(int argc, char** argv) {
   Check(cudaSetDevice(0));
   Check(cudaStreamCreate(&stream));
   Check(cudaMalloc(&data, sizeof *data));
-  Check(ncclCommInitRank(&comm, 2, id, 0));
+  if (std::getenv("WITHOUT_COMMUNICATOR") == nullptr) Check(ncclCommInitRank(&comm, 2, id, 0));
   Register("all_reduce", AllReduce);
   Register("legacy_all_reduce", AllReduceOnLegacyStream);
+  Register("side_all_reduce", AllReduceOnSideStream);
+  Register("free_nothing", FreeNothing);
   Register("backtrace", Backtrace);
   Register("driver_calls", DriverCalls);
   benchmark::RunSpecifiedBenchmarks();

@@ -34,6 +34,9 @@ typedef struct {
   void (*run)(void);
 } Scenario;
 
+#define SCENARIO(name) \
+  { #name, name }
+
 static char** arguments;
 
 static inline int run_scenario(char** argv, const Scenario* scenarios) {

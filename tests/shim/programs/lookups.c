@@ -48,6 +48,19 @@ static void plugin(void) {
   CHECK(((int (*)(void))dlsym(library, "finds_own_dependency"))());
 }
 
+// Two libraries under RTLD_LOCAL, each with a CUDA runtime of its own.
+static void two_runtimes(void) {
+  expect_absent(RTLD_DEFAULT, "cudaFree");
+  expect_absent(RTLD_DEFAULT, "cuEventRecord");
+  void* libraries[] = {load(arguments[0]), load(arguments[1])};
+  int own = 0;
+  for (int i = 0; i < 4; ++i) {
+    own += ((int (*)(void))dlsym(libraries[i % 2], "error_stays_in_own_runtime"))();
+  }
+  CHECK(dlclose(libraries[0]));
+  printf("own %d, unloaded %d\n", own, dlopen(arguments[0], RTLD_NOW | RTLD_NOLOAD) == NULL);
+}
+
 static void rare_calls(void) {
   void* nccl = load(arguments[0]);
   ncclComm_t comm = join(nccl, 2);
@@ -114,6 +127,7 @@ int main(int argc, char** argv) {
   EXPECT(argc >= 2, 1);
   return run_scenario(argv, (const Scenario[]){{"two_copies", two_copies},
                                                {"plugin", plugin},
+                                               {"two_runtimes", two_runtimes},
                                                {"rare_calls", rare_calls},
                                                {"failures", failures},
                                                {"main_thread_leaves", main_thread_leaves},

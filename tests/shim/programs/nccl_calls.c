@@ -48,6 +48,30 @@ static void groups(void) {
   leave(&r);
 }
 
+// Rank 0 sends 0 and 1 elements, and rank 1 sends 2 and 3.
+static void exchange_with(const Rank* r, int peer, ncclDataType_t type) {
+  CHECK(ncclSend(r->in, 2 * r->rank + peer, type, peer, r->comm, r->stream));
+  CHECK(ncclRecv(r->out + 8 * peer, 2 * peer + r->rank, type, peer, r->comm, r->stream));
+}
+
+static void exchanges(void) {
+  const Rank r = join_ranks(2);
+  CHECK(ncclGroupStart());
+  for (int peer = 0; peer < 2; ++peer) exchange_with(&r, peer, ncclInt32);
+  CHECK(ncclGroupEnd());
+
+  CHECK(ncclGroupStart());
+  exchange_with(&r, r.rank, ncclInt8);
+  exchange_with(&r, 1 - r.rank, ncclInt32);
+  CHECK(ncclGroupEnd());
+
+  CHECK(ncclGroupStart());
+  for (int twice = 0; twice < 2; ++twice) exchange_with(&r, 1 - r.rank, ncclInt32);
+  CHECK(ncclGroupEnd());
+  CHECK(sum(&r, r.comm, 1));
+  leave(&r);
+}
+
 static void await(ncclComm_t comm, ncclResult_t state) {
   while (state == ncclInProgress) CHECK(ncclCommGetAsyncError(comm, &state));
   CHECK(state);
@@ -119,7 +143,9 @@ static void late_split(void) {
 
 static void aborted(void) {
   const Rank r = join_ranks(2);
-  if (r.rank == 0) CHECK(sum(&r, r.comm, 1));
+  CHECK(sum(&r, r.comm, 1));
+  EXPECT(result(&r), 3);
+  if (r.rank == 0) CHECK(sum(&r, r.comm, 2));
   CHECK(ncclCommAbort(r.comm));
   CHECK(cudaStreamSynchronize(r.stream));
 }
@@ -173,6 +199,7 @@ static void graph(void) {
   CHECK(ncclCommSplit(r.comm, 0, r.rank, &other, NULL));
   CHECK(cudaStreamCreateWithFlags(&side.stream, cudaStreamNonBlocking));
   CHECK(cudaMalloc((void**)&side.out, 64));
+  CHECK(sum(&side, other, 8));  // The first use connects, and needs both ranks.
   if (r.rank == 0) CHECK(sum(&side, other, 9));
 
   cudaGraph_t captured;
@@ -196,6 +223,7 @@ int main(int argc, char** argv) {
   EXPECT(argc >= 2, 1);
   return run_scenario(argv, (const Scenario[]){{"collectives", collectives},
                                                {"groups", groups},
+                                               {"exchanges", exchanges},
                                                {"children", children},
                                                {"nonblocking_children", nonblocking_children},
                                                {"late_rank", late_rank},

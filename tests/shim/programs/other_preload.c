@@ -11,3 +11,9 @@ ncclResult_t ncclAllReduce(const void* in, void* out, size_t count, ncclDataType
   puts("other preload");
   return real(in, out, count, type, op, comm, stream);
 }
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  void* scope = getenv("BY_HANDLE") != NULL ? dlopen("libcudart.so.13", RTLD_NOW) : RTLD_NEXT;
+  __typeof__(&cudaStreamSynchronize) real = dlsym(scope, "cudaStreamSynchronize");
+  return real(stream);
+}
