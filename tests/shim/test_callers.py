@@ -8,7 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from shim.harness import PROGRAMS, REPO, SHIM, Start, build_setting, fields, output_of, rig_libraries
+from shim.harness import (
+    PROGRAMS,
+    REPO,
+    SHIM,
+    Start,
+    build_setting,
+    fields,
+    output_of,
+    rig_libraries,
+)
 
 Built = Callable[[str], Path]
 

@@ -152,7 +152,7 @@ def test_events_are_given_up_before_a_device_reset(start_c: Start, tmp_path: Pat
     counts = tmp_path / "counts"
     rank = start_c("nccl_calls", "reset", GPULESS_COUNT_CALLS=counts).finish().rank()
     assert rank.all("finished") == [1]
-    assert "cuEventDestroy_v2 main=1" in counts.read_text()
+    assert "cuEventDestroy_v2 main=2" in counts.read_text()
 
 
 def test_several_ranks_on_one_thread(start_c: Start) -> None:

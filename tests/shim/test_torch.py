@@ -155,8 +155,9 @@ def test_ties_and_host_waits_on_nccl(start: Start) -> None:
     early, late = jobs = start_ranks(start, sys.executable, 2, "c10d_streams.py")
     late.expect("held")
     early.await_rank(
-        lambda rank: rank.progress() == {11: (True, []), 12: (False, [11])}
-        and rank.blocked_on() == [11, 12]
+        lambda rank: (
+            rank.progress() == {11: (True, []), 12: (False, [11])} and rank.blocked_on() == [11, 12]
+        )
     )
     late.resume()
     late.expect("held")
