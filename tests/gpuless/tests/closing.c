@@ -29,6 +29,11 @@ static void other_hosts_are_not_awaited(void) {
   EXPECT_NO_WAIT_FOR_RANK_1(ncclCommDestroy(comm));
 }
 
+static void a_revoked_communicator_waits_for_nobody(void) {
+  ncclComm_t comm = join();
+  EXPECT_NO_WAIT_FOR_RANK_1(ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT) || ncclCommDestroy(comm));
+}
+
 static int destroy_own_first(void) {
   return ncclCommDestroy(comms[rank]) || ncclCommDestroy(comms[1 - rank]);
 }
@@ -104,6 +109,8 @@ int main(void) {
   RUN_RANKS(3, finalize_waits_and_destroy_is_then_local, NEW);
   RUN_RANKS(3, other_hosts_are_not_awaited, OLD);
   RUN_RANKS(3, other_hosts_are_not_awaited, NEW);
+  RUN_RANKS(2, a_revoked_communicator_waits_for_nobody, OLD);
+  RUN_RANKS(2, a_revoked_communicator_waits_for_nobody, NEW);
   RUN_RANKS(2, opposite_orders_deadlock, OLD);
   RUN_RANKS(2, opposite_orders_deadlock, NEW);
   RUN_RANKS(2, a_group_ends_both_at_once, OLD);

@@ -81,7 +81,7 @@ void reclaim(const Comm& comm) {
   if (!comms.empty()) finalize_once(comm.get());
   for (std::thread& other : others) other.join();
   for (const Comm& each : comms) {
-    if (!finalize_has_barrier()) join_proxy(*each);
+    if (!finalize_has_barrier() && !each->revoked) join_proxy(*each);
     announce(*each, &Member::freed);
   }
   forget_comm(comm.get());
