@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from shim.harness import PROGRAMS, Job, Start, build_setting, rig_libraries
 
-LIBRARIES = {"future_python", "other_nccl", "other_preload", "plugin"}
-WITHOUT_NCCL = {"future_python", "lookups", "other_nccl", "other_preload"}
+LIBRARIES = {"future_python", "omits_empty_messages", "other_nccl", "other_preload", "plugin"}
+WITHOUT_NCCL = {"future_python", "lookups", "omits_empty_messages", "other_nccl", "other_preload"}
 
 
 @pytest.fixture(scope="session")

@@ -151,8 +151,13 @@ def test_nccl(start: Start, python: str) -> None:
     ]
 
 
-def test_ties_and_host_waits_on_nccl(start: Start) -> None:
-    early, late = jobs = start_ranks(start, sys.executable, 2, "c10d_streams.py")
+def test_ties_waits_and_sparse_exchanges_on_nccl(
+    start: Start, built: Callable[[str], Path]
+) -> None:
+    preload = f"{built('omits_empty_messages')}:{SHIM}"
+    early, late = jobs = start_ranks(
+        start, sys.executable, 2, "c10d_streams.py", LD_PRELOAD=preload
+    )
     late.expect("held")
     early.await_rank(
         lambda rank: (
@@ -164,7 +169,13 @@ def test_ties_and_host_waits_on_nccl(start: Start) -> None:
     polling = early.await_rank(lambda rank: 13 in rank.blocked_on())
     assert 13 not in polling.progress()
     late.resume()
-    assert [rank.unfinished() for rank in finished(jobs)] == [[], []]
+    ranks = finished(jobs)
+    assert_agree(ranks)
+    assert [rank.unfinished() for rank in ranks] == [[], []]
+    assert fields(calls_in(ranks[1], "exchange"), "position", "send_counts", "receive_counts") == [
+        (0, ["0", "0"], ["0", "0"]),
+        (1, ["0", "0"], ["2", "0"]),
+    ]
 
 
 @each_python

@@ -23,8 +23,16 @@ def hold_rank_1():
         input()
 
 
+def exchange(sent, received):
+    dist.all_to_all_single(ones(sum(received)), ones(sum(sent)), received, sent)
+
+
 for group in first, second:
     dist.all_reduce(ones(1), group=group)
+
+# Rank 1 has no part in the first.
+exchange(*(([3, 0], [3, 0]) if rank == 0 else ([0, 0], [0, 0])))
+exchange(*(([0, 2], [0, 0]) if rank == 0 else ([0, 0], [2, 0])))
 
 hold_rank_1()
 values = ones(12)
