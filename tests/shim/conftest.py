@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from shim.harness import PROGRAMS, Job, Start, build_setting, rig_libraries
 
-LIBRARIES = {"future_python", "other_nccl", "other_preload", "plugin"}
-WITHOUT_NCCL = {"future_python", "lookups", "other_nccl", "other_preload"}
+LIBRARIES = {"future_python", "omits_empty_messages", "other_nccl", "other_preload", "plugin"}
+WITHOUT_NCCL = {"future_python", "lookups", "omits_empty_messages", "other_nccl", "other_preload"}
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +26,7 @@ def built(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
             command += ["-shared", "-fPIC"]
         if name not in WITHOUT_NCCL:
             command += [f"-L{rig_libraries()}", "-l:libnccl.so.2", "-l:libcudart.so.13"]
+            command += ["-l:libcuda.so.1"]
             command += [f"-Wl,-rpath-link,{rig_libraries()}"]
         if sanitizers:
             command += [f"-fsanitize={sanitizers}"]
