@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,8 +37,9 @@ def record(case: Case) -> None:
         if not trace:
             raise RecordingFailed(f"no trace was made:\n{(scratch / 'output').read_text()}")
     for folder in PRIVATE_FOLDERS:
-        if any(os.fsencode(f"{folder}/") in content for content in trace.values()):
-            raise RecordingFailed(f"the trace names {folder}, so it was not stored")
+        path = re.escape(os.fsencode(f"{folder}/")) + rb"[!-~]*"
+        if found := re.search(path, b"".join(trace.values())):
+            raise RecordingFailed(f"the trace names {found[0].decode()}, so it was not stored")
     store(case, trace, status)
 
 
