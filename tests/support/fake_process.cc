@@ -45,6 +45,40 @@ Rank IndexOf(const Ranks& members, Rank rank) {
   return std::ranges::find(members, rank) - members.begin();
 }
 
+uint64_t HashArguments(uint64_t seed, const Op& op) {
+  seed = Mix(Mix(Mix(Mix(seed, op.operation), op.dtype), op.reduction), op.count);
+  for (const uint64_t count : op.send_counts) seed = Mix(seed, count);
+  for (const uint64_t count : op.receive_counts) seed = Mix(seed, count);
+  return Mix(Mix(seed, op.peer), op.root.value_or(-1));
+}
+
+void DescribeGraph(const Op& launch, pb::CallKind& kind) {
+  pb::CallKind::Graph& graph = *kind.mutable_graph();
+  graph.set_ordinal(launch.graph_ordinal);
+  for (const Op& call : launch.captured) {
+    if (call.is_message()) continue;
+    kind.set_count(kind.count() + 1);
+    graph.set_fingerprint(HashArguments(graph.fingerprint(), call));
+    graph.set_bytes(graph.bytes() + call.count * call.element_bytes());
+  }
+}
+
+void DescribeArguments(const Op& op, pb::CallKind& kind) {
+  kind.set_operation(op.operation);
+  if (op.operation == "graph_launch") return DescribeGraph(op, kind);
+  if (op.operation == "barrier" || op.operation == "split") return;
+  kind.set_dtype(op.dtype);
+  kind.set_element_bytes(op.element_bytes());
+  if (op.send_counts.empty()) {
+    kind.set_count(op.count);
+    kind.mutable_shape()->add_sizes(op.count);
+  }
+  kind.mutable_send_counts()->Add(op.send_counts.begin(), op.send_counts.end());
+  kind.mutable_receive_counts()->Add(op.receive_counts.begin(), op.receive_counts.end());
+  if (op.operation.find("reduce") != std::string::npos) kind.set_reduction(op.reduction);
+  if (op.root) kind.set_root(*op.root);
+}
+
 }  // namespace
 
 FakeProcess::FakeProcess(Options options)
@@ -66,24 +100,42 @@ void FakeProcess::Add(pb::Record record) {
 }
 
 void FakeProcess::Join(uint32_t id, const Ranks& members, uint32_t line, uint32_t generation) {
-  groups_[id] = members;
-  pb::Record announcement;
-  pb::Group& group = *announcement.mutable_group();
+  pb::Group group = Describe(id, members);
+  group.set_generation(generation);
+  Announce(std::move(group), members);
+  BeginJoin({.line = line, .group = id});
+}
+
+pb::Group FakeProcess::Describe(uint32_t id, const Ranks& members) const {
+  pb::Group group;
   group.set_id(id);
   group.set_backend(options_.nccl ? pb::Group::NCCL : pb::Group::GLOO);
   group.set_key(options_.nccl ? Mix(id, options_.restart_count) : id);
-  group.set_generation(generation);
   group.set_name(std::to_string(id));
   group.set_rank(IndexOf(members, options_.rank));
   group.set_size(members.size());
   group.set_whole_world(id == 0);
   if (id != 0) group.mutable_members()->Add(members.begin(), members.end());
   group.set_timeout_ms(options_.timeout / kMillisecond);
-  Add(std::move(announcement));
-  pb::Record join;
-  join.mutable_join()->set_group(id);
-  *join.mutable_join()->mutable_stack() = StackAt(line);
-  Add(std::move(join));
+  return group;
+}
+
+void FakeProcess::Announce(pb::Group group, const Ranks& members) {
+  groups_[group.id()] = members;
+  if (group.backend() == pb::Group::NCCL) nccl_groups_.insert(group.id());
+  pb::Record record;
+  *record.mutable_group() = std::move(group);
+  Add(std::move(record));
+}
+
+void FakeProcess::BeginJoin(const Op& op) {
+  pb::Record record;
+  pb::Join& join = *record.mutable_join();
+  join.set_group(op.group);
+  join.set_thread(op.thread);
+  join.set_nonblocking(op.nonblocking);
+  *join.mutable_stack() = StackAt(op.line);
+  Add(std::move(record));
 }
 
 void FakeProcess::EndJoin(uint32_t id) {
@@ -92,10 +144,39 @@ void FakeProcess::EndJoin(uint32_t id) {
   Add(std::move(record));
 }
 
-uint64_t FakeProcess::Enter(const Op& op) {
+void FakeProcess::Alias(uint64_t key, uint64_t same_as) {
+  pb::Record record;
+  record.mutable_group_alias()->set_key(key);
+  record.mutable_group_alias()->set_same_as(same_as);
+  Add(std::move(record));
+}
+
+void FakeProcess::BeginClose(const Op& op, uint32_t live_graphs, uint32_t graph_line,
+                             bool waits_for_peers) {
+  pb::Record record;
+  pb::Close& close = *record.mutable_close();
+  close.set_group(op.group);
+  close.set_aborted(op.operation == "abort");
+  *close.mutable_stack() = StackAt(op.line);
+  close.set_thread(op.thread);
+  close.set_operation(op.operation);
+  close.set_live_graphs(live_graphs);
+  if (live_graphs > 0) *close.mutable_graph_stack() = StackAt(graph_line);
+  close.set_waits_for_host_peers(waits_for_peers);
+  Add(std::move(record));
+}
+
+void FakeProcess::EndClose(uint32_t id) {
+  pb::Record record;
+  record.mutable_close_end()->set_group(id);
+  Add(std::move(record));
+}
+
+uint64_t FakeProcess::Enter(const Op& op, bool is_captured) {
   pb::Channel channel;
   channel.set_group(op.group);
-  if (op.operation == "send" || op.operation == "recv") {
+  if (op.operation == "split") channel.set_type(pb::Channel::CONTROL);
+  if (op.is_message()) {
     channel.set_type(op.operation == "send" ? pb::Channel::SEND : pb::Channel::RECEIVE);
     channel.set_peer(static_cast<int32_t>(IndexOf(groups_.at(op.group), op.peer)));
   }
@@ -105,12 +186,15 @@ uint64_t FakeProcess::Enter(const Op& op) {
     return 0;
   }
   const int64_t step = op.step.value_or(0);
-  return encoder_.Enter(KindOf(op, channel), position, now_us, {&step, 1});
+  return encoder_.Enter(KindOf(op, channel, is_captured), position, now_us, {&step, 1});
 }
 
-StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& channel) {
-  uint64_t key = Mix(Mix(Mix(Mix(op.line, op.operation), op.dtype), op.reduction), op.key);
-  key = Mix(Mix(Mix(Mix(key, op.group), op.count), op.peer), op.root.value_or(-1));
+StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& channel,
+                                          bool is_captured) {
+  uint64_t key = Mix(Mix(Mix(HashArguments(op.line, op), op.key), op.group), op.shown_as);
+  key = Mix(Mix(Mix(Mix(key, op.thread), op.stream), op.graph_ordinal), is_captured);
+  key = Mix(Mix(key, op.launched_with_previous), op.made_of_messages);
+  for (const Op& call : op.captured) key = HashArguments(key, call);
   key = Mix(Mix(key, op.loops.size()), op.step.has_value());
   uint64_t path = op.line;
   for (const Callee& callee : op.callees) {
@@ -125,18 +209,16 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
   pb::CallKind kind;
   *kind.mutable_channel() = channel;
   kind.set_site(site->second);
-  kind.set_operation(op.operation);
-  if (op.operation != "barrier") {
-    kind.set_count(op.count);
-    kind.set_dtype(op.dtype);
-    kind.set_element_bytes(op.dtype.ends_with("64") ? 8 : 4);
-    kind.mutable_shape()->add_sizes(op.count);
-  }
-  if (op.operation.find("reduce") != std::string::npos) kind.set_reduction(op.reduction);
-  if (op.root) kind.set_root(*op.root);
+  DescribeArguments(op, kind);
+  kind.set_shown_as(op.shown_as);
+  kind.set_thread(op.thread);
+  kind.set_launched_with_previous(op.launched_with_previous);
+  kind.set_made_of_messages(op.made_of_messages);
   kind.set_in_backward(op.in_backward);
-  kind.set_stream(options_.nccl ? 1 : 0);
+  if (nccl_groups_.contains(op.group) && channel.type() != pb::Channel::CONTROL)
+    kind.set_stream(op.stream);
   if (!options_.observes_completion) kind.set_completion(pb::CallKind::UNOBSERVED);
+  if (is_captured) kind.set_completion(pb::CallKind::CAPTURED);
   const auto add_label = [&](const char* name) {
     pb::Label* label = kind.add_labels();
     label->set_frame(1 + op.callees.size());
@@ -160,9 +242,29 @@ void FakeProcess::Finish(uint64_t sequence) {
     encoder_.Finish(sequence, now_us);
 }
 
-void FakeProcess::Block(uint64_t sequence) {
+void FakeProcess::Block(uint64_t sequence, uint32_t thread, bool released) {
   pb::Record record;
   record.mutable_blocked()->set_sequence(sequence);
+  record.mutable_blocked()->set_thread(thread);
+  record.mutable_blocked()->set_released(released);
+  Add(std::move(record));
+}
+
+void FakeProcess::Progress(uint64_t sequence, bool started, const std::vector<uint64_t>& after) {
+  pb::Record record;
+  pb::StreamProgress& progress = *record.mutable_stream_progress();
+  progress.set_sequence(sequence);
+  progress.set_started(started);
+  progress.mutable_after()->Add(after.begin(), after.end());
+  Add(std::move(record));
+}
+
+void FakeProcess::FaultDevice(uint32_t code) {
+  pb::Record record;
+  pb::DeviceFault& fault = *record.mutable_device_fault();
+  fault.set_code(code);
+  fault.set_name(code == 710 ? "CUDA_ERROR_ASSERT" : "CUDA_ERROR_ILLEGAL_ADDRESS");
+  fault.set_device(0);
   Add(std::move(record));
 }
 
@@ -184,12 +286,13 @@ void FakeProcess::EndGap() {
   Add(std::move(record));
 }
 
-void FakeProcess::SampleStack(uint32_t line) {
+void FakeProcess::SampleStack(uint32_t line, uint32_t thread) {
   pb::Record record;
-  pb::Stacks::Thread& thread = *record.mutable_stacks()->add_threads();
-  thread.set_main(true);
-  thread.set_activity("clock_nanosleep");
-  *thread.mutable_stack() = StackAt(line);
+  pb::Stacks::Thread& sample = *record.mutable_stacks()->add_threads();
+  sample.set_thread(thread);
+  sample.set_main(thread == 0);
+  sample.set_activity("clock_nanosleep");
+  *sample.mutable_stack() = StackAt(line);
   Add(std::move(record));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -30,15 +31,24 @@ class FakeProcess {
 
   // Announces the group, which is named after its id, and begins to join it.
   void Join(uint32_t id, const Ranks& members, uint32_t line = 5, uint32_t generation = 0);
+  // The same in steps, so that the announcement can be changed.
+  pb::Group Describe(uint32_t id, const Ranks& members) const;
+  void Announce(pb::Group group, const Ranks& members);
+  void BeginJoin(const Op& op);
   void EndJoin(uint32_t id);
+  void Alias(uint64_t key, uint64_t same_as);
+  void BeginClose(const Op& op, uint32_t live_graphs, uint32_t graph_line, bool waits_for_peers);
+  void EndClose(uint32_t id);
   // Returns the call's sequence number, or 0 within a gap.
-  uint64_t Enter(const Op& op);
+  uint64_t Enter(const Op& op, bool is_captured = false);
   void Finish(uint64_t sequence);
-  void Block(uint64_t sequence);
+  void Block(uint64_t sequence, uint32_t thread = 0, bool released = false);
+  void Progress(uint64_t sequence, bool started, const std::vector<uint64_t>& after = {});
+  void FaultDevice(uint32_t code);
   void Fail(uint64_t sequence);
   void BeginGap();
   void EndGap();
-  void SampleStack(uint32_t line);
+  void SampleStack(uint32_t line, uint32_t thread = 0);
   void Stop();
   void Raise(const std::string& type, const std::string& message, uint32_t line);
   void Exit(uint32_t code);
@@ -58,11 +68,12 @@ class FakeProcess {
  private:
   using ChannelKey = std::tuple<uint32_t, int, Rank>;
 
-  StreamEncoder::KindId KindOf(const Op& op, const pb::Channel& channel);
+  StreamEncoder::KindId KindOf(const Op& op, const pb::Channel& channel, bool is_captured);
 
   const Options options_;
   StreamEncoder encoder_;
   std::map<uint32_t, Ranks> groups_;
+  std::set<uint32_t> nccl_groups_;
   std::map<ChannelKey, uint64_t> positions_;
   std::map<std::pair<uint64_t, std::vector<uint32_t>>, StreamEncoder::SiteId> sites_;
   std::map<uint64_t, StreamEncoder::KindId> kinds_;

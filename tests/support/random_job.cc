@@ -13,7 +13,7 @@ constexpr int64_t kFirstFaultyStep = 3;
 
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : random_(seed) {
+  Generator(uint64_t seed, int64_t extra_steps) : random_(seed), extra_steps_(extra_steps) {
     // Mostly small jobs: with fewer ranks there is less evidence, and more can go wrong.
     const Rank limit = Pick(0, 9) == 0 ? 64 : Pick(0, 2) == 0 ? 16 : 6;
     do {
@@ -109,7 +109,7 @@ class Generator {
 
   std::string AddFault(RandomJob& job) {
     Program& program = job.plan.programs[job.culprit];
-    const auto first = std::ranges::find(program, kFirstFaultyStep, &Op::step);
+    const auto first = std::ranges::find(program, kFirstFaultyStep + extra_steps_, &Op::step);
     const auto at = first + Pick(0, program.end() - first - 2);
     const std::string place = fmt::format(" at line {} of step {}", at->line, *at->step);
     switch (Pick(0, 8)) {
@@ -165,10 +165,11 @@ class Generator {
   }
 
   std::mt19937_64 random_;
+  const int64_t extra_steps_;
   Rank tensor_ = 1;
   Rank stages_ = 1;
   Rank replicas_ = 1;
-  const int64_t steps_ = static_cast<int64_t>(Pick(5, 7));
+  const int64_t steps_ = extra_steps_ + static_cast<int64_t>(Pick(5, 7));
   const uint64_t micro_batches_ = Pick(1, 3);
   const uint64_t buckets_ = Pick(1, 3);
   const uint64_t keys_ = Pick(1, 3);
@@ -179,6 +180,8 @@ class Generator {
 
 }  // namespace
 
-RandomJob MakeRandomJob(uint64_t seed, bool with_fault) { return Generator(seed).Make(with_fault); }
+RandomJob MakeRandomJob(uint64_t seed, bool with_fault, int64_t extra_steps) {
+  return Generator(seed, extra_steps).Make(with_fault);
+}
 
 }  // namespace lockstep::testing

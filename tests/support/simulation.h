@@ -11,11 +11,13 @@
 namespace lockstep::testing {
 
 struct SimulationOptions {
-  // On NCCL the hosts run ahead of their one stream; on Gloo each call blocks.
+  // On NCCL the hosts run ahead of their streams; on Gloo each call blocks.
   bool nccl = false;
   bool observes_completion = true;
-  size_t max_lookahead = 24;  // Calls that a NCCL host may have unfinished.
-  uint64_t seed = 1;          // Decides each rank's pace, its clock and the delay of its messages.
+  // For programs that do not say when they synchronise: a NCCL host has at most so many launches
+  // unfinished, and none when it sleeps or ends. The sender does not see those waits.
+  std::optional<size_t> max_lookahead = 24;
+  uint64_t seed = 1;  // Decides each rank's pace, its clock and the delay of its messages.
   Micros duration = 8 * kSecond;  // At most: the run ends when all ranks have.
   Micros timeout = 600 * kSecond;
   Settings settings;
@@ -33,11 +35,23 @@ struct SimulationOptions {
   uint32_t first_pid = 100'000;
   std::optional<std::filesystem::path> collector_trace;
   std::optional<std::filesystem::path> sender_traces;
+
+  bool observes_synchronisation = true;
+  // A launch blocks the host until its peers have called too, if it is the first to need them.
+  bool connects_on_first_use = false;
+  // A NCCL send of up to so many bytes completes before its receive has started.
+  uint64_t small_send_bytes = 0;
+  Micros max_finish_spread = 0;  // By which the members of one call finish apart.
+  // So long after a GPU has faulted its rank dies of SIGABRT, and the others after twice as long.
+  std::optional<Micros> watchdog_delay;
+  Micros max_report_delay = 75 * kMillisecond;
+  std::optional<Rank> late_reporter;  // Its reports take two seconds more.
 };
 
 struct SimulationResult {
   Report report;
   std::vector<Finding> changes;  // All that was said on the way.
+  bool job_succeeded = false;    // The truth, whatever the engine says: every rank exited with 0.
 };
 
 // Runs the programs in virtual time, and passes their encoded records to a real engine.

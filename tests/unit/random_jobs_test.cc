@@ -7,6 +7,7 @@
 
 #include "collector/sources/replay.h"
 #include "tests/support/random_job.h"
+#include "tests/support/random_stream_job.h"
 #include "tests/support/scratch_dir.h"
 #include "tests/support/simulation.h"
 #include "viewer/reports/text_report.h"
@@ -27,26 +28,35 @@ std::vector<uint64_t> SeedsAfter(std::vector<uint64_t> seeds) {
   return seeds;
 }
 
+// A few run long enough that the engine has dropped their first messages.
+int64_t ExtraSteps(uint64_t seed) {
+  return seed % 50 == 23 ? 35 + static_cast<int64_t>(seed % 31) : 0;
+}
+
 // Also checks that the collector's trace gives the very same findings.
-SimulationResult RunAndReplay(const RandomJob& job, uint64_t seed) {
+SimulationResult RunAndReplay(const JobPlan& plan, SimulationOptions options) {
   const ScratchDir trace;
-  SimulationResult live = Simulate(job.plan, {.nccl = job.nccl,
-                                              .seed = seed,
-                                              .duration = 60 * kSecond,
-                                              .settings = {.stall_after = 3 * kSecond},
-                                              .settle_after_error = 3 * kSecond,
-                                              .collector_trace = trace.path()});
+  options.collector_trace = trace.path();
+  SimulationResult live = Simulate(plan, options);
   const Report replayed = Replay({trace.path()}).report;
   EXPECT_TRUE(replayed.findings == live.report.findings)
-      << "seed " << seed << "\n"
+      << "seed " << options.seed << "\n"
       << TextReport(live.report) << TextReport(replayed);
   return live;
+}
+
+SimulationResult RunAndReplay(const RandomJob& job, uint64_t seed) {
+  return RunAndReplay(job.plan, {.nccl = job.nccl,
+                                 .seed = seed,
+                                 .duration = 300 * kSecond,
+                                 .settings = {.stall_after = 3 * kSecond},
+                                 .settle_after_error = 3 * kSecond});
 }
 
 TEST(RandomJobs, ACorrectOneNeverGetsAnErrorOrAWarning) {
   // A gap takes calls with private keys between their arrival and their comparison.
   for (const uint64_t seed : SeedsAfter({2681, 3258, 8016})) {
-    const RandomJob job = MakeRandomJob(seed, false);
+    const RandomJob job = MakeRandomJob(seed, false, ExtraSteps(seed));
     const SimulationResult result = RunAndReplay(job, seed);
     EXPECT_EQ(result.report.verdict, Verdict::kOk) << "seed " << seed;
     for (const Finding& said : result.changes) {
@@ -61,7 +71,7 @@ TEST(RandomJobs, OneFaultIsBlamedOnItsRankAlone) {
   // Cycles and skipped messages that only a short history after a gap decides, and a slow
   // rank that has only just begun to wait for a dead one.
   for (const uint64_t seed : SeedsAfter({550, 878, 1690, 2699, 4432, 6734})) {
-    const RandomJob job = MakeRandomJob(seed, true);
+    const RandomJob job = MakeRandomJob(seed, true, ExtraSteps(seed));
     const Report report = RunAndReplay(job, seed).report;
     const auto blames_rightly = [&](const Finding& finding) {
       return finding.severity != Severity::kError ||
@@ -72,6 +82,36 @@ TEST(RandomJobs, OneFaultIsBlamedOnItsRankAlone) {
         report.verdict == Verdict::kFault && std::ranges::all_of(report.findings, blames_rightly);
     EXPECT_TRUE(is_right) << "seed " << seed << ": " << job.description << "\n"
                           << TextReport(report);
+  }
+}
+
+TEST(RandomJobs, ACorrectOneWithStreamsNeverGetsAnError) {
+  for (const uint64_t seed : SeedsAfter({})) {
+    const RandomStreamJob job = MakeRandomStreamJob(seed, false);
+    const SimulationResult result = RunAndReplay(job.plan, job.options);
+    const auto is_too_grave = [&](const Finding& said) {
+      return said.severity == Severity::kError ||
+             (said.severity == Severity::kWarning && !job.may_warn);
+    };
+    const auto alarm = std::ranges::find_if(result.changes, is_too_grave);
+    EXPECT_TRUE(alarm == result.changes.end()) << "seed " << seed << ": " << job.description << "\n"
+                                               << Headline(*alarm) << Body(*alarm);
+    EXPECT_TRUE(result.job_succeeded) << "seed " << seed << ": " << job.description;
+  }
+}
+
+TEST(RandomJobs, OneFaultAmongStreamsIsOneErrorOfItsKindAndRank) {
+  for (const uint64_t seed : SeedsAfter({})) {
+    const RandomStreamJob job = MakeRandomStreamJob(seed, true);
+    const SimulationResult result = RunAndReplay(job.plan, job.options);
+    ASSERT_FALSE(result.job_succeeded) << "seed " << seed << ": " << job.description;
+    const std::vector<Finding>& findings = result.report.findings;
+    const bool is_right = std::ranges::count(findings, Severity::kError, &Finding::severity) == 1 &&
+                          findings[0].severity == Severity::kError &&
+                          findings[0].kind == job.kind &&
+                          findings[0].culprits == Ranks{job.culprit};
+    EXPECT_TRUE(is_right) << "seed " << seed << ": " << job.description << "\n"
+                          << TextReport(result.report);
   }
 }
 
