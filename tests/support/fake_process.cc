@@ -193,7 +193,7 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
                                           bool is_captured) {
   uint64_t key = Mix(Mix(Mix(HashArguments(op.line, op), op.key), op.group), op.shown_as);
   key = Mix(Mix(Mix(Mix(key, op.thread), op.stream), op.graph_ordinal), is_captured);
-  key = Mix(Mix(key, op.launched_with_previous), op.made_of_messages);
+  key = Mix(Mix(Mix(key, op.launched_with_previous), op.made_of_messages), op.nonblocking);
   for (const Op& call : op.captured) key = HashArguments(key, call);
   key = Mix(Mix(key, op.loops.size()), op.step.has_value());
   uint64_t path = op.line;
@@ -217,7 +217,8 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
   kind.set_in_backward(op.in_backward);
   if (nccl_groups_.contains(op.group) && channel.type() != pb::Channel::CONTROL)
     kind.set_stream(op.stream);
-  if (!options_.observes_completion) kind.set_completion(pb::CallKind::UNOBSERVED);
+  if (!options_.observes_completion || op.is_nonblocking_split())
+    kind.set_completion(pb::CallKind::UNOBSERVED);
   if (is_captured) kind.set_completion(pb::CallKind::CAPTURED);
   const auto add_label = [&](const char* name) {
     pb::Label* label = kind.add_labels();

@@ -64,7 +64,7 @@ struct Op {
   uint32_t awaited_stream = 0;
   bool nonblocking = false;             // For a join, a split or a Gloo call.
   bool launched_with_previous = false;  // In one NCCL group.
-  bool made_of_messages = false;        // An all_to_all as NCCL runs it.
+  bool made_of_messages = false;        // An all_to_all that is not PyTorch's says so.
   std::string shown_as;
   std::vector<uint64_t> send_counts;  // By group rank, in a ragged all_to_all.
   std::vector<uint64_t> receive_counts;
@@ -72,6 +72,8 @@ struct Op {
   uint32_t graph_ordinal = 0;
 
   bool is_message() const { return operation == "send" || operation == "recv"; }
+  // It returns at once and the job polls it, so neither a wait nor its end is seen.
+  bool is_nonblocking_split() const { return nonblocking && operation == "split"; }
   uint32_t element_bytes() const { return dtype.ends_with("64") ? 8 : 4; }
 };
 

@@ -70,8 +70,7 @@ void SimulatedDevices::TryToFinish(SimulatedRank& rank, SimulatedWork& work) {
     work.ends_at = now + static_cast<Micros>(random_() % (options_.max_finish_spread + 1));
   if (!work.ends_at || now < *work.ends_at) return;
   work.state = SimulatedWork::State::kDone;
-  // The end of a nonblocking split is seen only when the job asks for it.
-  if (work.op->nonblocking && work.op->operation == "split") return;
+  if (work.op->is_nonblocking_split()) return;
   for (const uint64_t sequence : work.sequences) rank.process.Finish(sequence);
 }
 

@@ -195,23 +195,16 @@ void SimulatedJob::BeginJoin(SimulatedRank& rank, const Op& op) {
 void SimulatedJob::Await(SimulatedRank& rank, SimulatedThread& thread,
                          const std::vector<SimulatedWork*>& calls,
                          const std::vector<uint32_t>& joins) {
-  // The job polls a nonblocking split, so it is not seen to be blocked.
-  const auto is_polled = [this](const SimulatedWork* call) {
-    return call->op->nonblocking && network_.UsesNccl(call->op->group);
-  };
   for (const SimulatedWork* call : calls) {
-    if (!is_polled(call)) thread.seen_waiting_for.push_back(call);
+    if (!call->op->is_nonblocking_split()) thread.seen_waiting_for.push_back(call);
   }
-  thread.resumes = [this, &rank, calls, joins, is_polled] {
+  thread.resumes = [this, &rank, calls, joins] {
     for (const SimulatedWork* call : calls) {
       if (FailIfHopeless(rank, *call) || !call->is_done()) return false;
     }
     for (const uint32_t group : joins) {
       const auto has_joined = [&](Rank member) { return ranks_[member].joined.contains(group); };
       if (!std::ranges::all_of(plan_.groups[group], has_joined)) return false;
-    }
-    for (const SimulatedWork* call : calls) {
-      if (is_polled(call)) rank.process.Finish(call->sequences.front());
     }
     for (const uint32_t group : joins) rank.process.EndJoin(group);
     return true;

@@ -17,7 +17,7 @@ void SimulatedNetwork::Enter(Rank rank, const Op& op, std::vector<Transfer>& tra
   };
   if (op.operation == "graph_launch") {
     for (const Op& call : op.captured) Enter(rank, call, transfers);
-  } else if (op.made_of_messages) {
+  } else if (op.operation == "all_to_all" && UsesNccl(op.group)) {
     const Ranks& members = plan_.groups[op.group];
     const bool is_ragged = !op.send_counts.empty();
     for (size_t i = 0; i < members.size(); ++i) {

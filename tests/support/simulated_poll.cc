@@ -5,6 +5,8 @@
 namespace lockstep::testing {
 namespace {
 
+constexpr Micros kShortestReportedLaunch = 100 * kMillisecond;
+
 // The nearest unfinished calls that `pending` is or waits behind, oldest first. A sender knows
 // nothing of the kernels in between.
 std::vector<const SimulatedWork*> NearestCalls(std::vector<const SimulatedWork*> pending) {
@@ -39,7 +41,9 @@ void PollThread(FakeProcess& process, uint32_t number, SimulatedThread& thread) 
 
 void PollLaunch(FakeProcess& process, SimulatedWork& launch) {
   const bool started = launch.state >= SimulatedWork::State::kReached;
-  if (launch.reported_start == started || launch.entered_at == process.now_us) return;
+  if (launch.reported_start == started ||
+      process.now_us - launch.entered_at < kShortestReportedLaunch)
+    return;
   launch.reported_start = started;
   std::vector<uint64_t> after;
   for (const SimulatedWork* call : NearestCalls(launch.behind)) {

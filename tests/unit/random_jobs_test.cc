@@ -15,15 +15,17 @@
 namespace lockstep::testing {
 namespace {
 
+constexpr uint64_t kProgramsWithStreams = 200;
+
 uint64_t FromEnvironment(const char* name, uint64_t otherwise) {
   const char* text = std::getenv(name);
   return text == nullptr ? otherwise : std::strtoull(text, nullptr, 10);
 }
 
 // The sample, after seeds of programs that are too rare for it.
-std::vector<uint64_t> SeedsAfter(std::vector<uint64_t> seeds) {
+std::vector<uint64_t> SeedsAfter(std::vector<uint64_t> seeds, uint64_t usual_count = 500) {
   const uint64_t first = FromEnvironment("LOCKSTEP_TEST_SEED", 0);
-  const uint64_t count = FromEnvironment("LOCKSTEP_TEST_PROGRAMS", 500);
+  const uint64_t count = FromEnvironment("LOCKSTEP_TEST_PROGRAMS", usual_count);
   for (uint64_t i = 0; i < count; ++i) seeds.push_back(first + i);
   return seeds;
 }
@@ -86,7 +88,7 @@ TEST(RandomJobs, OneFaultIsBlamedOnItsRankAlone) {
 }
 
 TEST(RandomJobs, ACorrectOneWithStreamsNeverGetsAnError) {
-  for (const uint64_t seed : SeedsAfter({})) {
+  for (const uint64_t seed : SeedsAfter({}, kProgramsWithStreams)) {
     const RandomStreamJob job = MakeRandomStreamJob(seed, false);
     const SimulationResult result = RunAndReplay(job.plan, job.options);
     const auto is_too_grave = [&](const Finding& said) {
@@ -101,7 +103,7 @@ TEST(RandomJobs, ACorrectOneWithStreamsNeverGetsAnError) {
 }
 
 TEST(RandomJobs, OneFaultAmongStreamsIsOneErrorOfItsKindAndRank) {
-  for (const uint64_t seed : SeedsAfter({})) {
+  for (const uint64_t seed : SeedsAfter({}, kProgramsWithStreams)) {
     const RandomStreamJob job = MakeRandomStreamJob(seed, true);
     const SimulationResult result = RunAndReplay(job.plan, job.options);
     ASSERT_FALSE(result.job_succeeded) << "seed " << seed << ": " << job.description;

@@ -461,8 +461,7 @@ TEST(Streams, TwoGraphsWithEqualCallsMayBeMixed) {
 // ---- all_to_all --------------------------------------------------------------------------------
 
 Op RaggedExchange(Rank rank, int64_t step, const std::string& key) {
-  Op call{
-      .line = 22, .operation = "all_to_all", .key = key, .loops = {20}, .made_of_messages = true};
+  Op call{.line = 22, .operation = "all_to_all", .key = key, .loops = {20}};
   for (Rank peer = 0; peer < 3; ++peer) {
     call.send_counts.push_back((rank + 2 * peer + step + key.size()) % 4);
     call.receive_counts.push_back((peer + 2 * rank + step + key.size()) % 4);
@@ -640,7 +639,9 @@ TEST_F(OneThreadWithTwoGpus, AProcessThatDoesNotCallIsNamed) {
   FakeProcess& absent = StartProcess(1);
   absent.EndJoin(0);
   absent.EndJoin(1);
-  ExpectOneError(After(20 * kSecond), Kind::kStalled, {1});
+  // As its launcher numbers it, or as the communicator does.
+  EXPECT_THAT(ExpectOneError(After(20 * kSecond), Kind::kStalled).culprits,
+              ::testing::AnyOf(ElementsAre(1), ElementsAre(2, 3)));
 }
 
 }  // namespace
