@@ -11,6 +11,7 @@
 
 #include "collector/wording/finding.h"
 #include "collector/model/call_observer.h"
+#include "collector/model/model.h"
 
 namespace lockstep {
 

@@ -76,7 +76,6 @@ void AllToAllFolder::FoldFrom(std::vector<PendingCall>& calls, size_t first) {
   facts.shown_as = Operation::kNone;
   facts.count = kNoCount;
   facts.peer = 0;
-  facts.made_of_messages = !whole.explained;
   whole.call.SetShape({});
   if (facts.dtype != Dtype::kNone && MembersOf(whole) <= kMaxExchangeMembers)
     whole.details = counts;

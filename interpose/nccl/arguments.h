@@ -46,9 +46,7 @@ inline CallFacts Collective(size_t count, ncclDataType_t type, Operation operati
           .channel = count > 0 ? ChannelType::kCollective : ChannelType::kUnmatched,
           .operation = operation,
           .dtype = DtypeOf(type),
-          .reduction = reduction,
-          .made_of_messages = operation == Operation::kAllToAll ||
-                              operation == Operation::kGather || operation == Operation::kScatter};
+          .reduction = reduction};
 }
 
 inline CallFacts OneSided(Operation operation, int peer) {

@@ -173,7 +173,6 @@ ncclResult_t Grow(const NcclHook& hook, ncclComm_t comm, int size, const ncclUni
     return hook.Forward();
   }
   seat.size = size;
-  seat.ambiguous = true;
   return Create(hook, made, std::move(seat), config, parent.get());
 }
 

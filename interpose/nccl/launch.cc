@@ -124,7 +124,6 @@ void Explain(Session& session, PendingCall& pending) {
   if (!has_origin) pending.call.SetOrigin(CaptureOrigin(session));
   if (framework != nullptr) pending.all_to_all = framework->AllToAllNumber();
   pending.explained = has_origin || pending.all_to_all != 0;
-  if (pending.explained) pending.call.facts().made_of_messages = false;
 }
 
 }  // namespace

@@ -52,8 +52,7 @@ struct CallFacts {
   uint8_t text_mask = 0;
   bool in_backward : 1 = false;
   bool launched_with_previous : 1 = false;
-  bool made_of_messages : 1 = false;
-  uint8_t unused : 5 = 0;
+  uint8_t unused : 6 = 0;
   uint8_t label_names[kMaxLabels] = {};
 };
 static_assert(sizeof(CallFacts) == 56);

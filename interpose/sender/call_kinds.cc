@@ -113,7 +113,6 @@ CallKinds::Kind CallKinds::Define(const CallFacts& facts, std::span<const uint64
   kind.set_thread(facts.thread);
   kind.set_stream(facts.stream);
   kind.set_launched_with_previous(facts.launched_with_previous);
-  kind.set_made_of_messages(facts.made_of_messages);
   kind.set_completion(static_cast<pb::CallKind::Completion>(facts.completion));
 
   const auto fill = [&sizes](auto* field, size_t count) {

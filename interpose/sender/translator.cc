@@ -81,17 +81,20 @@ void Translator::OnLastingWaits(const std::set<Wait>& waits, uint64_t time_ns) {
   decltype(blocked_) now;
   for (const Wait& wait : waits) {
     if (const auto call = open_.AwaitedBy(wait.target, wait.thread))
-      now.emplace(*call, wait.thread);
+      now.emplace(*call, wait.thread,
+ (wait.target & ThreadSlot::kKindMask) == ThreadSlot::kForLaunches);
   }
-  const auto report = [&](const std::pair<uint64_t, uint32_t>& blocked, bool released) {
+  const auto report = [&](const auto& blocked, bool released) {
+ const auto& [sequence, thread, synchronizing] = blocked;
     pb::Record record;
-    record.mutable_blocked()->set_sequence(blocked.first);
-    record.mutable_blocked()->set_thread(blocked.second);
+    record.mutable_blocked()->set_sequence(sequence);
+    record.mutable_blocked()->set_thread(thread);
+ record.mutable_blocked()->set_synchronizing(synchronizing);
     record.mutable_blocked()->set_released(released);
     Add(std::move(record), time_ns);
   };
   for (const auto& blocked : blocked_) {
-    if (!now.contains(blocked) && open_.HasSequence(blocked.first)) report(blocked, true);
+    if (!now.contains(blocked) && open_.HasSequence(std::get<0>(blocked))) report(blocked, true);
   }
   for (const auto& blocked : now) {
     if (!blocked_.contains(blocked)) report(blocked, false);

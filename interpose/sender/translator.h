@@ -74,7 +74,8 @@ class Translator {
   bool has_groups_ = false;
   std::set<uint32_t> joining_;
   std::set<uint32_t> closing_;
-  std::set<std::pair<uint64_t, uint32_t>> blocked_;  // Sequence number and thread.
+  // Sequence number, thread, and whether it waits for the GPU.
+  std::set<std::tuple<uint64_t, uint32_t, bool>> blocked_;
   std::optional<CapturedSite> last_backward_;
   uint32_t calls_in_last_backward_ = 0;
 };

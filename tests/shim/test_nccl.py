@@ -28,8 +28,6 @@ def test_every_collective(start_c: Start) -> None:
             ("scatter", 9, "uint32", "", 1),
             ("all_reduce", 10, "float32", "premul_sum", None),
         ]
-        as_messages = [call["operation"] for call in rank.calls if call["made_of_messages"]]
-        assert as_messages == ["all_to_all", "gather", "scatter"]
         matched = [call for call in rank.calls if call["type"] == "COLLECTIVE"]
         assert [call["position"] for call in matched] == list(range(10))
         assert [call["stream"] for call in rank.calls[:4]] == [1, 1, 2, 1]
@@ -64,8 +62,8 @@ def test_a_send_and_a_receive_for_every_member_are_one_all_to_all(start_c: Start
     ]
     for rank in first, second:
         whole, *messages, last = rank.calls
-        assert fields([whole], "operation", "type", "count", "dtype", "made_of_messages") == [
-            ("all_to_all", "COLLECTIVE", None, "int32", True)
+        assert fields([whole], "operation", "type", "count", "dtype") == [
+            ("all_to_all", "COLLECTIVE", None, "int32")
         ]
         assert own_frame(whole["stack"])["function"] == "exchange_with"
         # One group mixes types, and the other leaves a member out.
@@ -196,7 +194,7 @@ def test_rare_entry_points(start_c: Start, built: Callable[[str], Path]) -> None
     assert rank.all("finished") == [5, 6, 7, 8]
     _, old, new = rank.all("group")
     assert rank.all("group_alias") == [{"key": new["key"], "same_as": old["key"]}]
-    assert fields([old, new], "rank", "size", "ambiguous") == [(0, 3, True), (2, 3, True)]
+    assert fields([old, new], "rank", "size", "ambiguous") == [(0, 3, False), (2, 3, False)]
     assert fields([old, new], "awaits_alias") == [(False,), (True,)]
     assert fields(rank.all("close"), "group", "aborted", "operation") == [(1, True, "revoke")]
     assert job.stderr == ""

@@ -133,8 +133,8 @@ def test_nccl(start: Start, python: str) -> None:
         ]
         shown = [call["shown_as"] or call["operation"] for call in calls_in(rank, "gathers")]
         assert list(dict.fromkeys(shown)) == ["all_gather", "gather", "scatter"]
-        assert fields(calls_in(rank, "exchange"), "operation", "type", "made_of_messages") == [
-            ("all_to_all", "COLLECTIVE", False)
+        assert fields(calls_in(rank, "exchange"), "operation", "type") == [
+            ("all_to_all", "COLLECTIVE")
         ]
         assert {call["shown_as"] for call in calls_in(rank, "reductions")} == {""}
         for backend in "NCCL", "TORCH_NCCL":

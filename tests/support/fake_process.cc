@@ -193,7 +193,7 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
                                           bool is_captured) {
   uint64_t key = Mix(Mix(Mix(HashArguments(op.line, op), op.key), op.group), op.shown_as);
   key = Mix(Mix(Mix(Mix(key, op.thread), op.stream), op.graph_ordinal), is_captured);
-  key = Mix(Mix(Mix(key, op.launched_with_previous), op.made_of_messages), op.nonblocking);
+  key = Mix(Mix(key, op.launched_with_previous), op.nonblocking);
   for (const Op& call : op.captured) key = HashArguments(key, call);
   key = Mix(Mix(key, op.loops.size()), op.step.has_value());
   uint64_t path = op.line;
@@ -213,7 +213,6 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
   kind.set_shown_as(op.shown_as);
   kind.set_thread(op.thread);
   kind.set_launched_with_previous(op.launched_with_previous);
-  kind.set_made_of_messages(op.made_of_messages);
   kind.set_in_backward(op.in_backward);
   if (nccl_groups_.contains(op.group) && channel.type() != pb::Channel::CONTROL)
     kind.set_stream(op.stream);
@@ -243,11 +242,12 @@ void FakeProcess::Finish(uint64_t sequence) {
     encoder_.Finish(sequence, now_us);
 }
 
-void FakeProcess::Block(uint64_t sequence, uint32_t thread, bool released) {
+void FakeProcess::Block(uint64_t sequence, uint32_t thread, bool released, bool synchronizing) {
   pb::Record record;
   record.mutable_blocked()->set_sequence(sequence);
   record.mutable_blocked()->set_thread(thread);
   record.mutable_blocked()->set_released(released);
+  record.mutable_blocked()->set_synchronizing(synchronizing);
   Add(std::move(record));
 }
 

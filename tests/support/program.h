@@ -64,7 +64,6 @@ struct Op {
   uint32_t awaited_stream = 0;
   bool nonblocking = false;             // For a join, a split or a Gloo call.
   bool launched_with_previous = false;  // In one NCCL group.
-  bool made_of_messages = false;        // An all_to_all that is not PyTorch's says so.
   std::string shown_as;
   std::vector<uint64_t> send_counts;  // By group rank, in a ragged all_to_all.
   std::vector<uint64_t> receive_counts;

@@ -189,7 +189,6 @@ class StreamJobGenerator {
         break;
       case Form::kRaggedAllToAll:
         call.operation = "all_to_all";
-        call.made_of_messages = exchange.line % 2 == 0;
         for (const Rank peer : members) {
           call.send_counts.push_back(Mix(Mix(step + 1, rank), peer) % 5);
           call.receive_counts.push_back(Mix(Mix(step + 1, peer), rank) % 5);

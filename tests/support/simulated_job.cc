@@ -179,7 +179,6 @@ void SimulatedJob::BeginJoin(SimulatedRank& rank, const Op& op) {
     if (rank.rank == old_ranks.front()) rank.process.Alias(key_of_id, group.key());
     group.clear_name();
     group.clear_members();
-    group.set_ambiguous(true);
     if (std::ranges::count(old_ranks, rank.rank) > 0) {
       group.set_parent(*parent);
     } else {

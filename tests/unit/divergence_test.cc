@@ -168,6 +168,102 @@ TEST_P(Divergence, TracesADroppedStepBackBeyondTheCallsThatAreKept) {
   EXPECT_THAT(finding.details, Contains(HasSubstr("5959 calls paired wrongly")));
 }
 
+// Rank 0's counter passes over step 5, and runs one further to make up for it.
+JobPlan WithHarmlessSkipInCounter(JobPlan plan) {
+  for (Op& op : plan.programs[0]) {
+    if (op.step >= 5) ++*op.step;
+  }
+  return plan;
+}
+
+TEST_P(Divergence, AnOldSkipInACounterIsNotBlamedForAMessagesSize) {
+  const JobPlan plan = WithHarmlessSkipInCounter(Loop(2, 120, [](Rank rank, int64_t step) {
+    return Program{{.line = 12 + rank,
+                    .operation = rank == 0 ? "recv" : "send",
+                    .count = rank == 1 && step == 100 ? 9U : 4U,
+                    .peer = 1 - rank}};
+  }));
+  EXPECT_THAT(Only(Diagnose(plan)).culprits, ElementsAre(1));
+}
+
+TEST_P(Divergence, AnOldSkipInACounterIsNotBlamedForACollective) {
+  const std::vector<std::tuple<Rank, Program, std::string>> cases{
+      {0, Logging({"cls"}), "rank 0 skipped the all_reduce of 'box' at train.py:22"},
+      {1, Logging({"cls", "box", "new"}),
+       "rank 1 made an extra all_reduce of 'new' at train.py:22"},
+      {1,
+       {{.line = 12, .count = 7, .in_backward = true}},
+       "rank 1 passed float32[7] (7 elements) to the all_reduce in backward() at train.py:12, "
+       "where rank 0 passed float32[1000] (1000 elements)"}};
+  for (const auto& entry : cases) {
+    const JobPlan plan = WithHarmlessSkipInCounter(Loop(2, 60, [&](Rank rank, int64_t step) {
+      return rank == std::get<0>(entry) && step == 50 ? std::get<1>(entry)
+                                                      : Logging({"cls", "box"});
+    }));
+    EXPECT_EQ(Only(Diagnose(plan)).summary, std::get<2>(entry));
+  }
+}
+
+TEST_P(Divergence, ASkipInACounterIsNotBlamedOnceTheCountersAgreeAgain) {
+  // In the first epoch rank 0 has one batch more and drops one. In the second, rank 1 has one more.
+  JobPlan plan(2);
+  for (Rank rank = 0; rank < 2; ++rank) {
+    for (Rank epoch = 0; epoch < 2; ++epoch) {
+      for (int64_t step = 0; step < (rank == epoch ? 21 : 20); ++step) {
+        if (rank == 0 && epoch == 0 && step == 5) continue;
+        plan.programs[rank].push_back({.line = 12, .step = step, .loops = {10}});
+      }
+      plan.programs[rank].push_back({.line = 20, .operation = "barrier"});
+    }
+  }
+  const Finding finding = Only(Diagnose(plan));
+  EXPECT_THAT(finding.summary, ::testing::Not(HasSubstr("step=5")));
+  EXPECT_THAT(finding.culprits, Contains(1));
+}
+
+TEST_P(Divergence, TracesAMessageToADroppedStepWhenItsLoopRunsOut) {
+  JobPlan plan = Loop(2, 120, [](Rank rank, int64_t step) {
+    if (rank == 1 && step == 5) return Program{};
+    return Program{{.line = 12 + rank, .operation = rank == 0 ? "recv" : "send", .peer = 1 - rank}};
+  });
+  // The receiver's own history would blame it: its last message is smaller than all before.
+  plan.programs[0].back().count = 0;
+  plan.programs[1].push_back({.line = 30, .operation = "send", .peer = 0});
+  EXPECT_THAT(Only(Diagnose(plan)).culprits, ElementsAre(1));
+}
+
+TEST_P(Divergence, AnotherReductionForOneStepAddsNoCall) {
+  for (const int keys : {2, 12}) {
+    const Finding finding = Only(Diagnose(Loop(2, 12, [&](Rank rank, int64_t step) {
+      Program program;
+      for (int key = 0; key < keys; ++key) {
+        program.push_back({.line = 22,
+                           .reduction = rank == 1 && step == 5 ? "max" : "sum",
+                           .key = "head" + std::to_string(key),
+                           .loops = {20}});
+      }
+      return program;
+    })));
+    EXPECT_EQ(finding.summary,
+              "rank 1 passed op max to the all_reduce of 'head0' at train.py:22, where rank 0 "
+              "passed op sum");
+  }
+}
+
+TEST_P(Divergence, APeriodicCallMadeAStepEarlyIsAnExtraOne) {
+  JobPlan plan = Loop(3, 12, [](Rank rank, int64_t step) {
+    Program program{Gradients()};
+    if (step == (rank == 2 ? 3 : 4)) program.push_back({.line = 24, .operation = "all_gather"});
+    return program;
+  });
+  // Each host waits for the result, so none is seen past the call.
+  for (Program& program : plan.programs) {
+    program.insert(std::ranges::find(program, 24U, &Op::line) + 1,
+                   {.type = Op::Type::kSleep, .line = 24, .duration = 3600 * kSecond});
+  }
+  EXPECT_EQ(Only(Diagnose(plan)).summary, "rank 2 made an extra all_gather at train.py:24");
+}
+
 TEST_P(Divergence, GivesBothValuesOfEachArgumentThatDiffers) {
   const std::vector<std::pair<Op, std::string>> cases{
       {{.operation = "reduce", .count = 5, .root = 0}, "float32[5]"},

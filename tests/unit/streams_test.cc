@@ -497,7 +497,7 @@ TEST(Streams, ARaggedAllToAllWithAWrongCountIsAMismatch) {
 
 TEST(Streams, AnAllToAllPairsWithAPeersSendsAndReceives) {
   const JobPlan plan = Steps(3, [](Rank rank, int64_t step) {
-    Program exchange{{.line = 21, .operation = "all_to_all", .made_of_messages = true}};
+    Program exchange{{.line = 21, .operation = "all_to_all"}};
     if (rank == 1) exchange.clear();
     for (const Rank peer : rank == 1 ? Ranks{0, 2} : Ranks{}) {
       for (const char* operation : {"send", "recv"}) {

@@ -72,7 +72,7 @@ struct Waiting {
   // What its severity rests on, beyond its length.
   enum class Remark { kNone, kTimedOut, kInterrupted, kRecordsEnd, kStandstill, kLengthUnknown };
 
-  std::variant<Cycle, Absent, LiveGraph, Unfinished, Lagging, Departed, Unknown> cause;
+  std::variant<Lagging, Cycle, Absent, LiveGraph, Unfinished, Departed, Unknown> cause{Lagging{}};
   WaitRef first;
   std::vector<WaitRef> chain;
   std::optional<Micros> waited;  // Unknown in a snapshot.
