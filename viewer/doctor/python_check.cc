@@ -131,8 +131,10 @@ void CheckNccl(const SelfTest& test, Checkup& checkup) {
   if (facts.has_nccl && facts.gpus == 0) {
     checkup.AddNote("PyTorch sees no GPU here, so NCCL was not tested.",
                     "Run the doctor on a host of the job.");
+  } else if (facts.shares_gpu) {
+    checkup.AddNote("PyTorch sees one GPU here, so two ranks shared it and talked over sockets.");
   } else if (facts.has_nccl && facts.gpus == 1) {
-    checkup.AddNote("PyTorch sees one GPU here, so NCCL was tested with one rank.");
+    checkup.AddNote("The only GPU here admits one process, so NCCL was tested with one rank.");
   }
 }
 

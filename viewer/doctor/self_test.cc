@@ -15,8 +15,8 @@ namespace lockstep::doctor {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Facts, python_version, python_path, has_shim,
                                                 preload, disabled, labels_off, completion_off,
                                                 import_error, torch_version, torch_path, has_gloo,
-                                                has_nccl, nccl_version, nccl_path, gpus, gloo_calls,
-                                                nccl_calls)
+                                                has_nccl, nccl_version, nccl_path, gpus, shares_gpu,
+                                                gloo_calls, nccl_calls)
 
 namespace {
 
@@ -99,6 +99,7 @@ void ReadSelfTestTrace(const fs::path& trace, SelfTest& test) {
 SelfTest RunSelfTest(const Target& target, const Runner& runner) {
   const fs::path& folder = runner.folder();
   if (!(std::ofstream(folder / kScriptName) << kSelfTestScript << std::flush) ||
+      !(std::ofstream(folder / "one_gpu.py") << kOneGpuScript << std::flush) ||
       !(std::ofstream(folder / "find_python.sh") << kFindPythonScript << std::flush)) {
     throw InputError("cannot write the self-test; make room in /tmp");
   }

@@ -27,7 +27,8 @@ struct Facts {
   std::string nccl_version;
   std::string nccl_path;  // Empty if no libnccl is loaded.
   int gpus = 0;
-  int gloo_calls = 0;  // Made, over all ranks.
+  bool shares_gpu = false;  // Both ranks use the only GPU.
+  int gloo_calls = 0;       // Made, over all ranks.
   int nccl_calls = 0;
 };
 

@@ -9,6 +9,7 @@ import ctypes
 import json
 import os
 import platform
+import runpy
 import signal
 import subprocess
 import sys
@@ -42,13 +43,21 @@ def nccl_version(library: str) -> str:
     return f"{major}.{rest // 100}.{rest % 100}"
 
 
+def admits_several_processes() -> bool:
+    """Whether the first GPU is in the default compute mode, and not an exclusive one."""
+    compute_mode_attribute, default_mode = 20, 0
+    mode = ctypes.c_int(-1)
+    ctypes.CDLL("libcuda.so.1").cuDeviceGetAttribute(ctypes.byref(mode), compute_mode_attribute, 0)
+    return mode.value == default_mode
+
+
 def make_calls(backend: str, rank: int, ranks: int) -> None:
     import torch
     import torch.distributed as dist
 
     device = "cpu"
     if backend == "nccl":
-        device = f"cuda:{rank}"
+        device = f"cuda:{rank % torch.cuda.device_count()}"
         torch.cuda.set_device(device)
     store = (FOLDER / f"{backend}.store").as_uri()
     dist.init_process_group(backend, init_method=store, rank=rank, world_size=ranks)
@@ -71,6 +80,7 @@ def run_rank(rank: int) -> None:
     has_nccl = dist.is_available() and dist.is_nccl_available()
     library = loaded("libnccl.so")
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    shares_gpu = has_nccl and gpus == 1 and admits_several_processes()
     tell(
         torch_version=torch.__version__,
         torch_path=os.path.dirname(torch.__file__),
@@ -79,9 +89,12 @@ def run_rank(rank: int) -> None:
         nccl_path=library,
         nccl_version=nccl_version(library) if library else "",
         gpus=gpus,
+        shares_gpu=shares_gpu,
     )
-    # NCCL refuses two ranks on one GPU.
-    for backend, ranks in ("gloo", RANKS * has_gloo), ("nccl", min(RANKS, gpus) * has_nccl):
+    if shares_gpu:
+        os.environ.update(runpy.run_path(str(FOLDER / "one_gpu.py"))["variables"](str(rank)))
+    nccl_ranks = RANKS if shares_gpu else min(RANKS, gpus) * has_nccl
+    for backend, ranks in ("gloo", RANKS * has_gloo), ("nccl", nccl_ranks):
         if rank < ranks:
             make_calls(backend, rank, ranks)
             tell(**{f"{backend}_calls": ranks * len(KEYS)})

@@ -15,7 +15,7 @@ WORLD = 3
 
 
 def worker(index, folder):
-    device = torch.device(f"cuda:{index}" if BACKEND == "nccl" else "cpu")
+    device = torch.device(index % torch.cuda.device_count() if BACKEND == "nccl" else "cpu")
     if BACKEND == "nccl":
         torch.cuda.set_device(device)
 

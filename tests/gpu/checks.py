@@ -1,0 +1,166 @@
+"""The kinds of check. Each runs in a folder of its own, all of which goes into the archive."""
+
+import json
+import re
+import statistics
+import sys
+from dataclasses import dataclass, field
+
+from gpu.facts import Fact
+from gpu.processes import read
+from gpu.results import Result
+from gpu.runner import (
+    LOCKSTEP,
+    PROBES,
+    PROGRAMS,
+    ahead_of,
+    free_port,
+    last_line,
+    launched,
+)
+from jobs.answers import RUN_OPTIONS, Case, judge
+
+JOB_S = 75
+PROBE_S = 25
+
+
+def analyze(runner, folder):
+    """The JSON report, or None. The one for people is left beside it."""
+    command = [LOCKSTEP, "analyze", "trace"]
+    runner.run_tool(command, folder / "report.txt")
+    status = runner.run_tool([*command, "-o", "report.json"], folder / "analyze.txt")
+    return json.loads(read(folder / "report.json")) if status in (0, 1) else None
+
+
+@dataclass
+class Job:
+    """A job under lockstep, judged by its answer."""
+
+    name: str
+    case: Case
+    module: str = "torch"
+    variables: dict = field(default_factory=dict)
+    stand_in_variables: dict = field(default_factory=dict)
+
+    def run(self, runner, folder):
+        script = self.case.script
+        if self.module == "torch":
+            job = self.case.command(sys.executable, free_port())
+        elif runner.is_stand_in:
+            return Result("not run", f"The stand-in cannot run {self.module}'s kernels.")
+        elif self.module not in runner.machine["modules"]:
+            return Result("not run", f"{self.module} is not installed.")
+        else:
+            job = launched(self.case.answer["ranks"], sys.executable, script)
+        variables = {**self.variables, **(self.stand_in_variables if runner.is_stand_in else {})}
+        if self.module != "torch":
+            variables["LD_LIBRARY_PATH"] = ahead_of(
+                "LD_LIBRARY_PATH", runner.machine["nccl_folder"]
+            )
+        command = [LOCKSTEP, "run", "--trace-dir", "trace", *RUN_OPTIONS, "--", *job]
+        status = runner.run_job(command, folder, JOB_S, CASE_BACKEND="nccl", **variables)
+
+        report = analyze(runner, folder)
+        problems = ["it ran out of time"] if status is None else []
+        if report is None:
+            problems.append(f"there is no report: {last_line(folder / 'analyze.txt')}")
+            return Result("FAILED", *problems)
+        problems += judge(self.case, report, status)
+        if self.case.answer["outcome"] == "healthy" or report["collectives"]:
+            problems += self.judge_backend(report)
+        said = [f"lockstep: {each['severity']}: {each['summary']}" for each in report["findings"]]
+        said += [f"limitation: {text}" for text in report["limitations"]]
+        return Result("FAILED" if problems else "passed", *problems, *said)
+
+    def judge_backend(self, report):
+        if not any("nccl" in group["backend"] for group in report["groups"]):
+            yield "no NCCL group was seen"
+
+
+@dataclass
+class Doctor:
+    name: str = "doctor"
+
+    def run(self, runner, folder):
+        command = [LOCKSTEP, "doctor", "--", sys.executable]
+        # The doctor has to share the GPU by itself.
+        status = runner.run_job(command, folder, JOB_S, shares_gpu=False)
+        output = read(folder / "output.txt")
+        seen = re.findall(r"^(calls|shapes|Python lines|keys|completion) +yes +yes$", output, re.M)
+        if status == 0 and len(seen) == 5:
+            return Result("passed", *re.findall(r"^note: .*", output, re.M))
+        return Result("FAILED", f"it exited {status}", *output.splitlines()[-30:])
+
+
+@dataclass
+class Cost:
+    """Host time per call, in processes that take turns. It fails only if it cannot be trusted."""
+
+    name: str = "call-cost"
+
+    def run(self, runner, folder):
+        recorded = [LOCKSTEP, "run", "--trace-dir", "trace", "--"]
+        configurations = {
+            "bare": ([], {}),
+            "lockstep": (recorded, {}),
+            "lockstep-without-completion": (["env", "LOCKSTEP_COMPLETION=0", *recorded], {}),
+            "flight-recorder": ([], {"TORCH_FR_BUFFER_SIZE": "2000"}),
+        }
+        rounds, batches = (1, 3) if runner.is_stand_in else (3, 600)
+        plain = {"TORCH_FR_BUFFER_SIZE": "0", "NCCL_DEBUG": "WARN", "COST_BATCHES": str(batches)}
+        times = {name: [] for name in configurations}
+        for turn in range(rounds):
+            for name, (prefix, variables) in configurations.items():
+                place = folder / f"{name}-{turn}"
+                command = [*prefix, sys.executable, PROGRAMS / "call_cost.py"]
+                if runner.run_job(command, place, JOB_S, **{**plain, **variables}) != 0:
+                    return Result("FAILED", f"{name}: {last_line(place / 'output.txt')}")
+                cost = json.loads(read(place / "cost.json"))
+                if (cost["flight"] > 0) != bool(variables):
+                    return Result("FAILED", f"{name}: Flight Recorder has {cost['flight']} calls")
+                if prefix and (analyze(runner, place) or {}).get("collectives") != cost["calls"]:
+                    return Result("FAILED", f"{name}: lockstep did not record every call")
+                times[name].append(cost["microseconds"])
+        if runner.is_stand_in:
+            return Result("passed", "Each recorder recorded. The stand-in's times mean nothing.")
+        return Result("measured", *self.figures(times))
+
+    def figures(self, times):
+        bare = statistics.median(times["bare"])
+        added = {name: statistics.median(each) - bare for name, each in times.items()}
+        for name, each in times.items():
+            yield f"{name}: {min(each):.2f} to {max(each):.2f} us a call, {added[name]:+.2f} us"
+        if added["flight-recorder"] > 0:
+            ratio = added["lockstep"] / added["flight-recorder"]
+            yield f"lockstep adds {ratio:.2f} of what Flight Recorder adds"
+
+
+@dataclass
+class Probe:
+    fact: Fact
+
+    @property
+    def name(self):
+        return self.fact.name
+
+    def run(self, runner, folder):
+        fact = self.fact
+        if fact.out_of_reach:
+            return Result("could not run", fact.claim, fact.out_of_reach)
+        status = runner.run_job(
+            launched(fact.ranks, PROBES, fact.name),
+            folder,
+            PROBE_S,
+            PROBE_PATIENCE=str(runner.patience),
+            LD_LIBRARY_PATH=ahead_of("LD_LIBRARY_PATH", runner.machine["nccl_folder"]),
+        )
+        log = folder / "output.txt"
+        found = re.search(r"^verdict: (confirmed|refuted|could not run): (.*)", read(log), re.M)
+        if status != 0 or not found:
+            ending = "it ran out of time" if status is None else f"it exited {status}"
+            return Result("FAILED", fact.claim, ending, *read(log).splitlines()[-3:])
+        verdict, seen = found.groups()
+        if verdict == "refuted" and runner.is_stand_in and fact.stand_in_lacks:
+            lack = f"The stand-in lacks {fact.stand_in_lacks}."
+            return Result("could not run", fact.claim, f"Seen: {seen}.", lack)
+        return Result(verdict.replace("refuted", "REFUTED"), fact.claim, f"Seen: {seen}.")
