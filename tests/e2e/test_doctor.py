@@ -1,4 +1,4 @@
-"""`lockstep doctor`. Two tests load PyTorch; the others give it a stub that fails in one way."""
+"""`lockstep doctor`. Three tests load PyTorch; the others give it a stub that fails in one way."""
 
 import importlib.util
 import os
@@ -88,6 +88,13 @@ def test_a_sound_copy_sees_everything_and_leaves_the_job_unrun(start, tmp_path):
     assert "note:" not in doctor.stdout
     left = {path.name for path in tmp_path.iterdir()}
     assert left == {"a copy", "train.py", "command0.out", "command0.err"}
+
+
+def test_two_ranks_share_a_single_gpu(start):
+    doctor = start(GPULESS, LOCKSTEP, "doctor", "--", sys.executable, GPULESS_DEVICES=1).finish()
+    assert rows(doctor)["GPUs"] == ["1"]
+    assert [rows(doctor)[aspect] for aspect in ASPECTS] == [["yes", "yes"]] * len(ASPECTS)
+    assert "two ranks shared it" in doctor.stdout
 
 
 def test_unknown_versions_and_a_preloaded_nccl(start, tmp_path):

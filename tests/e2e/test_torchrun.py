@@ -37,10 +37,15 @@ def test_the_example(lockstep, tmp_path, prefix, backend):
     assert finding["aligned"]["group"] == f"group default ({backend}, 3 ranks)"
 
 
-@pytest.mark.skipif(real_gpus() < 2, reason="needs two or more real GPUs")
+@pytest.mark.skipif(real_gpus() == 0, reason="needs a real GPU")
 def test_the_example_on_real_gpus(lockstep):
-    job = torchrun(min(real_gpus(), 3), EXAMPLE, "nccl")
-    assert HEADLINE in lockstep("run", "--on-fault", "abort", "--", *job).finish(ABORTED).stderr
+    # A single GPU is shared by three ranks, as in the kit.
+    sharing = {"PYTHONPATH": f"{REPO}/tests/gpu/startup:{REPO}/viewer/doctor"}
+    ranks, variables = (3, sharing) if real_gpus() == 1 else (min(real_gpus(), 3), {})
+    run = lockstep(
+        "run", "--on-fault", "abort", "--", *torchrun(ranks, EXAMPLE, "nccl"), **variables
+    )
+    assert HEADLINE in run.finish(ABORTED).stderr
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "pre-emption", "launcher alone"])

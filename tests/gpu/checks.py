@@ -153,6 +153,7 @@ class Probe:
             PROBE_S,
             PROBE_PATIENCE=str(runner.patience),
             LD_LIBRARY_PATH=ahead_of("LD_LIBRARY_PATH", runner.machine["nccl_folder"]),
+            **(fact.stand_in_variables if runner.is_stand_in else {}),
         )
         log = folder / "output.txt"
         found = re.search(r"^verdict: (confirmed|refuted|could not run): (.*)", read(log), re.M)

@@ -53,7 +53,7 @@ def driver():
         Job("capture-while-pending", healthy(PROGRAMS / "capture_while_pending.py")),
         Job("exit-without-destroy", healthy(PROGRAMS / "exit_without_destroy.py")),
         Job("hang-in-empty-cache", hang, stand_in_variables={"GPULESS_BLOCKING_QUERY": "1"}),
-        Job("fault-in-kernel", fault, stand_in_variables={"GPULESS_FAULT": "1:4:710"}),
+        Job("fault-in-kernel", fault),
     ]
 
 

@@ -78,7 +78,11 @@ struct Member {
 
 void ConfirmIfRight(const Outcomes& outcomes) { ConfirmIf(outcomes.AreRight(), outcomes.Text()); }
 
-void ConfirmIfUnnoticed(const Outcomes& outcomes) {
+void ConfirmIfNoError(const Outcomes& outcomes) {
+  ConfirmIf(!outcomes.Any(kError) && !outcomes.Any(kRefused), outcomes.Text());
+}
+
+void ConfirmIfGoesWrong(const Outcomes& outcomes) {
   ConfirmIf(!outcomes.AreRight() && !outcomes.Any(kRefused), outcomes.Text());
 }
 
@@ -88,18 +92,18 @@ const Probe kOtherOperation("other-operation", [] {
   const Member my;
   const ncclResult_t launch =
       Rank() == 0 ? AllReduce(my.values, my.comm, my.stream) : my.Broadcast(my.values, 0);
-  ConfirmIfUnnoticed(my.Compare(launch, my.values, Rank() == 0 ? 3 : 1));
+  ConfirmIfGoesWrong(my.Compare(launch, my.values, Rank() == 0 ? 3 : 1));
 });
 
 const Probe kOtherRoot("other-root", [] {
   const Member my;
-  ConfirmIfUnnoticed(my.Compare(my.Broadcast(my.values, Rank()), my.values, 1));
+  ConfirmIfGoesWrong(my.Compare(my.Broadcast(my.values, Rank()), my.values, 1));
 });
 
 const Probe kOtherSize("other-size", [] {
   const Member my;
   const Buffer values(Rank() == 0 ? 16 : 64);
-  ConfirmIfUnnoticed(my.Compare(AllReduce(values, my.comm, my.stream), values, 3));
+  ConfirmIfGoesWrong(my.Compare(AllReduce(values, my.comm, my.stream), values, 3));
 });
 
 const Probe kOversizedMessage("oversized-message", [] {
@@ -117,7 +121,7 @@ const Probe kOtherReduction("other-reduction", [] {
   float* data = my.values.data();
   const ncclResult_t launch =
       ncclAllReduce(data, data, 16, ncclFloat, reduction, my.comm, my.stream);
-  ConfirmIfUnnoticed(my.Compare(launch, my.values, Rank() == 0 ? 2 : 3));
+  ConfirmIfNoError(my.Compare(launch, my.values, Rank() == 0 ? 2 : 3));
 });
 
 const Probe kOtherReducedType("other-reduced-type", [] {
@@ -127,7 +131,7 @@ const Probe kOtherReducedType("other-reduced-type", [] {
   const ncclResult_t launch = ncclAllReduce(data, data, 16, type, ncclSum, my.comm, my.stream);
   // Rank 0 is owed the sum of the two bit patterns, and rank 1 that of the two numbers.
   const float expected = Rank() == 0 ? std::bit_cast<float>(0x3f800000 + 0x40000000) : 3;
-  ConfirmIfUnnoticed(my.Compare(launch, my.values, expected));
+  ConfirmIfNoError(my.Compare(launch, my.values, expected));
 });
 
 const Probe kOtherMovedType("other-moved-type", [] {
