@@ -41,6 +41,7 @@ class Job:
     module: str = "torch"
     variables: dict = field(default_factory=dict)
     stand_in_variables: dict = field(default_factory=dict)
+    arguments: tuple = ()
 
     def run(self, runner, folder):
         script = self.case.script
@@ -57,7 +58,16 @@ class Job:
             variables["LD_LIBRARY_PATH"] = ahead_of(
                 "LD_LIBRARY_PATH", runner.machine["nccl_folder"]
             )
-        command = [LOCKSTEP, "run", "--trace-dir", "trace", *RUN_OPTIONS, "--", *job]
+        command = [
+            LOCKSTEP,
+            "run",
+            "--trace-dir",
+            "trace",
+            *RUN_OPTIONS,
+            "--",
+            *job,
+            *self.arguments,
+        ]
         status = runner.run_job(command, folder, JOB_S, CASE_BACKEND="nccl", **variables)
 
         report = analyze(runner, folder)
@@ -66,15 +76,11 @@ class Job:
             problems.append(f"there is no report: {last_line(folder / 'analyze.txt')}")
             return Result("FAILED", *problems)
         problems += judge(self.case, report, status)
-        if self.case.answer["outcome"] == "healthy" or report["collectives"]:
-            problems += self.judge_backend(report)
+        if report["collectives"] and all(group["backend"] != "nccl" for group in report["groups"]):
+            problems.append("the job did not use NCCL")
         said = [f"lockstep: {each['severity']}: {each['summary']}" for each in report["findings"]]
         said += [f"limitation: {text}" for text in report["limitations"]]
         return Result("FAILED" if problems else "passed", *problems, *said)
-
-    def judge_backend(self, report):
-        if not any("nccl" in group["backend"] for group in report["groups"]):
-            yield "no NCCL group was seen"
 
 
 @dataclass

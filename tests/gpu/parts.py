@@ -43,7 +43,7 @@ def first(jobs):
     script = ROOT / "docs/examples/train.py"
     readme = rank_1_at_fault(script, "dist.all_reduce", 3, kinds=["skipped"], mentions=["roi_acc"])
     (healthy_job,) = (job for job in jobs if job.name == FIRST_HEALTHY_JOB)
-    return [Job("readme", readme), healthy_job, Doctor()]
+    return [Job("readme", readme, arguments=("nccl",)), healthy_job, Doctor()]
 
 
 def driver():
