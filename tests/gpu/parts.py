@@ -48,7 +48,7 @@ def first(jobs):
 
 def driver():
     hang = rank_1_at_fault(PROGRAMS / "hang_in_empty_cache.py", "time.sleep", kinds=["stalled"])
-    fault = rank_1_at_fault(PROGRAMS / "fault_in_kernel.py", None, 3, mentions=["GPU"])
+    fault = rank_1_at_fault(PROGRAMS / "fault_in_kernel.py", None, 3, mentions=["assert"])
     return [
         Job("capture-while-pending", healthy(PROGRAMS / "capture_while_pending.py")),
         Job("exit-without-destroy", healthy(PROGRAMS / "exit_without_destroy.py")),
