@@ -15,8 +15,8 @@ namespace lockstep::doctor {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Facts, python_version, python_path, has_shim,
                                                 preload, disabled, labels_off, completion_off,
                                                 import_error, torch_version, torch_path, has_gloo,
-                                                has_nccl, nccl_version, nccl_path, gpus, gloo_calls,
-                                                nccl_calls)
+                                                has_nccl, nccl_version, nccl_path, gpus, shares_gpu,
+                                                gloo_calls, nccl_calls)
 
 namespace {
 
@@ -61,7 +61,7 @@ class Tally {
     shapes_ += facts.shape == std::vector<uint64_t>{2, 3};
     lines_ += BaseName(facts.code.file) == kScriptName &&
               facts.code.source.find("all_reduce") != std::string::npos;
-    keys_ += std::ranges::count(facts.labels, "key", &Label::name) > 0;
+    keys_ += std::ranges::count(facts.labels, Secret("key"), &Label::name) > 0;
     finished_ += call.state == SeenCall::State::kFinished;
   }
 
@@ -85,8 +85,8 @@ void ReadSelfTestTrace(const fs::path& trace, SelfTest& test) {
   Tally nccl;
   Redactor redactor(false);
   const Analysis analysis = ReadTraces({trace}, {}, redactor, [&](const SeenCall& call) {
-    (call.group().backend == Backend::kGloo ? gloo : nccl).Add(call);
-    test.nccl_is_hidden |= call.group().backend == Backend::kTorchNccl;
+    (call.group().backend == &backends::kGloo ? gloo : nccl).Add(call);
+    test.nccl_is_hidden |= call.group().backend == &backends::kTorchNccl;
   });
   gloo.Fill(test.gloo, test.facts.gloo_calls);
   nccl.Fill(test.nccl, test.facts.nccl_calls);
@@ -99,6 +99,7 @@ void ReadSelfTestTrace(const fs::path& trace, SelfTest& test) {
 SelfTest RunSelfTest(const Target& target, const Runner& runner) {
   const fs::path& folder = runner.folder();
   if (!(std::ofstream(folder / kScriptName) << kSelfTestScript << std::flush) ||
+      !(std::ofstream(folder / "one_gpu.py") << kOneGpuScript << std::flush) ||
       !(std::ofstream(folder / "find_python.sh") << kFindPythonScript << std::flush)) {
     throw InputError("cannot write the self-test; make room in /tmp");
   }

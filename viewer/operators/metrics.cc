@@ -54,7 +54,7 @@ std::vector<std::pair<std::string, std::vector<const Attempt*>>> RecentJobs(cons
   std::vector<std::pair<std::string, std::vector<const Attempt*>>> jobs(by_name.begin(),
                                                                         by_name.end());
   std::ranges::sort(jobs, std::greater(), [](const auto& job) {
-    return std::pair(!console::HasEnded(*job.second.back()), job.second.back()->serial);
+    return std::pair(!job.second.back()->HasEnded(), job.second.back()->serial);
   });
   jobs.resize(std::min(jobs.size(), Metrics::kMaxJobs));
   return jobs;
