@@ -9,7 +9,46 @@ from jobs.answers import all_cases, judge
 CASES = all_cases()
 
 # What lockstep gets wrong today. A job that becomes right fails until it is taken off this list.
-KNOWN_WRONG = set()
+KNOWN_WRONG = {
+    "faults/async_reduce_never_waited-gloo",
+    "faults/async_save_shares_group-gloo",
+    "faults/cleanup_barrier_hides_exception-gloo",
+    "faults/empty_expert_cuts_graph-gloo",
+    "faults/fsdp2_gradient_none-gloo",
+    "faults/group_argument_forgotten-gloo",
+    "faults/key_missing_at_first_step-nccl",
+    "faults/layer_dropped_on_one_replica-gloo",
+    "faults/packed_keys_differ-gloo",
+    "faults/periodic_call_made_early-gloo",
+    "faults/reduction_differs_once-gloo",
+    "faults/restart_counts_differ-gloo",
+    "faults/update_groups_joined_crosswise-gloo",
+    "healthy/listener_thread_waits_all_run-gloo",
+    "healthy/receive_into_byte_buffer-gloo",
+    "healthy/restart_in_process-gloo",
+    "healthy/timeout_raised_for_checkpoint-gloo",
+    "healthy/trainer_and_sampler_worlds-gloo",
+}
+# These have no trace yet. One that gets a trace fails until it is taken off this list.
+NOT_RECORDED = {
+    "faults/async_reduce_never_waited-nccl",
+    "faults/cleanup_barrier_hides_exception-nccl",
+    "faults/empty_expert_cuts_graph-nccl",
+    "faults/fsdp2_gradient_none-nccl",
+    "faults/group_argument_forgotten-nccl",
+    "faults/packed_keys_differ-nccl",
+    "faults/periodic_call_made_early-nccl",
+    "faults/reduction_differs_once-nccl",
+    "healthy/listener_thread_waits_all_run-nccl",
+    "healthy/restart_in_process-nccl",
+    "healthy/timeout_raised_for_checkpoint-nccl",
+    "streams/absent_rank_behind_side_stream-nccl",
+    "streams/graph_alive_at_destroy-nccl",
+    "streams/opposite_order_on_side_streams-nccl",
+    "streams/opposite_order_without_a_tie-nccl",
+    "streams/replays_of_different_graphs-nccl",
+}
+RECORDED = [name for name in CASES if name not in NOT_RECORDED]
 
 
 @functools.cache
@@ -18,13 +57,13 @@ def replayed(name):
     return replay(CASES[name])
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if trace_path(CASES[name]).exists()])
+@pytest.mark.parametrize("name", RECORDED)
 def test_the_report_is_the_expected_one(name):
     expected = report_path(CASES[name]).read_text()
     assert render(replayed(name)) == expected, "if the change is meant, run scripts/renew-golden"
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", RECORDED)
 def test_the_report_gives_the_answer(name, request):
     if name in KNOWN_WRONG:
         request.applymarker(pytest.mark.xfail(strict=True, raises=AssertionError))
@@ -32,7 +71,7 @@ def test_the_report_gives_the_answer(name, request):
     assert judge(CASES[name], replayed_job.report, replayed_job.run_status) == []
 
 
-def test_nothing_is_kept_of_a_job_that_is_gone():
-    wanted = {path(case) for case in CASES.values() for path in (trace_path, report_path)}
-    assert {*FOLDER.glob("*/*.tar.xz"), *FOLDER.glob("*/*.txt")} - wanted == set()
-    assert KNOWN_WRONG - CASES.keys() == set()
+def test_the_files_and_the_lists_agree_with_the_jobs():
+    wanted = {path(CASES[name]) for name in RECORDED for path in (trace_path, report_path)}
+    assert {*FOLDER.glob("*/*.tar.xz"), *FOLDER.glob("*/*.txt")} == wanted
+    assert KNOWN_WRONG.issubset(RECORDED) and NOT_RECORDED.issubset(CASES)
