@@ -39,7 +39,7 @@ void AnswerRequests(zmq::socket_t socket, const std::string& public_key) {
 
 }  // namespace
 
-Listener::Doorkeeper::Doorkeeper(zmq::context_t& context, std::string public_key)
+Listener::Authenticator::Authenticator(zmq::context_t& context, std::string public_key)
     : context_(context) {
   zmq::socket_t socket(context, zmq::socket_type::rep);
   socket.set(zmq::sockopt::linger, 0);
@@ -47,7 +47,7 @@ Listener::Doorkeeper::Doorkeeper(zmq::context_t& context, std::string public_key
   thread_ = std::jthread(AnswerRequests, std::move(socket), std::move(public_key));
 }
 
-Listener::Doorkeeper::~Doorkeeper() { context_.shutdown(); }
+Listener::Authenticator::~Authenticator() { context_.shutdown(); }
 
 Listener::Listener(const Endpoint& endpoint)
     : socket_(context_, zmq::socket_type::router), events_(context_, socket_, kHandshakeFailures) {
@@ -67,7 +67,7 @@ void Listener::Listen(const Endpoint& endpoint) {
   socket_.set(zmq::sockopt::ipv6, endpoint.address.starts_with("tcp://["));
   if (endpoint.key) {
     const CurveKeys keys(*endpoint.key);
-    if (!doorkeeper_) doorkeeper_.emplace(context_, keys.published);
+    if (!authenticator_) authenticator_.emplace(context_, keys.published);
     socket_.set(zmq::sockopt::curve_secretkey, keys.secret);
   }
   socket_.set(zmq::sockopt::curve_server, endpoint.key.has_value());

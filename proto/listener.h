@@ -47,11 +47,11 @@ class Listener {
   };
 
   // Answers ZeroMQ's question whether a peer's key is ours, on a thread of its own.
-  class Doorkeeper {
+  class Authenticator {
    public:
-    Doorkeeper(zmq::context_t& context, std::string public_key);
-    Doorkeeper(const Doorkeeper&) = delete;
-    ~Doorkeeper();
+    Authenticator(zmq::context_t& context, std::string public_key);
+    Authenticator(const Authenticator&) = delete;
+    ~Authenticator();
 
    private:
     zmq::context_t& context_;
@@ -60,8 +60,8 @@ class Listener {
 
   bool IsFlooding(const std::string& peer, size_t bytes);
 
-  zmq::context_t context_;  // Its own, since a context has only one doorkeeper.
-  std::optional<Doorkeeper> doorkeeper_;
+  zmq::context_t context_;  // Its own, since a context has only one authenticator.
+  std::optional<Authenticator> authenticator_;
   zmq::socket_t socket_;
   SocketEvents events_;
   Refusals refusals_;

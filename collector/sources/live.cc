@@ -83,7 +83,7 @@ struct LiveCollector::State {
     const pb::Upload& upload = message.upload;
     if (!upload.query().empty() && queries.size() < kMaxQueries)
       queries.push_back({message.peer, upload.query()});
-    if (upload.has_meeting() && !upload.relayed()) meeting = upload.meeting();
+    if (upload.has_collector() && !upload.relayed()) named_collector = upload.collector();
     size_t bytes = 0;
     for (const std::string& batch : upload.batches()) {
       bytes += batch.size();
@@ -161,7 +161,7 @@ struct LiveCollector::State {
   Engine engine;
   std::optional<TraceWriter> writer;
   Peers peers;
-  std::optional<pb::Meeting> meeting;
+  std::optional<pb::CollectorAddress> named_collector;
   std::vector<uint64_t> ended;
   pb::Block block;
   std::vector<Query> queries;
@@ -178,8 +178,8 @@ void LiveCollector::Listen(const Endpoint& endpoint) { state_->listener.Listen(e
 
 void LiveCollector::KeepNoTrace() { state_->writer.reset(); }
 
-std::optional<pb::Meeting> LiveCollector::TakeMeeting() {
-  return std::exchange(state_->meeting, std::nullopt);
+std::optional<pb::CollectorAddress> LiveCollector::TakeCollectorAddress() {
+  return std::exchange(state_->named_collector, std::nullopt);
 }
 
 std::string LiveCollector::address() const { return state_->listener.address(); }

@@ -14,7 +14,7 @@
 namespace lockstep {
 
 namespace pb {
-class Meeting;
+class CollectorAddress;
 }
 
 struct LiveOptions {
@@ -38,7 +38,7 @@ class LiveCollector {
   // The newest that it listens on.
   std::string address() const;
   // As a sender last named it, once.
-  std::optional<pb::Meeting> TakeMeeting();
+  std::optional<pb::CollectorAddress> TakeCollectorAddress();
   const Engine& engine() const;
   // The time of the last check.
   Micros now() const;

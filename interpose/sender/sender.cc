@@ -6,9 +6,9 @@
 #include <string>
 #include <utility>
 
+#include "proto/collector_address.h"
 #include "proto/environment.h"
 #include "proto/format.h"
-#include "proto/meeting.h"
 
 namespace lockstep {
 namespace {
@@ -29,8 +29,8 @@ constexpr uint64_t kLongestFarewell = 4 * kSecond;
 pb::Upload Envelope(const std::string& address) {
   pb::Upload envelope;
   envelope.set_wants_abort(Variable("LOCKSTEP_ON_FAULT") == "abort");
-  const std::optional<pb::Meeting> meeting = MeetingOfNodes();
-  if (meeting && address.starts_with("ipc://")) *envelope.mutable_meeting() = *meeting;
+  const std::optional<pb::CollectorAddress> collector = CollectorOfNodes();
+  if (collector && address.starts_with("ipc://")) *envelope.mutable_collector() = *collector;
   return envelope;
 }
 

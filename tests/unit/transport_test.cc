@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "proto/collector_address.h"
 #include "proto/listener.h"
-#include "proto/meeting.h"
 #include "proto/uplink.h"
 
 namespace lockstep {
@@ -65,7 +65,7 @@ TEST(Uplink, KeepsTheLastWordsOfACollectorThatHasGone) {
   EXPECT_EQ(uplink.Receive().value_or(pb::Download()).answer(), "bye");
 }
 
-TEST(Meeting, FindsTheFirstNodeOfASlurmList) {
+TEST(CollectorAddress, FindsTheFirstNodeOfASlurmList) {
   EXPECT_EQ(FirstSlurmNode("gpu[07-10,12],cpu1"), "gpu07");
   EXPECT_EQ(FirstSlurmNode("a-1,a-2"), "a-1");
   EXPECT_EQ(FirstSlurmNode("rack[2,4]-n[003-009].ib,x"), "rack2-n003.ib");

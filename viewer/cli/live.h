@@ -11,7 +11,8 @@
 namespace lockstep {
 
 inline void AddSessionOptions(CLI::App& command, SessionOptions& options,
-                              const std::string& trace_help, const std::string& fault_help) {
+                              OperatorOptions& operators, const std::string& trace_help,
+                              const std::string& fault_help) {
   command
       .add_option_function<std::string>(
           "--trace-dir", [&options](const std::string& path) { options.trace_dir = path; },
@@ -23,13 +24,13 @@ inline void AddSessionOptions(CLI::App& command, SessionOptions& options,
   Restrict(command.add_option_function<std::string>("--on-fault", set_action, fault_help),
            {"report", "abort"});
   AddInsecure(command, options.insecure);
-  AddOperatorOptions(command, options.operators);
+  AddOperatorOptions(command, operators);
 }
 
 inline void AddRun(CLI::App& app, Action& action) {
   CLI::App* run = app.add_subcommand("run", "Run a job and report its faults as they happen");
-  auto& options = Bind<RunOptions>(*run, action, Run);
-  AddSessionOptions(*run, options,
+  auto& options = Bind<RunArguments>(*run, action, RunCommand);
+  AddSessionOptions(*run, options, options.operators,
                     "Keep the trace here (default: a new folder in ./lockstep-traces)",
                     "On an error: report (default), or abort the job and exit 86");
   const std::vector<CLI::Option*> settings = AddSettings(*run, options.settings);
@@ -49,11 +50,11 @@ inline void AddRun(CLI::App& app, Action& action) {
 inline void AddCollect(CLI::App& app, Action& action) {
   CLI::App* collect =
       app.add_subcommand("collect", "Run a collector for jobs that are started apart");
-  auto& options = Bind<CollectOptions>(*collect, action, Collect);
+  auto& options = Bind<CollectArguments>(*collect, action, CollectCommand);
   collect
       ->add_option("--listen", options.listen, "A ZeroMQ address (default: " + options.listen + ")")
       ->type_name("ADDR");
-  AddSessionOptions(*collect, options, "Keep the trace and findings.jsonl here",
+  AddSessionOptions(*collect, options, options.operators, "Keep the trace and findings.jsonl here",
                     "report: end no job, even one that asks. abort: exit 86 after ending one");
   AddSettings(*collect, options.settings);
   collect->footer(

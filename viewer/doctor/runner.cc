@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "viewer/live/job.h"
+#include "collector/supervisor/job.h"
 
 namespace lockstep::doctor {
 

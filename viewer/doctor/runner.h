@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "viewer/live/private_dir.h"
-#include "viewer/live/signals.h"
+#include "collector/session/signals.h"
+#include "collector/supervisor/private_dir.h"
 
 namespace lockstep::doctor {
 

@@ -13,7 +13,7 @@ Announcer::Announcer(const std::optional<std::filesystem::path>& trace_dir) {
   if (trace_dir) log_.reset(std::fopen((*trace_dir / "findings.jsonl").c_str(), "ae"));
 }
 
-void Announcer::Announce(const std::vector<Finding>& changes) {
+void Announcer::OnCheck(LiveCollector& /*collector*/, const std::vector<Finding>& changes) {
   const bool brings_error = std::ranges::any_of(changes, [](const Finding& finding) {
     return finding.severity == Severity::kError && !finding.withdrawn;
   });
@@ -26,7 +26,7 @@ void Announcer::Announce(const std::vector<Finding>& changes) {
   }
 }
 
-void Announcer::AddStacks(const Report& report) {
+void Announcer::OnAbort(const Report& report) {
   for (const Finding& finding : report.findings) {
     const auto printed = printed_.find(finding.id);
     if (finding.severity == Severity::kError && printed != printed_.end() &&
@@ -35,6 +35,8 @@ void Announcer::AddStacks(const Report& report) {
     }
   }
 }
+
+void Announcer::OnConclusion(const Report& report) { Say(Outcome(report)); }
 
 void Announcer::Print(const Finding& finding, bool brings_error) {
   const auto [entry, is_new] = printed_.try_emplace(finding.id, finding);
@@ -50,9 +52,9 @@ void Announcer::Print(const Finding& finding, bool brings_error) {
   } else if (finding.closed_at && !before.closed_at) {
     Say(Headline(finding, " (over)") + "\n");
   } else if (finding.summary != before.summary) {
-    const bool same_story = finding.kind == before.kind && finding.advice == before.advice &&
-                            finding.whereabouts == before.whereabouts;
-    Say(Headline(finding, " (revised)") + "\n" + (same_story ? "" : Body(finding)));
+    const bool same_body = finding.kind == before.kind && finding.advice == before.advice &&
+                           finding.whereabouts == before.whereabouts;
+    Say(Headline(finding, " (revised)") + "\n" + (same_body ? "" : Body(finding)));
   } else {
     entry->second.whereabouts = before.whereabouts;
   }

@@ -7,18 +7,19 @@
 #include <optional>
 #include <vector>
 
-#include "collector/finding.h"
+#include "collector/session/check_observer.h"
 
 namespace lockstep {
 
 // Appends every revision of a finding to findings.jsonl, and prints those that a person needs.
-class Announcer {
+class Announcer : public CheckObserver {
  public:
   explicit Announcer(const std::optional<std::filesystem::path>& trace_dir);
 
-  void Announce(const std::vector<Finding>& changes);
+  void OnCheck(LiveCollector& collector, const std::vector<Finding>& changes) override;
   // Prints the errors again whose stacks arrived after they were printed.
-  void AddStacks(const Report& report);
+  void OnAbort(const Report& report) override;
+  void OnConclusion(const Report& report) override;
 
  private:
   void Print(const Finding& finding, bool brings_error);

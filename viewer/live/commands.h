@@ -1,35 +1,20 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "collector/settings.h"
+#include "collector/session/collect.h"
+#include "collector/supervisor/run.h"
 #include "viewer/operators/options.h"
 
 namespace lockstep {
 
-enum class OnFault { kAsJobAsks, kReport, kAbort };
-
-struct SessionOptions {
-  Settings settings;
-  std::optional<std::filesystem::path> trace_dir;
-  OnFault on_fault = OnFault::kAsJobAsks;
-  bool insecure = false;
+struct RunArguments : RunOptions {
   OperatorOptions operators;
 };
 
-struct RunOptions : SessionOptions {
-  std::string collector;  // Empty for the embedded one.
-  std::vector<std::string> command;
+struct CollectArguments : CollectOptions {
+  OperatorOptions operators;
 };
 
-struct CollectOptions : SessionOptions {
-  std::string listen = "tcp://127.0.0.1:7400";
-};
-
-int Run(RunOptions options);
-int Collect(const CollectOptions& options);
+int RunCommand(const RunArguments& arguments);
+int CollectCommand(const CollectArguments& arguments);
 
 }  // namespace lockstep

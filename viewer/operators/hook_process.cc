@@ -8,10 +8,11 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 #include <system_error>
 #include <vector>
+
+#include "collector/session/hook_mark.h"
 
 namespace lockstep {
 namespace {
@@ -26,9 +27,6 @@ case $status in
   *) echo "lockstep: the --exec hook failed with exit code $status" ;;
 esac)";
 
-// With our pid, since a hook may start another `lockstep run`, whose job is no hook of that one.
-std::string Mark() { return "LOCKSTEP_HOOK_OF=" + std::to_string(getpid()); }
-
 std::string WithoutShim(std::string libraries) {
   std::ranges::replace(libraries, ':', ' ');
   std::istringstream words(libraries);
@@ -41,7 +39,7 @@ std::string WithoutShim(std::string libraries) {
 
 std::vector<std::string> HookEnvironment() {
   const std::string preload = "LD_PRELOAD=";
-  std::vector<std::string> variables{Mark()};
+  std::vector<std::string> variables{HookMark(getpid())};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string variable = *entry;
     if (variable.starts_with(preload)) {
@@ -115,14 +113,5 @@ pid_t StartHook(const std::string& command, std::string_view input, std::chrono:
 }
 
 bool HasHookEnded(pid_t pid) { return waitpid(pid, nullptr, WNOHANG) != 0; }
-
-bool BelongsToHook(pid_t pid) {
-  const std::string mark = Mark();
-  std::ifstream environment("/proc/" + std::to_string(pid) + "/environ");
-  for (std::string variable; std::getline(environment, variable, '\0');) {
-    if (variable == mark) return true;
-  }
-  return false;
-}
 
 }  // namespace lockstep

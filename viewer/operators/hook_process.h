@@ -14,7 +14,5 @@ namespace lockstep {
 pid_t StartHook(const std::string& command, std::string_view input, std::chrono::seconds limit);
 // Reaps it, unless somebody else has.
 bool HasHookEnded(pid_t pid);
-// Whether the process is one of our hooks, or was started by one.
-bool BelongsToHook(pid_t pid);
 
 }  // namespace lockstep

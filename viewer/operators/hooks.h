@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "viewer/live/attachment.h"
+#include "collector/session/check_observer.h"
 
 namespace lockstep {
 
@@ -19,7 +19,7 @@ struct HookLimits {
 };
 
 // Runs the --exec command once for each warning and each error.
-class Hooks : public Attachment {
+class Hooks : public CheckObserver {
  public:
   explicit Hooks(std::string command, HookLimits limits = {})
       : command_(std::move(command)), limits_(limits) {}

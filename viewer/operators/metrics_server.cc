@@ -57,7 +57,7 @@ class Snapshot : public prometheus::Collectable {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-class MetricsServer : public Attachment {
+class MetricsServer : public CheckObserver {
  public:
   explicit MetricsServer(const HostAndPort& address)
       : exposer_({"listening_ports", fmt::format("{}:{}", address.host, address.port),
@@ -89,7 +89,7 @@ class MetricsServer : public Attachment {
 
 }  // namespace
 
-std::unique_ptr<Attachment> MakeMetricsServer(const std::string& address) {
+std::unique_ptr<CheckObserver> MakeMetricsServer(const std::string& address) {
   const HostAndPort parsed = Parse(address);
   try {
     return std::make_unique<MetricsServer>(parsed);

@@ -20,7 +20,7 @@ uint64_t NewCollectorId() {
   return uint64_t{random()} << 32 | random() | 1;
 }
 
-class Service : public Attachment {
+class Service : public CheckObserver {
  public:
   // The last findings come after a console's last query, so it is told without asking.
   ~Service() override {
@@ -81,6 +81,6 @@ class Service : public Attachment {
 }  // namespace
 }  // namespace lockstep::console
 
-std::unique_ptr<lockstep::Attachment> lockstep::MakeConsoleService() {
+std::unique_ptr<lockstep::CheckObserver> lockstep::MakeConsoleService() {
   return std::make_unique<console::Service>();
 }

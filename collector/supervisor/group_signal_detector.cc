@@ -1,4 +1,4 @@
-#include "viewer/live/signal_witness.h"
+#include "collector/supervisor/group_signal_detector.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -25,10 +25,10 @@ uint64_t PendingSignals(pid_t pid) {
 
 }  // namespace
 
-SignalWitness::~SignalWitness() { close(its_input_); }
+GroupSignalDetector::~GroupSignalDetector() { close(its_input_); }
 
 // It blocks every signal, so each stays pending, and ends when its input does.
-void SignalWitness::Start() {
+void GroupSignalDetector::Start() {
   pid_ = 0;
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
@@ -52,7 +52,7 @@ void SignalWitness::Start() {
   its_input_ = ends[1];
 }
 
-bool SignalWitness::AlsoGot(int signal) {
+bool GroupSignalDetector::AlsoGot(int signal) {
   constexpr int kLooks = 20;
   const uint64_t bit = uint64_t{1} << (signal - 1);
   for (int look = 0; look < kLooks && (unclaimed_ & bit) == 0; ++look) {

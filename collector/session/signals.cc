@@ -1,4 +1,4 @@
-#include "viewer/live/signals.h"
+#include "collector/session/signals.h"
 
 #include <unistd.h>
 

@@ -10,9 +10,9 @@
 namespace lockstep {
 
 // For a process that srun, or a launcher that sets RANK, started beside others like it.
-std::optional<pb::Meeting> MeetingOfTasks();
+std::optional<pb::CollectorAddress> CollectorOfTasks();
 // For a worker of a torchrun that spans nodes.
-std::optional<pb::Meeting> MeetingOfNodes();
+std::optional<pb::CollectorAddress> CollectorOfNodes();
 
 // "gpu07" for "gpu[07-10,12],cpu1".
 std::string FirstSlurmNode(std::string_view list);

@@ -8,11 +8,11 @@ namespace lockstep {
 
 // Tells a signal for us alone from one for our whole process group or job step, which the job has
 // got too. The kernel does not say which it was, so an idle `cat` stands beside us to be hit.
-class SignalWitness {
+class GroupSignalDetector {
  public:
-  SignalWitness() { Start(); }
-  SignalWitness(const SignalWitness&) = delete;
-  ~SignalWitness();
+  GroupSignalDetector() { Start(); }
+  GroupSignalDetector(const GroupSignalDetector&) = delete;
+  ~GroupSignalDetector();
 
   // Waits a moment, since schedulers signal one process after the other.
   bool AlsoGot(int signal);

@@ -4,11 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "collector/session/abort_watch.h"
+#include "collector/session/display.h"
+#include "collector/session/options.h"
 #include "collector/sources/live.h"
-#include "viewer/live/abort_watch.h"
-#include "viewer/live/announcer.h"
-#include "viewer/live/attachment.h"
-#include "viewer/live/commands.h"
 
 namespace lockstep {
 
@@ -16,13 +15,13 @@ namespace lockstep {
 class LiveSession {
  public:
   // Throws InputError if it cannot listen.
-  LiveSession(const std::vector<Endpoint>& endpoints, const SessionOptions& options);
+  LiveSession(const std::vector<Endpoint>& endpoints, const SessionOptions& options,
+              const Display& display);
 
   LiveCollector& collector() { return collector_; }
   // Takes one turn. True when it has decided to abort a job, and no other job has ranks that report
   // here without a relay. The job's senders are told at the start of the next turn.
   bool Step(int wake_descriptor);
-  // Prints the closing lines.
   Report Conclude();
   bool has_aborted() const { return has_aborted_; }
 
@@ -31,11 +30,11 @@ class LiveSession {
   void Publish(const std::vector<Finding>& changes);
   void EndJobs();
 
+  const Display& display_;
   const bool may_abort_;
   LiveCollector collector_;
   const std::optional<std::filesystem::path> trace_dir_;
-  Announcer announcer_;
-  std::vector<std::unique_ptr<Attachment>> attachments_;
+  const Display::Observers observers_;
   AbortWatch abort_watch_;
   std::vector<uint32_t> to_end_;
   std::vector<Finding> unjudged_;

@@ -1,4 +1,4 @@
-#include "viewer/live/job.h"
+#include "collector/supervisor/job.h"
 
 #include <spawn.h>
 #include <sys/prctl.h>
@@ -12,7 +12,7 @@
 #include <system_error>
 #include <utility>
 
-#include "viewer/operators/hook_process.h"
+#include "collector/session/hook_mark.h"
 
 namespace lockstep {
 namespace {
@@ -43,6 +43,15 @@ bool IsSender(pid_t pid) {
   std::string name;
   std::getline(std::ifstream(ProcDir(pid) / "comm"), name);
   return name == "lockstep-sender";
+}
+
+bool BelongsToHook(pid_t pid) {
+  const std::string mark = HookMark(getpid());
+  std::ifstream environment(ProcDir(pid) / "environ");
+  for (std::string variable; std::getline(environment, variable, '\0');) {
+    if (variable == mark) return true;
+  }
+  return false;
 }
 
 }  // namespace

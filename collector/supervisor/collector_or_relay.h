@@ -4,19 +4,19 @@
 #include <set>
 #include <string>
 
-#include "viewer/live/commands.h"
-#include "viewer/live/live_session.h"
-#include "viewer/live/relay.h"
+#include "collector/relay/relay.h"
+#include "collector/session/live_session.h"
+#include "collector/supervisor/run.h"
 
 namespace lockstep {
 
 // Where a `lockstep run` takes its senders' records: to a collector of its own, which the job's
 // other nodes may share, or to another's. Under torchrun only the workers know which, so it may
 // change.
-class Station {
+class CollectorOrRelay {
  public:
   // Throws InputError for options that cannot be used.
-  Station(std::string local_address, RunOptions options);
+  CollectorOrRelay(std::string local_address, RunOptions options, const Display& display);
 
   // Takes one turn. True, once, when this node's part of the job is to be aborted.
   bool Step(int wake_descriptor);
@@ -28,14 +28,15 @@ class Station {
   std::optional<Report> Conclude();
 
  private:
-  void Meet(const pb::Meeting& meeting);
+  void Join(const pb::CollectorAddress& named_collector);
   void StartCollecting();
   void StartRelaying(const std::string& address);
 
   const std::string local_address_;
   const RunOptions options_;
+  const Display& display_;
   bool follows_workers_ = false;
-  std::set<std::string> met_at_;
+  std::set<std::string> joined_;
   std::unique_ptr<LiveSession> session_;
   std::unique_ptr<Relay> relay_;
 };

@@ -1,4 +1,4 @@
-#include "viewer/live/abort_watch.h"
+#include "collector/session/abort_watch.h"
 
 #include <algorithm>
 

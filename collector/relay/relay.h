@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -15,13 +16,16 @@ namespace lockstep {
 class Relay {
  public:
   // Throws InputError if an address cannot be used.
-  Relay(const std::string& local_address, const Endpoint& collector, bool wants_abort);
+  Relay(const std::string& local_address, const Endpoint& collector, bool wants_abort,
+        std::function<void(const std::string&)> say);
 
   // Takes one turn. True, once, when the job is to be aborted.
   bool Step(int wake_descriptor);
   void NoteInterruption(uint32_t signal);
   // As the senders last named it, once.
-  std::optional<pb::Meeting> TakeMeeting() { return std::exchange(meeting_, std::nullopt); }
+  std::optional<pb::CollectorAddress> TakeCollectorAddress() {
+    return std::exchange(named_collector_, std::nullopt);
+  }
   bool MayYetDeliver() const { return refused_since_ && !complained_; }
   // Says so if records have not reached the collector.
   void Conclude();
@@ -37,6 +41,7 @@ class Relay {
   void Complain();
 
   const bool wants_abort_;
+  const std::function<void(const std::string&)> say_;
   Listener listener_;
   zmq::context_t context_;
   Uplink uplink_;
@@ -44,7 +49,7 @@ class Relay {
   std::set<uint64_t> ended_;                          // As the collector has confirmed.
   pb::Upload bundle_;
   size_t bundle_bytes_ = 0;
-  std::optional<pb::Meeting> meeting_;
+  std::optional<pb::CollectorAddress> named_collector_;
   std::optional<Clock::time_point> refused_since_;
   bool complained_ = false;
   bool aborted_ = false;

@@ -1,11 +1,9 @@
-#include "viewer/live/relay.h"
+#include "collector/relay/relay.h"
 
 #include <array>
 #include <thread>
 
 #include "proto/lockstep.pb.h"
-#include "viewer/live/say.h"
-#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 namespace {
@@ -23,8 +21,12 @@ constexpr auto kLongestSilence = 30s;
 
 }  // namespace
 
-Relay::Relay(const std::string& local_address, const Endpoint& collector, bool wants_abort)
-    : wants_abort_(wants_abort), listener_({local_address}), uplink_(context_, collector) {}
+Relay::Relay(const std::string& local_address, const Endpoint& collector, bool wants_abort,
+             std::function<void(const std::string&)> say)
+    : wants_abort_(wants_abort),
+      say_(std::move(say)),
+      listener_({local_address}),
+      uplink_(context_, collector) {}
 
 bool Relay::Step(int wake_descriptor) {
   std::array items{zmq::pollitem_t{listener_.socket().handle(), 0, ZMQ_POLLIN, 0},
@@ -54,7 +56,7 @@ void Relay::Gather() {
   const Clock::time_point now = Clock::now();
   for (Listener::Message message; bundle_bytes_ < kFullBundleBytes && listener_.Receive(message);) {
     senders_[message.peer] = now;
-    if (message.upload.has_meeting()) meeting_ = message.upload.meeting();
+    if (message.upload.has_collector()) named_collector_ = message.upload.collector();
     for (std::string& batch : *message.upload.mutable_batches()) {
       bundle_bytes_ += batch.size();
       bundle_.add_batches(std::move(batch));
@@ -77,7 +79,7 @@ void Relay::Forward() {
     bundle_.Clear();
     bundle_bytes_ = 0;
     refused_since_.reset();
-    if (std::exchange(complained_, false)) Say("lockstep: the collector answers again\n");
+    if (std::exchange(complained_, false)) say_("the collector answers again");
     return;
   }
   if (HoldsOnlyRepeats()) return refused_since_.reset();
@@ -102,9 +104,8 @@ bool Relay::PassOnCommands() {
     }
     const bool ends = std::ranges::any_of(download->commands(), &pb::Command::end_process);
     if (ends && wants_abort_ && !std::exchange(aborted_, true)) {
-      for (const std::string& summary : download->summaries())
-        Say("lockstep: error: " + Printable(summary) + "\n");
-      Say("lockstep: ending the job, as --on-fault abort asks\n");
+      for (const std::string& summary : download->summaries()) say_("error: " + summary);
+      say_("ending the job, as --on-fault abort asks");
       is_to_end = true;
     } else {
       Broadcast(*download);
@@ -120,8 +121,7 @@ void Relay::Broadcast(const pb::Download& download) {
 
 void Relay::Complain() {
   if (std::exchange(complained_, true)) return;
-  Say("lockstep: " + Printable(uplink_.DescribeTrouble()) +
-      ", so calls go unchecked until it answers\n");
+  say_(uplink_.DescribeTrouble() + ", so calls go unchecked until it answers");
 }
 
 void Relay::Conclude() {

@@ -1,13 +1,10 @@
-#include "viewer/live/live_session.h"
+#include "collector/session/live_session.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include "proto/environment.h"
 #include "proto/format.h"
-#include "viewer/live/attachments.h"
-#include "viewer/live/say.h"
-#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 namespace {
@@ -20,31 +17,27 @@ LiveOptions OptionsFor(const std::vector<Endpoint>& endpoints, const SessionOpti
           LimitFrom("LOCKSTEP_COLLECTOR_MB", machine_bytes / 4), options.settings};
 }
 
-void Complain(const std::string& text) { Say("lockstep: " + Printable(text) + "\n"); }
-
 // If the folder cannot be made, says so and gives none: a job must run all the same.
-std::optional<fs::path> Prepare(const std::optional<fs::path>& directory) {
+std::optional<fs::path> Prepare(const std::optional<fs::path>& directory, const Display& display) {
   std::error_code error;
   if (directory) fs::create_directories(*directory, error);
   if (!error) return directory;
-  Complain(fmt::format("no trace will be kept: cannot make {}: {}; choose another with --trace-dir",
-                       directory->string(), error.message()));
+  display.say(
+      fmt::format("no trace will be kept: cannot make {}: {}; choose another with --trace-dir",
+                  directory->string(), error.message()));
   return std::nullopt;
 }
 
 }  // namespace
 
-LiveSession::LiveSession(const std::vector<Endpoint>& endpoints, const SessionOptions& options)
-    : may_abort_(options.on_fault != OnFault::kReport),
-      collector_(OptionsFor(endpoints, options), Complain),
-      trace_dir_(Prepare(options.trace_dir)),
-      announcer_(trace_dir_),
-      attachments_(MakeAttachments(options.operators)) {
-  if (!trace_dir_) {
-    collector_.KeepNoTrace();
-    return;
-  }
-  std::ofstream(*trace_dir_ / "address") << collector_.address() << '\n';
+LiveSession::LiveSession(const std::vector<Endpoint>& endpoints, const SessionOptions& options,
+                         const Display& display)
+    : display_(display),
+      may_abort_(options.on_fault != OnFault::kReport),
+      collector_(OptionsFor(endpoints, options), display.say),
+      trace_dir_(Prepare(options.trace_dir, display)),
+      observers_(display.make_observers(collector_, trace_dir_)) {
+  if (!trace_dir_) collector_.KeepNoTrace();
 }
 
 std::vector<Finding> LiveSession::Poll(int wake_descriptor) {
@@ -61,8 +54,7 @@ std::vector<Finding> LiveSession::Poll(int wake_descriptor) {
 }
 
 void LiveSession::Publish(const std::vector<Finding>& changes) {
-  announcer_.Announce(changes);
-  for (const auto& attachment : attachments_) attachment->OnCheck(collector_, changes);
+  for (const auto& observer : observers_) observer->OnCheck(collector_, changes);
 }
 
 bool LiveSession::Step(int wake_descriptor) {
@@ -77,8 +69,9 @@ bool LiveSession::Step(int wake_descriptor) {
   has_aborted_ = true;
   for (const uint32_t attempt : to_end_) collector_.NoteAbort(attempt);
   unjudged_ = Poll(wake_descriptor);
-  announcer_.AddStacks(collector_.engine().MakeReport());
-  Say("lockstep: ending the job, as --on-fault abort asks\n");
+  const Report report = collector_.engine().MakeReport();
+  for (const auto& observer : observers_) observer->OnAbort(report);
+  display_.say("ending the job, as --on-fault abort asks");
   return !collector_.HasOtherLocalJob(to_end_);
 }
 
@@ -90,7 +83,7 @@ Report LiveSession::Conclude() {
   EndJobs();
   Publish(collector_.Conclude());
   Report report = collector_.engine().MakeReport();
-  Say(Outcome(report));
+  for (const auto& observer : observers_) observer->OnConclusion(report);
   return report;
 }
 

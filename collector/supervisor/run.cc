@@ -1,3 +1,5 @@
+#include "collector/supervisor/run.h"
+
 #include <fmt/chrono.h>
 #include <fmt/core.h>
 #include <poll.h>
@@ -7,19 +9,15 @@
 #include <cstdlib>
 #include <memory>
 
+#include "collector/session/descriptors.h"
+#include "collector/session/signals.h"
+#include "collector/supervisor/collector_or_relay.h"
+#include "collector/supervisor/group_signal_detector.h"
+#include "collector/supervisor/job.h"
+#include "collector/supervisor/private_dir.h"
+#include "proto/collector_address.h"
 #include "proto/environment.h"
 #include "proto/format.h"
-#include "proto/meeting.h"
-#include "viewer/exit_codes.h"
-#include "viewer/live/commands.h"
-#include "viewer/live/descriptors.h"
-#include "viewer/live/job.h"
-#include "viewer/live/private_dir.h"
-#include "viewer/live/say.h"
-#include "viewer/live/signal_witness.h"
-#include "viewer/live/signals.h"
-#include "viewer/live/station.h"
-#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 namespace {
@@ -35,7 +33,7 @@ fs::path NewTraceDir() {
   // The tasks of a Slurm step agree on one folder, where they share a file system.
   const char* job = std::getenv("SLURM_JOB_ID");
   const char* step = std::getenv("SLURM_STEP_ID");
-  if (job != nullptr && step != nullptr && MeetingOfTasks()) {
+  if (job != nullptr && step != nullptr && CollectorOfTasks()) {
     return fs::path("lockstep-traces") /
            fmt::format("slurm-{}.{}", std::atoll(job), std::atoll(step));
   }
@@ -81,35 +79,36 @@ std::string ShellWord(const std::string& word) {
 }
 
 // Nobody asked for TCP here, so a missing key must not keep the job from running.
-bool CannotMeetOtherTasks(const RunOptions& options) {
-  if (!options.collector.empty() || options.insecure || !MeetingOfTasks()) return false;
+bool CannotReachOtherTasks(const RunOptions& options, const Display& display) {
+  if (!options.collector.empty() || options.insecure || !CollectorOfTasks()) return false;
   try {
     LoadKey();
     return false;
   } catch (const InputError& error) {
-    Say(fmt::format("lockstep: the job is recorded but not checked: {}\n",
-                    Printable(error.what())));
+    display.say(fmt::format("the job is recorded but not checked: {}", error.what()));
     return true;
   }
 }
 
 class Supervisor {
  public:
-  Supervisor(const Signals& signals, Job& job, std::optional<Station>& station)
-      : signals_(signals), job_(job), station_(station) {}
+  Supervisor(const Signals& signals, Job& job, std::optional<CollectorOrRelay>& collector,
+             const Display& display)
+      : signals_(signals), job_(job), collector_(collector), display_(display) {}
 
   // True if it aborted the job.
   bool RunToEnd() {
     while (!job_.status()) Step();
     const auto until = steady_clock::now() + kLongestDrain;
-    while ((job_.HasSenders() || (station_ && station_->IsNeeded())) && steady_clock::now() < until)
+    while ((job_.HasSenders() || (collector_ && collector_->IsNeeded())) &&
+           steady_clock::now() < until)
       Step();
     return aborted_;
   }
 
  private:
   void Step() {
-    if (station_) {
+    if (collector_) {
       Collect();
     } else {
       pollfd signals{signals_.descriptor(), POLLIN, 0};
@@ -120,36 +119,37 @@ class Supervisor {
 
   void Collect() {
     try {
-      if (!station_->Step(signals_.descriptor())) return;
+      if (!collector_->Step(signals_.descriptor())) return;
       aborted_ = true;
       job_.Kill();
     } catch (const std::exception& error) {
-      Say(fmt::format("lockstep: the collector failed, and the job goes on unwatched: {}\n",
-                      Printable(error.what())));
-      station_.reset();
+      display_.say(
+          fmt::format("the collector failed, and the job goes on unwatched: {}", error.what()));
+      collector_.reset();
     }
   }
 
   void Handle(const signalfd_siginfo& info) {
     const int number = static_cast<int>(info.ssi_signo);
     if (number == SIGCHLD) return job_.Reap();
-    if (station_) station_->NoteInterruption(number);
+    if (collector_) collector_->NoteInterruption(number);
     // A second signal would cut clean-up short, or save a checkpoint twice.
-    const bool job_has_it = witness_.AlsoGot(number) && job_.SharesOurGroup();
+    const bool job_has_it = group_signals_.AlsoGot(number) && job_.SharesOurGroup();
     const bool is_from_terminal = info.ssi_code == SI_KERNEL && number != SIGHUP;
     if (!job_has_it && !is_from_terminal) job_.Signal(number);
   }
 
   const Signals& signals_;
   Job& job_;
-  std::optional<Station>& station_;
-  SignalWitness witness_;
+  std::optional<CollectorOrRelay>& collector_;
+  const Display& display_;
+  GroupSignalDetector group_signals_;
   bool aborted_ = false;
 };
 
 }  // namespace
 
-int Run(RunOptions options) {
+RunOutcome Run(RunOptions options, const Display& display) {
   std::signal(SIGCHLD, SIG_DFL);
   const Signals signals{SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
   const PrivateDir scratch;
@@ -157,40 +157,40 @@ int Run(RunOptions options) {
   const fs::path shown_dir = options.trace_dir.value_or(NewTraceDir());
   options.trace_dir = fs::absolute(shown_dir);
   const bool abort_on_fault = options.on_fault == OnFault::kAbort;
-  const bool is_alone = CannotMeetOtherTasks(options);
+  const bool is_alone = CannotReachOtherTasks(options, display);
   const bool keeps_own_trace = is_alone || !options.collector.empty();
   const std::string address = "ipc://" + (scratch.path() / "collector").string();
   SetOrUnset("LOCKSTEP_COLLECTOR", is_alone ? std::nullopt : std::optional(address));
   SetOrUnset("LOCKSTEP_SPILL_DIR", keeps_own_trace ? std::nullopt : options.trace_dir);
   SetOrUnset("LOCKSTEP_TRACE_DIR", keeps_own_trace ? options.trace_dir : std::nullopt);
   setenv("LOCKSTEP_ON_FAULT", abort_on_fault ? "abort" : "report", 1);
-  std::optional<Station> station;
-  if (!is_alone) station.emplace(address, options);
+  std::optional<CollectorOrRelay> collector;
+  if (!is_alone) collector.emplace(address, options, display);
   const auto has_trace = [&] { return access(options.trace_dir->c_str(), F_OK) == 0; };
-  if (keeps_own_trace || (station->collects() && has_trace())) {
-    Say(fmt::format("lockstep: recording to {}\n", Printable(shown_dir.string())));
+  if (keeps_own_trace || (collector->collects() && has_trace())) {
+    display.say(fmt::format("recording to {}", shown_dir.string()));
   }
 
   std::optional<Job> job;
   try {
     job.emplace(options.command, signals.original_mask());
   } catch (const std::system_error& error) {
-    Say(fmt::format("lockstep: {}; the job's command goes after `--`\n", Printable(error.what())));
-    return error.code() == std::errc::no_such_file_or_directory ? kExitNotFound
-                                                                : kExitCannotExecute;
+    display.say(fmt::format("{}; the job's command goes after `--`", error.what()));
+    return {error.code() == std::errc::no_such_file_or_directory ? kExitNotFound
+                                                                 : kExitCannotExecute};
   }
   AllowAllDescriptors();
-  bool aborted = Supervisor(signals, *job, station).RunToEnd();
-  const std::optional<Report> report = station ? station->Conclude() : std::nullopt;
-  if (!report) return aborted ? kExitAborted : *job->status();
+  bool aborted = Supervisor(signals, *job, collector, display).RunToEnd();
+  const std::optional<Report> report = collector ? collector->Conclude() : std::nullopt;
+  if (!report) return {*job->status(), aborted};
 
   if (!report->findings.empty() && has_trace()) {
-    Say(fmt::format("lockstep: to see this again: lockstep analyze {}\n",
-                    Printable(ShellWord(shown_dir.string()))));
+    display.say(
+        fmt::format("to see this again: lockstep analyze {}", ShellWord(shown_dir.string())));
   }
   // A job that died of its fault just before it could be aborted gets the same code.
   aborted |= abort_on_fault && report->verdict == Verdict::kFault && job->status() != 0;
-  return aborted ? kExitAborted : *job->status();
+  return {*job->status(), aborted};
 }
 
 }  // namespace lockstep

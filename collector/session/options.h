@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "collector/settings.h"
+
+namespace lockstep {
+
+enum class OnFault { kAsJobAsks, kReport, kAbort };
+
+struct SessionOptions {
+  Settings settings;
+  std::optional<std::filesystem::path> trace_dir;
+  OnFault on_fault = OnFault::kAsJobAsks;
+  bool insecure = false;
+};
+
+}  // namespace lockstep
