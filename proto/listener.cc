@@ -1,6 +1,9 @@
 #include "proto/listener.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <vector>
 #include <zmq_addon.hpp>
@@ -37,6 +40,34 @@ void AnswerRequests(zmq::socket_t socket, const std::string& public_key) {
   }
 }
 
+// Without disturbing its owner: a socket of another type is refused before it is connected.
+bool IsBeingListenedOn(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  const int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const bool is_live = connect(probe, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
+                       errno == EPROTOTYPE;
+  close(probe);
+  return is_live;
+}
+
+// ZeroMQ deletes whatever is at the path. That is right only for a socket that was left behind.
+void CheckSocketPath(const std::string& address) {
+  constexpr std::string_view kScheme = "ipc://";
+  if (!address.starts_with(kScheme)) return;
+  const std::string path = address.substr(kScheme.size());
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) return;
+  if (!S_ISSOCK(status.st_mode)) {
+    throw InputError("cannot listen on " + address +
+                     ": a file is there, and would be lost; give a path that is free");
+  }
+  if (IsBeingListenedOn(path)) {
+    throw AddressTaken("cannot listen on " + address +
+                       ": a program listens there; stop it, or give another path");
+  }
+}
+
 }  // namespace
 
 Listener::Authenticator::Authenticator(zmq::context_t& context, std::string public_key)
@@ -64,6 +95,8 @@ Listener::Listener(const Endpoint& endpoint)
 
 // Each address keeps the options that the socket had when it was bound.
 void Listener::Listen(const Endpoint& endpoint) {
+  CheckPort("listen on", endpoint.address);
+  CheckSocketPath(endpoint.address);
   socket_.set(zmq::sockopt::ipv6, endpoint.address.starts_with("tcp://["));
   if (endpoint.key) {
     const CurveKeys keys(*endpoint.key);

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <cstring>
+#include <system_error>
 
 namespace lockstep {
 
@@ -36,8 +38,24 @@ std::optional<uint16_t> SocketEvents::Next() {
   return std::nullopt;
 }
 
+void CheckPort(const std::string& action, const std::string& address) {
+  const size_t colon = address.rfind(':');
+  if (!address.starts_with("tcp://") || colon == address.find(':')) return;
+  const std::string_view text = std::string_view(address).substr(colon + 1);
+  uint16_t port = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
+  if (text == "*" || (error == std::errc() && end == text.end())) return;
+  throw InputError("cannot " + action + " " + address +
+                   ": a port is a number up to 65535; write it as tcp://HOST:PORT");
+}
+
 void RefuseAddress(const std::string& action, const std::string& address,
                    const zmq::error_t& error) {
+  for (const int shortage : {EMFILE, ENFILE, ENOBUFS, ENOMEM, ENOSPC}) {
+    if (error.num() == shortage)
+      throw std::system_error(shortage, std::generic_category(),
+                              "cannot " + action + " " + address);
+  }
   std::string fix = "write it as tcp://HOST:PORT or ipc://PATH";
   if (error.num() == EADDRINUSE) {
     fix = "stop the program that holds it, or choose another port with --listen";

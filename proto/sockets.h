@@ -37,11 +37,19 @@ class SocketEvents {
   zmq::socket_t events_;
 };
 
+// `lockstep run` makes this file beside its socket while its collector is out of action. It has
+// said so then, and the senders need not.
+inline std::string OutageFileOf(const std::string& ipc_address) {
+  return ipc_address.substr(std::string_view("ipc://").size()) + ".out-of-action";
+}
+
 inline constexpr int kHandshakeFailures = ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
                                           ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
                                           ZMQ_EVENT_HANDSHAKE_FAILED_AUTH;
 
-// `action` is "connect to" or "listen on".
+// `action` is "connect to" or "listen on". ZeroMQ would take a port of 70000 for 4464.
+void CheckPort(const std::string& action, const std::string& address);
+// Throws InputError if the address is at fault, and std::system_error if the machine is.
 [[noreturn]] void RefuseAddress(const std::string& action, const std::string& address,
                                 const zmq::error_t& error);
 

@@ -1,6 +1,7 @@
 #include "proto/trace_writer.h"
 
-#include <cerrno>
+#include <fcntl.h>
+
 #include <cstring>
 #include <system_error>
 #include <utility>
@@ -17,38 +18,49 @@ constexpr uint64_t kPartsPerLimit = 8;
 TraceWriter::TraceWriter(std::filesystem::path directory, std::string stem, TraceOrigin origin)
     : directory_(std::move(directory)),
       stem_(std::move(stem)),
-      header_{kFileMagic, kFormatVersion, origin, RandomId(), 0} {
-  file_.rdbuf()->pubsetbuf(nullptr, 0);
-}
+      header_{kFileMagic, kFormatVersion, origin, RandomId(), 0} {}
 
 void TraceWriter::Write(const pb::Block& block, bool may_start_part) {
-  if (!file_.is_open() || (may_start_part && parts_.back().bytes >= byte_limit_ / kPartsPerLimit)) {
+  if (file_ && file_->IsDeleted()) {
+    has_lost_part_ = true;
+    file_.reset();
+  }
+  if (!file_ || (may_start_part && parts_.back().bytes >= byte_limit_ / kPartsPerLimit)) {
     StartPart();
   }
   AppendBlock(block);
-  if (preamble_ && preamble_repetition_.Take(++blocks_)) AppendBlock(*preamble_);
+  try {
+    if (preamble_ && preamble_repetition_.Take(++blocks_)) AppendBlock(*preamble_);
+  } catch (const std::system_error&) {  // It is a spare copy, and `block` must not be tried again.
+  }
 }
 
 void TraceWriter::StartPart() {
-  file_.close();
+  file_.reset();
   std::filesystem::create_directories(directory_);
   std::filesystem::path path;
+  uint32_t part = header_.part;
   // An earlier run's file is never overwritten.
-  do {
-    path = directory_ / (stem_ + "." + std::to_string(header_.part++) + ".lockstep");
-  } while (std::filesystem::exists(path));
-  file_.open(path, std::ios::binary);
-  if (!file_.is_open()) throw std::system_error(errno, std::generic_category(), path);
+  while (!file_) {
+    path = directory_ / (stem_ + "." + std::to_string(part++) + ".lockstep");
+    try {
+      file_.emplace(path, O_EXCL);
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::file_exists) throw;
+    }
+  }
+  const uint32_t previous_part = std::exchange(header_.part, part);
   parts_.push_back({path});
   header_.checksum = header_.ExpectedChecksum();
   try {
     Append(&header_, sizeof header_);
     if (preamble_) AppendBlock(*preamble_);
   } catch (const std::system_error&) {
-    file_.close();
-    std::filesystem::remove(path);
+    file_.reset();
+    header_.part = previous_part;
     total_bytes_ -= parts_.back().bytes;
     parts_.pop_back();
+    std::filesystem::remove(path);
     throw;
   }
 }
@@ -69,10 +81,7 @@ void TraceWriter::Append(const void* data, size_t bytes) {
     total_bytes_ -= parts_.front().bytes;
     parts_.pop_front();
   }
-  file_.clear();
-  if (!file_.write(static_cast<const char*>(data), static_cast<std::streamsize>(bytes))) {
-    throw std::system_error(errno, std::generic_category(), parts_.back().path);
-  }
+  file_->Append({static_cast<const char*>(data), bytes});
   parts_.back().bytes += bytes;
   total_bytes_ += bytes;
 }

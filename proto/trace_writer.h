@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
-#include <fstream>
 #include <optional>
 #include <string>
 
 #include "proto/format.h"
+#include "proto/growing_file.h"
 #include "proto/lockstep.pb.h"
 #include "proto/repetition.h"
 #include "proto/trace_layout.h"
@@ -25,9 +25,11 @@ class TraceWriter {
   void set_preamble(pb::Block block) { preamble_ = std::move(block); }
 
   // A new part may begin with this block only if `may_start_part`: a sender passes whether its
-  // batch starts a chapter. Throws std::system_error, naming the file, if it cannot be written; a
-  // later call may succeed.
+  // batch starts a chapter. Throws std::system_error, naming the file, if it cannot be written. It
+  // then leaves no part of the block behind, so a later call can try the same one.
   void Write(const pb::Block& block, bool may_start_part);
+  // Somebody deleted a part while it was being written. The blocks since are in a new one.
+  bool has_lost_part() const { return has_lost_part_; }
 
  private:
   struct Part {
@@ -48,7 +50,8 @@ class TraceWriter {
   Repetition preamble_repetition_{0};
   uint64_t blocks_ = 0;
   std::deque<Part> parts_;
-  std::ofstream file_;
+  std::optional<GrowingFile> file_;
+  bool has_lost_part_ = false;
   std::string buffer_;
 };
 

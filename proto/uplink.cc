@@ -18,6 +18,7 @@ Uplink::Uplink(zmq::context_t& context, const Endpoint& endpoint)
       socket_(context, zmq::socket_type::dealer),
       events_(context, socket_,
               ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED | kHandshakeFailures) {
+  CheckPort("connect to", address_);
   socket_.set(zmq::sockopt::linger, 0);
   socket_.set(zmq::sockopt::sndhwm, kQueuedUploads);
   socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(kMaxMessageBytes));

@@ -62,7 +62,9 @@ void Relay::Gather() {
       bundle_.add_batches(std::move(batch));
     }
   }
-  std::erase_if(senders_, [&](const auto& entry) { return now - entry.second > kLongestSilence; });
+  const auto is_old = [now](const auto& entry) { return now - entry.second > kLongestSilence; };
+  std::erase_if(senders_, is_old);
+  std::erase_if(ended_, is_old);
   if (refused_since_ && now - *refused_since_ > kTimeToConnect &&
       uplink_.state() != Uplink::State::kConnected) {
     pb::Download download;
@@ -100,7 +102,7 @@ bool Relay::PassOnCommands() {
   bool is_to_end = false;
   while (const std::optional<pb::Download> download = uplink_.Receive()) {
     for (const pb::Command& command : download->commands()) {
-      if (command.has_received_end()) ended_.insert(command.process_id());
+      if (command.has_received_end()) ended_[command.process_id()] = Clock::now();
     }
     const bool ends = std::ranges::any_of(download->commands(), &pb::Command::end_process);
     if (ends && wants_abort_ && !std::exchange(aborted_, true)) {
@@ -120,7 +122,8 @@ void Relay::Broadcast(const pb::Download& download) {
 }
 
 void Relay::Complain() {
-  if (std::exchange(complained_, true)) return;
+  // After an abort, the collector may well end before this node's grace does.
+  if (aborted_ || std::exchange(complained_, true)) return;
   say_(uplink_.DescribeTrouble() + ", so calls go unchecked until it answers");
 }
 

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <functional>
 #include <map>
-#include <set>
 #include <string>
 
 #include "proto/listener.h"
@@ -26,7 +25,7 @@ class Relay {
   std::optional<pb::CollectorAddress> TakeCollectorAddress() {
     return std::exchange(named_collector_, std::nullopt);
   }
-  bool MayYetDeliver() const { return refused_since_ && !complained_; }
+  bool MayYetDeliver() const { return refused_since_ && !complained_ && !aborted_; }
   // Says so if records have not reached the collector.
   void Conclude();
 
@@ -46,7 +45,7 @@ class Relay {
   zmq::context_t context_;
   Uplink uplink_;
   std::map<std::string, Clock::time_point> senders_;  // When each was last heard.
-  std::set<uint64_t> ended_;                          // As the collector has confirmed.
+  std::map<uint64_t, Clock::time_point> ended_;       // When the collector confirmed it.
   pb::Upload bundle_;
   size_t bundle_bytes_ = 0;
   std::optional<pb::CollectorAddress> named_collector_;

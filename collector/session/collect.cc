@@ -3,10 +3,12 @@
 #include "collector/session/descriptors.h"
 #include "collector/session/live_session.h"
 #include "collector/session/signals.h"
+#include "proto/variables.h"
 
 namespace lockstep {
 
 bool Collect(const CollectOptions& options, const Display& display) {
+  for (const BadVariable& variable : BadVariables()) display.say(variable.complaint);
   AllowAllDescriptors();
   const Signals signals{SIGTERM, SIGINT, SIGHUP};
   LiveSession session({Endpoint::At(options.listen, options.insecure)}, options, display);

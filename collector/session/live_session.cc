@@ -1,27 +1,40 @@
 #include "collector/session/live_session.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include "proto/environment.h"
-#include "proto/format.h"
+#include <future>
+#include <thread>
+
+#include "collector/session/memory_limit.h"
+#include "proto/variables.h"
 
 namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::chrono::seconds kTimeToMakeFolder{1};
+
 LiveOptions OptionsFor(const std::vector<Endpoint>& endpoints, const SessionOptions& options) {
-  const uint64_t machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return {endpoints, options.trace_dir, LimitFrom("LOCKSTEP_TRACE_MB", kDefaultTraceBytesPerRank),
-          LimitFrom("LOCKSTEP_COLLECTOR_MB", machine_bytes / 4), options.settings};
+  return {endpoints, CollectorMemoryBytes().value_or(AvailableMemoryBytes() / 4), options.settings};
 }
 
-// If the folder cannot be made, says so and gives none: a job must run all the same.
+// If the folder can never be made, says so and gives none: a job must run all the same. A disk
+// that is full or hangs may recover, and the trace's writer then makes the folder.
 std::optional<fs::path> Prepare(const std::optional<fs::path>& directory, const Display& display) {
-  std::error_code error;
-  if (directory) fs::create_directories(*directory, error);
-  if (!error) return directory;
+  if (!directory) return std::nullopt;
+  std::packaged_task<std::error_code()> make([path = *directory] {
+    std::error_code error;
+    fs::create_directories(path, error);
+    return error;
+  });
+  std::future<std::error_code> made = make.get_future();
+  std::thread(std::move(make)).detach();
+  if (made.wait_for(kTimeToMakeFolder) == std::future_status::timeout) return directory;
+  const std::error_code error = made.get();
+  for (const int passing : {0, ENOSPC, EDQUOT, EIO, ESTALE}) {
+    if (error.value() == passing) return directory;
+  }
   display.say(
       fmt::format("no trace will be kept: cannot make {}: {}; choose another with --trace-dir",
                   directory->string(), error.message()));
@@ -37,7 +50,7 @@ LiveSession::LiveSession(const std::vector<Endpoint>& endpoints, const SessionOp
       collector_(OptionsFor(endpoints, options), display.say),
       trace_dir_(Prepare(options.trace_dir, display)),
       observers_(display.make_observers(collector_, trace_dir_)) {
-  if (!trace_dir_) collector_.KeepNoTrace();
+  if (trace_dir_) collector_.KeepTrace(*trace_dir_, TraceBytesPerRank());
 }
 
 std::vector<Finding> LiveSession::Poll(int wake_descriptor) {
@@ -82,6 +95,7 @@ void LiveSession::EndJobs() {
 Report LiveSession::Conclude() {
   EndJobs();
   Publish(collector_.Conclude());
+  collector_.FinishTrace();
   Report report = collector_.engine().MakeReport();
   for (const auto& observer : observers_) observer->OnConclusion(report);
   return report;

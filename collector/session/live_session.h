@@ -23,6 +23,7 @@ class LiveSession {
   // here without a relay. The job's senders are told at the start of the next turn.
   bool Step(int wake_descriptor);
   Report Conclude();
+  bool keeps_trace() const { return trace_dir_.has_value(); }
   bool has_aborted() const { return has_aborted_; }
 
  private:

@@ -6,15 +6,28 @@
 #include <system_error>
 
 namespace lockstep {
+namespace {
 
-Signals::Signals(std::initializer_list<int> numbers) {
-  sigset_t watched;
-  sigemptyset(&watched);
+sigset_t UnlessIgnored(std::initializer_list<int> numbers) {
+  sigset_t heeded;
+  sigemptyset(&heeded);
   for (const int number : numbers) {
-    struct sigaction action {};
-    sigaction(number, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&watched, number);
+    if (!IsIgnoredSignal(number)) sigaddset(&heeded, number);
   }
+  return heeded;
+}
+
+}  // namespace
+
+bool IsIgnoredSignal(int number) {
+  struct sigaction action {};
+  sigaction(number, nullptr, &action);
+  return action.sa_handler == SIG_IGN;
+}
+
+Signals::Signals(std::initializer_list<int> numbers) : Signals(UnlessIgnored(numbers)) {}
+
+Signals::Signals(const sigset_t& watched) {
   // A closed stderr or a file size limit must not end the process that a job depends on.
   sigset_t blocked = watched;
   sigaddset(&blocked, SIGPIPE);

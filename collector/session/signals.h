@@ -8,11 +8,14 @@
 
 namespace lockstep {
 
+bool IsIgnoredSignal(int number);
+
 // Turns signals into a readable descriptor. Make it before any thread starts.
 class Signals {
  public:
   // Signals that are being ignored, as under nohup, stay so.
   Signals(std::initializer_list<int> numbers);
+  explicit Signals(const sigset_t& watched);
   Signals(const Signals&) = delete;
   ~Signals();
 

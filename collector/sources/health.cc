@@ -1,8 +1,10 @@
 #include "collector/sources/health.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <fstream>
 
 namespace lockstep {
@@ -15,6 +17,12 @@ uint64_t ResidentBytes() {
   uint64_t resident_pages = 0;
   std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
   return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+bool IsOutOfDescriptors() {
+  const int spare = open("/", O_PATH | O_CLOEXEC);
+  if (spare >= 0) close(spare);
+  return spare < 0 && (errno == EMFILE || errno == ENFILE);
 }
 
 }  // namespace
@@ -38,6 +46,11 @@ void CollectorHealth::ReviewLimits(const Refusals& by_listener) {
              fmt::format("the collector has reached its limit of {} MB and refuses further "
                          "records; restart it with a higher LOCKSTEP_COLLECTOR_MB",
                          max_memory_bytes_ / 1'000'000));
+  }
+  if (IsOutOfDescriptors()) {
+    Complain(Trouble::kDescriptors,
+             "the collector is out of file descriptors, so further ranks go unchecked; raise "
+             "`ulimit -n`");
   }
   if (by_listener.wrong_key > 0) {
     Complain(Trouble::kKey,

@@ -13,7 +13,17 @@ namespace lockstep {
 // Whether a live collector keeps up and stays within its limits. Each trouble is told of once.
 class CollectorHealth {
  public:
-  enum class Trouble { kBacklog, kMemory, kKey, kMessage, kFormat, kDisk };
+  enum class Trouble {
+    kBacklog,
+    kMemory,
+    kKey,
+    kMessage,
+    kFormat,
+    kDescriptors,
+    kDisk,
+    kTraceLoss,
+    kTraceDeleted
+  };
 
   CollectorHealth(uint64_t max_memory_bytes, std::function<void(const std::string&)> complain)
       : max_memory_bytes_(max_memory_bytes), complain_(std::move(complain)) {}
@@ -22,6 +32,7 @@ class CollectorHealth {
   void Review(Micros now, bool caught_up, Listener& listener);
   void Complain(Trouble trouble, const std::string& text);
 
+  uint64_t max_memory_bytes() const { return max_memory_bytes_; }
   bool is_full() const { return is_full_; }
   Micros backlog() const { return backlog_; }
 

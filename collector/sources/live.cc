@@ -1,16 +1,15 @@
 #include "collector/sources/live.h"
 
 #include <chrono>
-#include <system_error>
 #include <utility>
 
 #include "collector/model/model.h"
 #include "collector/sources/health.h"
+#include "collector/sources/live_trace.h"
 #include "collector/sources/notices.h"
 #include "collector/sources/peers.h"
 #include "proto/format.h"
 #include "proto/listener.h"
-#include "proto/trace_writer.h"
 
 namespace lockstep {
 namespace {
@@ -24,6 +23,7 @@ constexpr Micros kCheckInterval = 25 * kMillisecond;
 // Senders report at the same moments, so the first message announces the others.
 constexpr Micros kWaitForOtherSenders = 3 * kMillisecond;
 constexpr Micros kResendInterval = 500 * kMillisecond;
+constexpr Micros kRepeatEndOrderAfter = kSecond;
 constexpr size_t kMaxQueries = 256;
 // In one turn. One node of a job is enough to tell of a signal.
 constexpr int kMaxInterruptions = 16;
@@ -44,14 +44,6 @@ struct LiveCollector::State {
         engine(options.settings) {
     engine.ExpectResends();
     for (size_t i = 1; i < options.endpoints.size(); ++i) listener.Listen(options.endpoints[i]);
-    if (!options.trace_dir) return;
-    pb::Block preamble;
-    preamble.mutable_settings()->set_stall_after_ms(options.settings.stall_after / kMillisecond);
-    for (const std::string& site : options.settings.ignored_sites) {
-      preamble.mutable_settings()->add_ignored_sites(site);
-    }
-    writer.emplace(*options.trace_dir, "collector", TraceOrigin::kCollector);
-    writer->set_preamble(std::move(preamble));
   }
 
   // Unix time that a step of the system's clock does not move.
@@ -114,18 +106,25 @@ struct LiveCollector::State {
     using Outcome = Engine::Receipt::Outcome;
     if (receipt.outcome == Outcome::kMalformed) ++health.refused.malformed;
     if (receipt.process_id == 0) return;
-    Peers::Peer& peer = peers.HeardFrom(receipt.process_id, message);
+    Peers::Peer& peer = peers.HeardFrom(receipt.process_id, message, checked_at);
 
     pb::Command command;
     if (receipt.outcome == Outcome::kRead || receipt.outcome == Outcome::kMalformed) {
-      if (writer) block.add_batches(batch);
+      if (trace) block.add_batches(batch);
     }
     if (peer.report_interval != engine.report_interval()) {
       peer.report_interval = engine.report_interval();
       command.set_report_every_ms(peer.report_interval / kMillisecond);
       peers.Queue(receipt.process_id, command);
     }
+    // The order is lost if the connection was down.
+    if (peer.end_ordered_at && checked_at - *peer.end_ordered_at >= kRepeatEndOrderAfter) {
+      peer.end_ordered_at = checked_at;
+      command.set_end_process(true);
+      peers.Queue(receipt.process_id, command);
+    }
     if (receipt.has_ended) {
+      peer.has_ended = true;
       ended.push_back(receipt.process_id);
     } else if (receipt.outcome == Outcome::kOutOfTurn &&
                checked_at - peer.resend_asked_at >= kResendInterval) {
@@ -136,21 +135,13 @@ struct LiveCollector::State {
   }
 
   void Store() {
-    if (writer) {
-      writer->set_byte_limit(options.trace_bytes_per_rank * std::max<uint64_t>(engine.ranks(), 1));
-      try {
-        writer->Write(block, true);
-      } catch (const std::system_error& error) {
-        health.Complain(Trouble::kDisk,
-                        std::string("the trace is incomplete: cannot write ") + error.what());
-      }
-    }
-    block.Clear();
-    // Only now: a sender that is not answered writes its records to a file itself.
+    pb::Block finished = std::exchange(block, {});
+    if (trace) trace->Add(std::move(finished), engine.ranks());
     pb::Command command;
     command.set_received_end(1);
     for (const uint64_t process : std::exchange(ended, {})) peers.Queue(process, command);
     peers.Flush(listener);
+    peers.Prune(checked_at);
   }
 
   const LiveOptions options;
@@ -159,7 +150,7 @@ struct LiveCollector::State {
 
   Listener listener;
   Engine engine;
-  std::optional<TraceWriter> writer;
+  std::optional<LiveTrace> trace;
   Peers peers;
   std::optional<pb::CollectorAddress> named_collector;
   std::vector<uint64_t> ended;
@@ -176,7 +167,13 @@ LiveCollector::~LiveCollector() = default;
 
 void LiveCollector::Listen(const Endpoint& endpoint) { state_->listener.Listen(endpoint); }
 
-void LiveCollector::KeepNoTrace() { state_->writer.reset(); }
+void LiveCollector::KeepTrace(const std::filesystem::path& directory, uint64_t bytes_per_rank) {
+  state_->trace.emplace(directory, state_->options.settings, bytes_per_rank, state_->health);
+}
+
+void LiveCollector::FinishTrace() {
+  if (state_->trace) state_->trace->Finish();
+}
 
 std::optional<pb::CollectorAddress> LiveCollector::TakeCollectorAddress() {
   return std::exchange(state_->named_collector, std::nullopt);
@@ -260,9 +257,11 @@ void LiveCollector::EndJob(uint32_t attempt_serial) {
   pb::Command command;
   command.set_end_process(true);
   for (const uint64_t process : engine().ProcessesOf(attempt_serial)) {
-    if (pb::Download* download = state_->peers.Queue(process, command)) {
-      download->mutable_summaries()->Assign(summaries.begin(), summaries.end());
-    }
+    Peers::Peer* peer = state_->peers.Find(process);
+    if (peer == nullptr) continue;
+    if (peer->wants_abort) peer->end_ordered_at = now();
+    pb::Download* download = state_->peers.Queue(process, command);
+    download->mutable_summaries()->Assign(summaries.begin(), summaries.end());
   }
   state_->peers.Flush(state_->listener);
 }

@@ -19,8 +19,6 @@ class CollectorAddress;
 
 struct LiveOptions {
   std::vector<Endpoint> endpoints;
-  std::optional<std::filesystem::path> trace_dir;
-  uint64_t trace_bytes_per_rank = 0;
   uint64_t max_memory_bytes = UINT64_MAX;
   Settings settings;
 };
@@ -34,7 +32,8 @@ class LiveCollector {
 
   // On one more address.
   void Listen(const Endpoint& endpoint);
-  void KeepNoTrace();
+  // From now on, and without ever waiting for the disk.
+  void KeepTrace(const std::filesystem::path& directory, uint64_t bytes_per_rank);
   // The newest that it listens on.
   std::string address() const;
   // As a sender last named it, once.
@@ -47,6 +46,8 @@ class LiveCollector {
   // findings that changed.
   std::vector<Finding> Poll(int wake_descriptor);
   std::vector<Finding> Conclude();
+  // Waits a while for the disk, and complains if the trace is not whole.
+  void FinishTrace();
 
   // Consoles' queries that the last Poll took.
   struct Query {

@@ -4,16 +4,32 @@
 
 namespace lockstep {
 
-Peers::Peer& Peers::HeardFrom(uint64_t process, const Listener::Message& message) {
+Peers::Peer& Peers::HeardFrom(uint64_t process, const Listener::Message& message, Micros now) {
   Peer& peer = peers_[process];
+  peer.heard_at = now;
   if (peer.route != message.peer) {
-    peer = {message.peer, message.upload.relayed(), message.upload.wants_abort(),
-            peer.report_interval};
+    peer.route = message.peer;
+    peer.relayed = message.upload.relayed();
+    peer.wants_abort = message.upload.wants_abort();
+    peer.resend_asked_at = 0;
   }
   return peer;
 }
 
-const Peers::Peer* Peers::Find(uint64_t process) const {
+void Peers::Prune(Micros now) {
+  constexpr Micros kMinute = 60 * kSecond;
+  // A job's wish to be aborted is looked up in its ranks, which may all have ended.
+  constexpr Micros kKeptAfterEnd = 10 * kMinute;
+  constexpr Micros kKeptInSilence = 24 * 60 * kMinute;
+  if (now - pruned_at_ < kMinute) return;
+  pruned_at_ = now;
+  std::erase_if(peers_, [now](const auto& entry) {
+    const Peer& peer = entry.second;
+    return now - peer.heard_at > (peer.has_ended ? kKeptAfterEnd : kKeptInSilence);
+  });
+}
+
+Peers::Peer* Peers::Find(uint64_t process) {
   const auto found = peers_.find(process);
   return found == peers_.end() ? nullptr : &found->second;
 }

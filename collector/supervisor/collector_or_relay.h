@@ -21,7 +21,7 @@ class CollectorOrRelay {
   // Takes one turn. True, once, when this node's part of the job is to be aborted.
   bool Step(int wake_descriptor);
   void NoteInterruption(uint32_t signal);
-  bool collects() const { return session_ != nullptr; }
+  bool keeps_trace() const { return session_ && session_->keeps_trace(); }
   // Records are still on their way, to or from other nodes.
   bool IsNeeded() const;
   // Prints the closing lines. Empty for a relay.

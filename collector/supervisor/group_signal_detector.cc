@@ -52,14 +52,16 @@ void GroupSignalDetector::Start() {
   its_input_ = ends[1];
 }
 
-bool GroupSignalDetector::AlsoGot(int signal) {
-  constexpr int kLooks = 20;
+bool GroupSignalDetector::AlsoGot(int signal, std::chrono::steady_clock::time_point until) {
   const uint64_t bit = uint64_t{1} << (signal - 1);
-  for (int look = 0; look < kLooks && (unclaimed_ & bit) == 0; ++look) {
-    if (look > 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  while ((unclaimed_ & bit) == 0) {
     if (const uint64_t pending = PendingSignals(pid_); (pending & bit) != 0) {
       unclaimed_ |= pending;
       Start();
+    } else if (std::chrono::steady_clock::now() < until) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    } else {
+      break;
     }
   }
   return (std::exchange(unclaimed_, unclaimed_ & ~bit) & bit) != 0;

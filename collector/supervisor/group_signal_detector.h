@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 
 namespace lockstep {
@@ -14,8 +15,9 @@ class GroupSignalDetector {
   GroupSignalDetector(const GroupSignalDetector&) = delete;
   ~GroupSignalDetector();
 
-  // Waits a moment, since schedulers signal one process after the other.
-  bool AlsoGot(int signal);
+  // Waits for it at most `until` then, since schedulers signal one process after the other.
+  bool AlsoGot(int signal, std::chrono::steady_clock::time_point until);
+  pid_t pid() const { return pid_; }
 
  private:
   void Start();

@@ -2,30 +2,23 @@
 
 #include <fmt/chrono.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdlib>
-#include <memory>
 
-#include "collector/session/descriptors.h"
-#include "collector/session/signals.h"
-#include "collector/supervisor/collector_or_relay.h"
-#include "collector/supervisor/group_signal_detector.h"
-#include "collector/supervisor/job.h"
+#include "collector/session/display.h"
 #include "collector/supervisor/private_dir.h"
+#include "collector/supervisor/supervisor.h"
 #include "proto/collector_address.h"
 #include "proto/environment.h"
-#include "proto/format.h"
+#include "proto/key.h"
+#include "proto/variables.h"
 
 namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
-using std::chrono::steady_clock;
 
-constexpr auto kLongestDrain = std::chrono::seconds(5);
 constexpr int kExitCannotExecute = 126;
 constexpr int kExitNotFound = 127;
 
@@ -49,16 +42,25 @@ void SetOrUnset(const char* name, const std::optional<std::string>& value) {
   }
 }
 
-void Preload(const PrivateDir& scratch) {
+fs::path FindShim() {
   fs::path shim =
       fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/liblockstep.so";
   if (!fs::exists(shim)) {
     throw InputError(shim.string() + " is missing; keep lockstep's bin and lib folders together");
   }
+  return shim;
+}
+
+void Preload(fs::path shim, const std::optional<PrivateDir>& scratch, const Display& display) {
   // LD_PRELOAD splits at these and has no quoting.
   if (shim.string().find_first_of(" :") != std::string::npos) {
-    fs::create_symlink(shim, scratch.path() / shim.filename());
-    shim = scratch.path() / shim.filename();
+    std::error_code error;
+    if (scratch) fs::create_symlink(shim, scratch->path() / shim.filename(), error);
+    if (!scratch || error) {
+      return display.say("the job is not recorded: " + shim.string() +
+                         " cannot be preloaded without a temporary folder; set TMPDIR");
+    }
+    shim = scratch->path() / shim.filename();
   }
   // Last, since allocators and sanitizers want to be first, but ahead of a preloaded NCCL.
   std::string list = Variable("LD_PRELOAD");
@@ -78,119 +80,99 @@ std::string ShellWord(const std::string& word) {
   return quoted + "'";
 }
 
-// Nobody asked for TCP here, so a missing key must not keep the job from running.
-bool CannotReachOtherTasks(const RunOptions& options, const Display& display) {
-  if (!options.collector.empty() || options.insecure || !CollectorOfTasks()) return false;
-  try {
-    LoadKey();
-    return false;
-  } catch (const InputError& error) {
-    display.say(fmt::format("the job is recorded but not checked: {}", error.what()));
-    return true;
+void DropBadVariables(const Display& display) {
+  for (const BadVariable& variable : BadVariables()) {
+    display.say(variable.complaint);
+    unsetenv(variable.name);  // Or each rank would say it again.
   }
 }
 
-class Supervisor {
- public:
-  Supervisor(const Signals& signals, Job& job, std::optional<CollectorOrRelay>& collector,
-             const Display& display)
-      : signals_(signals), job_(job), collector_(collector), display_(display) {}
-
-  // True if it aborted the job.
-  bool RunToEnd() {
-    while (!job_.status()) Step();
-    const auto until = steady_clock::now() + kLongestDrain;
-    while ((job_.HasSenders() || (collector_ && collector_->IsNeeded())) &&
-           steady_clock::now() < until)
-      Step();
-    return aborted_;
+// False, after saying why, if the job must do without a collector. It runs all the same.
+bool PrepareToCollect(std::optional<PrivateDir>& scratch, const RunOptions& options,
+                      const Display& display) {
+  try {
+    scratch.emplace();
+    // Nobody asked for TCP here, so a missing key is no mistake in the options.
+    if (options.collector.empty() && !options.insecure && CollectorOfTasks()) LoadKey();
+    return true;
+  } catch (const std::runtime_error& error) {
+    display.say(fmt::format("the job is recorded but not checked: {}", error.what()));
+    return false;
   }
+}
 
- private:
-  void Step() {
-    if (collector_) {
-      Collect();
-    } else {
-      pollfd signals{signals_.descriptor(), POLLIN, 0};
-      poll(&signals, 1, job_.status() ? 100 : -1);
-    }
-    while (const auto info = signals_.Take()) Handle(*info);
-  }
+// Returns whether the senders write trace files of their own.
+bool SetSendersVariables(const RunOptions& options, const std::optional<std::string>& address) {
+  const bool keep_own_traces = !address || !options.collector.empty();
+  SetOrUnset("LOCKSTEP_COLLECTOR", address);
+  SetOrUnset("LOCKSTEP_SPILL_DIR", keep_own_traces ? std::nullopt : options.trace_dir);
+  SetOrUnset("LOCKSTEP_TRACE_DIR", keep_own_traces ? options.trace_dir : std::nullopt);
+  setenv("LOCKSTEP_ON_FAULT", options.on_fault == OnFault::kAbort ? "abort" : "report", 1);
+  setenv("LOCKSTEP_ABORT_GRACE", fmt::format("{}ms", options.abort_grace->count()).c_str(), 1);
+  setenv("LOCKSTEP_SUPERVISED", "1", 1);
+  return keep_own_traces;
+}
 
-  void Collect() {
-    try {
-      if (!collector_->Step(signals_.descriptor())) return;
-      aborted_ = true;
-      job_.Kill();
-    } catch (const std::exception& error) {
-      display_.say(
-          fmt::format("the collector failed, and the job goes on unwatched: {}", error.what()));
-      collector_.reset();
-    }
-  }
-
-  void Handle(const signalfd_siginfo& info) {
-    const int number = static_cast<int>(info.ssi_signo);
-    if (number == SIGCHLD) return job_.Reap();
-    if (collector_) collector_->NoteInterruption(number);
-    // A second signal would cut clean-up short, or save a checkpoint twice.
-    const bool job_has_it = group_signals_.AlsoGot(number) && job_.SharesOurGroup();
-    const bool is_from_terminal = info.ssi_code == SI_KERNEL && number != SIGHUP;
-    if (!job_has_it && !is_from_terminal) job_.Signal(number);
-  }
-
-  const Signals& signals_;
-  Job& job_;
-  std::optional<CollectorOrRelay>& collector_;
-  const Display& display_;
-  GroupSignalDetector group_signals_;
-  bool aborted_ = false;
+struct Ending {
+  RunOutcome outcome;
+  bool was_interrupted = false;
 };
 
-}  // namespace
-
-RunOutcome Run(RunOptions options, const Display& display) {
-  std::signal(SIGCHLD, SIG_DFL);
-  const Signals signals{SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-  const PrivateDir scratch;
-  Preload(scratch);
+Ending RunAndCleanUp(RunOptions options, const Signals& signals, const Display& display) {
+  const fs::path shim = FindShim();
   const fs::path shown_dir = options.trace_dir.value_or(NewTraceDir());
   options.trace_dir = fs::absolute(shown_dir);
-  const bool abort_on_fault = options.on_fault == OnFault::kAbort;
-  const bool is_alone = CannotReachOtherTasks(options, display);
-  const bool keeps_own_trace = is_alone || !options.collector.empty();
-  const std::string address = "ipc://" + (scratch.path() / "collector").string();
-  SetOrUnset("LOCKSTEP_COLLECTOR", is_alone ? std::nullopt : std::optional(address));
-  SetOrUnset("LOCKSTEP_SPILL_DIR", keeps_own_trace ? std::nullopt : options.trace_dir);
-  SetOrUnset("LOCKSTEP_TRACE_DIR", keeps_own_trace ? options.trace_dir : std::nullopt);
-  setenv("LOCKSTEP_ON_FAULT", abort_on_fault ? "abort" : "report", 1);
-  std::optional<CollectorOrRelay> collector;
-  if (!is_alone) collector.emplace(address, options, display);
-  const auto has_trace = [&] { return access(options.trace_dir->c_str(), F_OK) == 0; };
-  if (keeps_own_trace || (collector->collects() && has_trace())) {
-    display.say(fmt::format("recording to {}", shown_dir.string()));
-  }
+  if (!options.abort_grace) options.abort_grace = AbortGrace();
 
+  std::optional<PrivateDir> scratch;
+  std::optional<CollectorProcess> collector;
+  std::optional<std::string> address;
+  if (PrepareToCollect(scratch, options, display)) {
+    address = "ipc://" + (scratch->path() / "collector").string();
+    collector.emplace(*address, options, display);
+    if (!collector->is_running()) address.reset();
+  }
+  Preload(shim, scratch, display);
+  if (SetSendersVariables(options, address) || collector->status().keeps_trace)
+    display.say("recording to " + shown_dir.string());
+
+  const std::vector<signalfd_siginfo> early_signals = TakePending(signals);
   std::optional<Job> job;
   try {
     job.emplace(options.command, signals.original_mask());
   } catch (const std::system_error& error) {
     display.say(fmt::format("{}; the job's command goes after `--`", error.what()));
-    return {error.code() == std::errc::no_such_file_or_directory ? kExitNotFound
-                                                                 : kExitCannotExecute};
+    const bool is_absent = error.code() == std::errc::no_such_file_or_directory;
+    return {{is_absent ? kExitNotFound : kExitCannotExecute}};
   }
-  AllowAllDescriptors();
-  bool aborted = Supervisor(signals, *job, collector, display).RunToEnd();
-  const std::optional<Report> report = collector ? collector->Conclude() : std::nullopt;
-  if (!report) return {*job->status(), aborted};
+  Supervisor supervisor(signals, *job, collector ? &*collector : nullptr, *options.abort_grace);
+  supervisor.Deliver(early_signals);
+  supervisor.AwaitConclusion();
+  const ChildStatus concluded = collector ? collector->status() : ChildStatus{};
+  if (concluded.has_findings && concluded.keeps_trace)
+    display.say("to see this again: lockstep analyze " + ShellWord(shown_dir.string()));
+  supervisor.AwaitCollector();
 
-  if (!report->findings.empty() && has_trace()) {
-    display.say(
-        fmt::format("to see this again: lockstep analyze {}", ShellWord(shown_dir.string())));
-  }
   // A job that died of its fault just before it could be aborted gets the same code.
-  aborted |= abort_on_fault && report->verdict == Verdict::kFault && job->status() != 0;
-  return {*job->status(), aborted};
+  const bool died_of_fault =
+      options.on_fault == OnFault::kAbort && concluded.has_fault && job->status() != 0;
+  return {{*job->status(), supervisor.has_aborted() || died_of_fault},
+          supervisor.got_sigint() && job->DiedOf(SIGINT)};
+}
+
+}  // namespace
+
+RunOutcome Run(RunOptions options, const Display& display) {
+  std::signal(SIGCHLD, SIG_DFL);
+  // Also those that are being ignored, since the job may choose to catch them.
+  sigset_t all;
+  sigfillset(&all);
+  const Signals signals(all);
+  DropBadVariables(display);
+  const Ending ending = RunAndCleanUp(std::move(options), signals, display);
+  // A shell takes any exit code, even 130, to mean that Ctrl-C was dealt with, and goes on.
+  if (ending.was_interrupted) RaiseUnblocked(SIGINT);
+  return ending.outcome;
 }
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +13,7 @@ struct Display;
 
 struct RunOptions : SessionOptions {
   std::string collector;  // Empty for the embedded one.
+  std::optional<std::chrono::milliseconds> abort_grace;
   std::vector<std::string> command;
 };
 
@@ -19,7 +22,8 @@ struct RunOutcome {
   bool aborted = false;
 };
 
-// Runs a job with the shim preloaded. Throws InputError for options that cannot be used.
+// Runs a job with the shim preloaded. Throws InputError for options that cannot be used. If this
+// process got a SIGINT and the job died of it, this process dies of it too.
 RunOutcome Run(RunOptions options, const Display& display);
 
 }  // namespace lockstep

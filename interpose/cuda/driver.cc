@@ -10,12 +10,13 @@
 #include "interpose/runtime/libraries.h"
 #include "interpose/runtime/local.h"
 #include "interpose/runtime/system.h"
+#include "proto/switches.h"
 
 namespace lockstep {
 namespace {
 
 std::optional<Driver> Load() {
-  if (Environment("LOCKSTEP_COMPLETION") == "0") return std::nullopt;
+  if (!IsOn(kCompletionSwitch)) return std::nullopt;
   void* library = dlopen("libcuda.so.1", RTLD_NOLOAD | RTLD_NOW);
   if (library == nullptr) {
     dlerror();
@@ -55,7 +56,7 @@ const Driver* FindDriver(Session& session) {
     return &*state.driver;
   }
   if (!state.complained) {
-    if (Environment("LOCKSTEP_COMPLETION") != "0") Complain(session, "CUDA's driver was not found");
+    if (IsOn(kCompletionSwitch)) Complain(session, "CUDA's driver was not found");
     ProcessLocal<DriverState>(session).complained = true;
   }
   return nullptr;

@@ -16,6 +16,7 @@
 #include "interpose/runtime/identity.h"
 #include "interpose/runtime/sender_launch.h"
 #include "interpose/runtime/system.h"
+#include "proto/switches.h"
 
 namespace lockstep {
 namespace {
@@ -28,8 +29,7 @@ constinit std::atomic<bool> is_rank = false;
 constinit std::atomic<std::string*> unsaid = nullptr;
 
 bool IsEnabled() {
-  const std::string_view disable = Environment("LOCKSTEP_DISABLE");
-  return (disable.empty() || disable == "0") &&
+  return !IsOn(kDisableSwitch) &&
          !(Environment("LOCKSTEP_COLLECTOR").empty() && Environment("LOCKSTEP_TRACE_DIR").empty());
 }
 

@@ -14,6 +14,7 @@
 
 #include "interpose/runtime/detach.h"
 #include "interpose/runtime/system.h"
+#include "interpose/sites/secrets.h"
 
 namespace lockstep {
 namespace {
@@ -63,9 +64,9 @@ void DescribeProcess(SharedMemory& shared) {
   shared.parent_pid = getppid();
   shared.started_ns = NowNs();
   shared.started_unix_ns = NowNs(CLOCK_REALTIME);
-  std::string command = ReadFile("/proc/self/cmdline", sizeof shared.command - 1);
-  if (command.ends_with('\0')) command.pop_back();
-  std::ranges::replace_copy(command, shared.command, '\0', ' ');
+  // More than is kept, since a URL that is cut short would not show where its password ends.
+  MaskedCommand(ReadFile("/proc/self/cmdline", 4 * sizeof shared.command))
+      .copy(shared.command, sizeof shared.command - 1);
   shared.rank_lifeline.Prepare();
   shared.sender_lifeline.Prepare();
 }

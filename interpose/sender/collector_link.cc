@@ -1,5 +1,7 @@
 #include "interpose/sender/collector_link.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -85,14 +87,18 @@ void CollectorLink::Send(const BatchLog& log) {
 
 void CollectorLink::RepeatLast(const BatchLog& log) { next_ = std::min(next_, log.end() - 1); }
 
+bool CollectorLink::IsOutageKnown() const {
+  return address_.starts_with("ipc://") && access(OutageFileOf(address_).c_str(), F_OK) == 0;
+}
+
 void CollectorLink::WarnIfBehind(const BatchLog& log) {
-  if (end_received_ || (connected() && next_ == log.end())) return;
+  if (end_received_ || (connected() && next_ == log.end()) || IsOutageKnown()) return;
   warnings_.Say(Loss::kCollector,
                 uplink_.DescribeTrouble() + ", so calls go unchecked until it answers");
 }
 
 void CollectorLink::WarnIfUnconfirmed() {
-  if (end_received_) return;
+  if (end_received_ || IsOutageKnown()) return;
   warnings_.Say(Loss::kCollector, "the collector at " + address_ +
                                       " does not answer, so the last calls may go unchecked");
 }

@@ -45,6 +45,7 @@ class CollectorLink {
   void Obey(const pb::Command& command, const BatchLog& log, Requests& requests);
   void Rewind(uint64_t number, const BatchLog& log);
   void Send(const BatchLog& log);
+  bool IsOutageKnown() const;
 
   const std::string address_;
   const pb::Upload envelope_;

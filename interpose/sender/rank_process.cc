@@ -133,11 +133,11 @@ pb::End RankProcess::HowItEnded() const {
   return end;
 }
 
-void RankProcess::Kill() const {
+void RankProcess::Signal(int number) const {
   if (pidfd_ >= 0) {
-    syscall(kPidfdSendSignal, pidfd_, SIGKILL, nullptr, 0);
+    syscall(kPidfdSendSignal, pidfd_, number, nullptr, 0);
   } else if (ReadStatus(stat_fd_)) {
-    kill(shared_.pid, SIGKILL);
+    kill(shared_.pid, number);
   }
 }
 

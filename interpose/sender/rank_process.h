@@ -26,7 +26,7 @@ class RankProcess {
   // Set once it has ended, or replaced its program.
   const std::optional<pb::End>& end() const { return end_; }
 
-  void Kill() const;
+  void Signal(int number) const;
 
  private:
   struct Status {

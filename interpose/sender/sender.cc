@@ -9,6 +9,8 @@
 #include "proto/collector_address.h"
 #include "proto/environment.h"
 #include "proto/format.h"
+#include "proto/switches.h"
+#include "proto/variables.h"
 
 namespace lockstep {
 namespace {
@@ -28,7 +30,7 @@ constexpr uint64_t kLongestFarewell = 4 * kSecond;
 
 pb::Upload Envelope(const std::string& address) {
   pb::Upload envelope;
-  envelope.set_wants_abort(Variable("LOCKSTEP_ON_FAULT") == "abort");
+  envelope.set_wants_abort(JobAsksForAbort());
   const std::optional<pb::CollectorAddress> collector = CollectorOfNodes();
   if (collector && address.starts_with("ipc://")) *envelope.mutable_collector() = *collector;
   return envelope;
@@ -50,13 +52,17 @@ Sender::Sender(SharedMemory& shared)
       warnings_(shared.pid),
       translator_(process_id_, process_, shared.started_ns, log_),
       reader_(shared, translator_, warnings_) {
+  std::string complaints;
+  for (const BadVariable& variable : BadVariables())
+    complaints += (complaints.empty() ? "" : ". ") + variable.complaint;
+  if (!complaints.empty()) warnings_.Say(Loss::kSetting, complaints);
   if (const std::string directory = Variable("LOCKSTEP_TRACE_DIR"); !directory.empty()) {
     trace_.emplace(directory, process_, warnings_);
   }
   if (const std::string address = Variable("LOCKSTEP_COLLECTOR"); !address.empty()) {
     try {
-      link_.emplace(Endpoint::At(address, Variable("LOCKSTEP_INSECURE") == "1"), Envelope(address),
-                    process_id_, warnings_);
+      link_.emplace(Endpoint::At(address, IsOn(kInsecureSwitch)), Envelope(address), process_id_,
+                    warnings_);
     } catch (const std::exception& error) {
       warnings_.Say(Loss::kCollector, error.what());
     }
@@ -73,6 +79,7 @@ void Sender::Run() {
     }
     if (rank_.end() || shared_.switched_off) break;
     if (now >= next_poll_ns_) Poll(now);
+    abort_.KillIfDue(now);
   }
   Finish();
 }
@@ -128,7 +135,7 @@ void Sender::Deliver() {
     shared_.stacks_wanted = true;
     shared_.bell.Ring();
   }
-  if (requests.end_process && Variable("LOCKSTEP_ON_FAULT") == "abort") rank_.Kill();
+  if (requests.end_process) abort_.Begin(NowNs());
 }
 
 void Sender::Sleep(uint64_t until_ns) {

@@ -7,6 +7,7 @@
 #include "interpose/sender/batch_log.h"
 #include "interpose/sender/collector_link.h"
 #include "interpose/sender/doorbell.h"
+#include "interpose/sender/rank_abort.h"
 #include "interpose/sender/rank_process.h"
 #include "interpose/sender/ring_reader.h"
 #include "interpose/sender/trace_file.h"
@@ -34,6 +35,7 @@ class Sender {
 
   SharedMemory& shared_;
   RankProcess rank_;
+  RankAbort abort_{rank_};
   const pb::Process process_;
   const uint64_t process_id_;
   Warnings warnings_;

@@ -1,32 +1,63 @@
 #include "interpose/sender/trace_file.h"
 
 #include <algorithm>
-#include <system_error>
+#include <utility>
 
 #include "interpose/ring/shared_memory.h"
-#include "proto/environment.h"
-#include "proto/format.h"
+#include "proto/variables.h"
 
 namespace lockstep {
+namespace {
+
+constexpr size_t kMaxUnwrittenBytes = size_t{4} << 20;
+constexpr std::chrono::seconds kLongestWaitForDisk{60};
+
+}  // namespace
 
 TraceFile::TraceFile(const std::string& directory, const pb::Process& process, Warnings& warnings)
-    : writer_(directory, process.host() + "-" + std::to_string(process.pid()),
-              TraceOrigin::kSender),
-      warnings_(warnings) {
-  writer_.set_byte_limit(LimitFrom("LOCKSTEP_TRACE_MB", kDefaultTraceBytesPerRank));
+    : byte_limit_(TraceBytesPerRank()),
+      trace_(
+          {directory, process.host() + "-" + std::to_string(process.pid()), TraceOrigin::kSender},
+          kMaxUnwrittenBytes),
+      warnings_(warnings) {}
+
+TraceFile::~TraceFile() {
+  const bool is_written = WriteAll(WriteQueue::kHungAfter);
+  WarnOfTrouble();
+  if (is_written) return;
+  Warnings::ReleaseStderr();
+  WriteAll(kLongestWaitForDisk);
+}
+
+bool TraceFile::WriteAll(std::chrono::milliseconds patience) {
+  while (trace_.Flush(patience)) {
+    if (unfinished_log_ == nullptr) return true;
+    CatchUp(*unfinished_log_);
+  }
+  return false;
 }
 
 void TraceFile::CatchUp(const BatchLog& log) {
-  try {
-    for (next_ = std::max(next_, log.begin()); next_ < log.end(); ++next_) {
-      pb::Block block;
-      block.set_time_us(NowNs(CLOCK_REALTIME) / 1000);
-      block.add_batches(log.at(next_).bytes);
-      writer_.Write(block, log.at(next_).starts_chapter);
+  WarnOfTrouble();
+  if (std::exchange(unfinished_log_, nullptr) != nullptr && next_ < log.begin())
+    warnings_.Say(Loss::kTrace, "its trace cannot be written fast enough, and has a gap");
+  for (next_ = std::max(next_, log.begin()); next_ < log.end(); ++next_) {
+    pb::Block block;
+    block.set_time_us(NowNs(CLOCK_REALTIME) / 1000);
+    block.add_batches(log.at(next_).bytes);
+    if (!trace_.HasRoomFor(block)) {
+      unfinished_log_ = &log;
+      return;
     }
-  } catch (const std::system_error& error) {
-    warnings_.Say(Loss::kTrace, std::string("its trace cannot be written: ") + error.what());
+    trace_.Add(std::move(block), log.at(next_).starts_chapter, byte_limit_);
   }
+}
+
+void TraceFile::WarnOfTrouble() {
+  if (const std::string trouble = trace_.Trouble(); !trouble.empty())
+    warnings_.Say(Loss::kTrace, "its trace cannot be written: " + trouble);
+  if (trace_.WasDeleted())
+    warnings_.Say(Loss::kTrace, "its trace was deleted, and goes on in a new file");
 }
 
 }  // namespace lockstep

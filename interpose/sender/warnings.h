@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-enum class Loss { kCollector, kTrace, kOverrun };
+enum class Loss { kCollector, kTrace, kOverrun, kSetting };
 
 // Says each kind of loss once, on the job's stderr. Launchers and other processes that join no
 // group stay silent.

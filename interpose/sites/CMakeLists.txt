@@ -6,7 +6,7 @@ add_library(lockstep_sites STATIC
   code_object.cc
   fatal_exception.cc
   frame_search.cc
-  labels.cc
+  gil_pause.cc
   line_table.cc
   loop_scan.cc
   memory.cc
@@ -16,6 +16,8 @@ add_library(lockstep_sites STATIC
   python_objects.cc
   python_runtime.cc
   sampler.cc
+  secrets.cc
+  shared_variables.cc
   site_table.cc
   source_paths.cc
   stack_description.cc

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <span>
 
 #include "interpose/sites/code_object.h"
 #include "interpose/sites/frame_walk.h"
+#include "interpose/sites/shared_variables.h"
 
 namespace lockstep {
 
@@ -32,10 +32,9 @@ struct ChosenLabel {
 struct ChosenLabels {
   size_t count = 0;
   std::array<ChosenLabel, kMaxLabels> labels;
+  // What the texts of globals and cells point into. The last is for values that find no room.
+  std::array<ObjectCopy, kMaxLabels + 1> copies;
 };
-
-// The value of a module-level or global variable. Only with direct memory.
-Object ValueInDict(const Python& python, const RawFrame& frame, const LabelSource& source);
 
 inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable variable) {
   const Object value = reader.Reference(frame + reader.layout().frame_slots + 8 * variable.index);
@@ -73,10 +72,11 @@ inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable
 
     const RawFrame& frame = frames[source.raw_frame];
     Object value = 0;
-    if (source.variable.place <= Variable::Place::kCell) {
+    if (source.variable.place != Variable::Place::kSlot && !reader.memory().guarded()) {
+      value = CopySharedValue(reader.python(), frame, source.variable, source.dict_position,
+                              chosen.copies[count]);
+    } else if (source.variable.place <= Variable::Place::kCell) {
       value = ValueInFrame(reader, frame.frame, source.variable);
-    } else if (!reader.memory().guarded()) {
-      value = ValueInDict(reader.python(), frame, source);
     }
 
     if (reader.TypeOf(value) == reader.python().text_type) {

@@ -1,6 +1,7 @@
 #include "interpose/sites/python_runtime.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include <atomic>
 #include <memory>
@@ -39,6 +40,16 @@ bool BindAll(Python& python) {
          Bind(python.add_pending_call, "Py_AddPendingCall");
 }
 
+void BindRuntime(Python& python) {
+  Dl_info library{};
+  void* symbol = nullptr;
+  if (Bind(python.runtime, "_PyRuntime") &&
+      dladdr1(reinterpret_cast<void*>(python.runtime), &library, &symbol, RTLD_DL_SYMENT) != 0 &&
+      symbol != nullptr) {
+    python.runtime_bytes = static_cast<const Elf64_Sym*>(symbol)->st_size;
+  }
+}
+
 // Fills in `python`, or completes the sentence "Python 3.x ..." with what is wrong.
 std::string Examine(std::string_view version, Python& python) {
   const PythonLayout* layout = LayoutFor(version);
@@ -54,6 +65,7 @@ std::string Examine(std::string_view version, Python& python) {
       size_of(python.tuple_type) != layout->tuple_items) {
     return "is built with an unusual object layout";
   }
+  BindRuntime(python);
   return {};
 }
 

@@ -15,11 +15,14 @@ namespace lockstep {
 // The address of a Python object, or 0.
 using Object = uintptr_t;
 
-// All of these functions may be called without the GIL.
+// All of these functions may be called without the GIL, but `dict_next` only under a GilPause.
 struct Python {
   PythonLayout layout;
 
   Object bytes_type, cell_type, code_type, dict_type, int_type, list_type, text_type, tuple_type;
+
+  uintptr_t runtime;  // _PyRuntime, which holds the GIL.
+  size_t runtime_bytes;
 
   int (*is_initialized)();
   int (*is_finalizing)();

@@ -1,10 +1,10 @@
 #include "interpose/sites/stack_description.h"
 
 #include <atomic>
-#include <cstdlib>
-#include <string_view>
 
+#include "interpose/sites/secrets.h"
 #include "interpose/sites/source_paths.h"
+#include "proto/switches.h"
 
 namespace lockstep {
 namespace {
@@ -35,15 +35,14 @@ void AddLabelSources(const CodeObject& code, const std::vector<Loop>& loops, uin
       if (const std::optional<Variable> variable = code.VariableOf(target)) add(*variable, true);
     }
   }
-  for (const Variable argument : code.Arguments()) add(argument, false);
+  for (const Variable argument : code.Arguments()) {
+    if (!IsSecretName(code.NameOf(argument))) add(argument, false);
+  }
 }
 
 }  // namespace
 
-void ReadLabelSetting() {
-  const char* setting = std::getenv("LOCKSTEP_LABELS");
-  labels_enabled = setting == nullptr || std::string_view(setting) != "0";
-}
+void ReadLabelSetting() { labels_enabled = IsOn(kLabelsSwitch); }
 
 StackDescription DescribeStack(const ObjectReader& reader, std::span<const RawFrame> frames) {
   StackDescription description;

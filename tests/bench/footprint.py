@@ -16,7 +16,7 @@ from bench.support.figures import report, spread
 from bench.support.jobs import PROGRAMS, WITHOUT_SHIM, workers
 from bench.support.relay import Relay
 from bench.support.usage import anonymous_bytes, cpu_ns, ring_bytes
-from e2e.product import LOCKSTEP, PYTHON, analyze, free_port
+from e2e.product import LOCKSTEP, PYTHON, analyze, collector_of, free_port
 from shim.harness import GPULESS, find_sender, wait_for
 
 RANKS = 2
@@ -41,6 +41,7 @@ class Comparison:
         self.watched = start([*wrapper, *TRAINING, RANKS], trace, **WITHOUT_SHIM, **SETTINGS)
         self.bare = start([*TRAINING, RANKS], None, **WITHOUT_SHIM, **SETTINGS)
         self.ranks, self.bare_ranks = self.watched.answer(), self.bare.answer()
+        self.wrapper = [self.watched.pid, collector_of(self.watched)]
         self.calls = 0
         self.run(WARM_UP_CALLS)
         self.senders = [find_sender(rank) for rank in self.ranks]
@@ -65,7 +66,7 @@ class Comparison:
         return {
             "shim's thread": sum(cpu_ns(host, "lockstep") for host in self.hosts),
             "sender": sum(map(cpu_ns, self.all_senders)),
-            "collector": cpu_ns(self.watched.pid),
+            "collector": sum(map(cpu_ns, self.wrapper)),
         }
 
     def percent_of_core(self, activity):

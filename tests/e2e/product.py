@@ -47,6 +47,21 @@ def descendants(pid):
     return found
 
 
+def name_of(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().strip()
+
+
+def collector_of(run):
+    """The child in which a `lockstep run` collects. The kernel cuts its name short."""
+    (pid,) = (pid for pid in descendants(run.process.pid) if name_of(pid) == "lockstep-collec")
+    return pid
+
+
+def await_calls(trace, count):
+    wait_for(lambda: any(trace.glob("*.lockstep")) and analyze(trace)["collectives"] >= count)
+
+
 def line_of(path, text):
     lines = Path(path).read_text().splitlines()
     (number,) = (number for number, line in enumerate(lines, 1) if text in line)
@@ -103,6 +118,11 @@ class Command:
             return printed
 
         wait_for(has_printed)
+        return self
+
+    def type_line(self):
+        self.process.stdin.write(b"\n")
+        self.process.stdin.flush()
         return self
 
     def signal(self, number):

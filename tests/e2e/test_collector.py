@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from e2e.product import ABORTED, LOCKSTEP, analyze, descendants, free_port
+from e2e.product import ABORTED, LOCKSTEP, analyze, await_calls, descendants, free_port
 from shim.harness import SHIM, is_running, wait_for
 
 CALLS = 3 * 3 * 9
@@ -28,10 +28,6 @@ def job(start, steps, address):
         return start(*steps, *arguments, LD_PRELOAD=SHIM, LOCKSTEP_COLLECTOR=address, **variables)
 
     return start_job
-
-
-def await_calls(trace, count):
-    wait_for(lambda: any(trace.glob("*.lockstep")) and analyze(trace)["collectives"] >= count)
 
 
 def assert_saw_everything(collector, trace):
@@ -60,6 +56,22 @@ def test_run_reports_to_a_collector_and_keeps_its_own_trace(
 def test_a_collector_told_to_abort_ends_with_the_job(collect, job):
     collector = collect("--on-fault", "abort")
     launcher = job(3, 9, "skip", LOCKSTEP_ON_FAULT="abort", STEPS_LINGER=1)
+    collector.finish(ABORTED)
+    launcher.finish(-signal.SIGTERM)
+
+
+def test_a_plain_preload_that_ignores_sigterm_is_killed_after_its_grace(
+    collect, start, steps, address
+):
+    collector = collect("--on-fault", "abort")
+    launcher = start(
+        *["sh", "-c", 'trap "" TERM; exec "$@"', "sh", *steps, 3, 9, "skip"],
+        LD_PRELOAD=SHIM,
+        LOCKSTEP_COLLECTOR=address,
+        LOCKSTEP_ON_FAULT="abort",
+        LOCKSTEP_ABORT_GRACE="200ms",
+        STEPS_LINGER=1,
+    )
     collector.finish(ABORTED)
     launcher.finish(-signal.SIGKILL)
 

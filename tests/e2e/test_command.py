@@ -1,13 +1,11 @@
 """The command line, with no collectives in sight."""
 
-import os
 import shutil
 import signal
-import sys
 
 import pytest
-from e2e.product import LOCKSTEP, analyze, descendants
-from shim.harness import BUILD, SHIM, build_setting, rig_libraries, wait_for
+from e2e.product import LOCKSTEP, analyze
+from shim.harness import BUILD, SHIM, build_setting, rig_libraries
 
 
 @pytest.mark.parametrize("command", [[], ["run"], ["collect"], ["analyze"]])
@@ -28,6 +26,10 @@ def test_help_has_an_example(lockstep, command):
         (["run", "--ignore", "train.py", "--", "true"], "write it like train.py:22"),
         (["run", "--collector", "node0:7400", "--", "true"], "write it as tcp://HOST:PORT"),
         (["collect", "--listen", "7400"], "write it as tcp://HOST:PORT"),
+        (["run", "--idle", "serve.py", "--", "true"], "write it like train.py:22"),
+        (["run", "--abort-grace", "long", "--", "true"], "'long' is not a duration"),
+        (["collect", "--listen", "tcp://127.0.0.1:70000"], "a port is a number up to 65535"),
+        (["run", "--collector", "tcp://127.0.0.1:65536", "--", "true"], "a number up to 65535"),
         (["analyze", "absent"], "absent does not exist; give the folder"),
         (["analyze", "."], "no lockstep trace in .; record one with `lockstep run"),
         (["analyze", ".", "--format", "xml"], "xml not in {text,json,html,perfetto}"),
@@ -71,29 +73,6 @@ def test_the_shim_goes_ahead_of_a_preloaded_nccl(lockstep):
     nccl = f"{rig_libraries()}/libnccl.so.2"
     run = lockstep("run", "--", "printenv", "LD_PRELOAD", LD_PRELOAD=f"libdl.so.2 {nccl}").finish()
     assert run.stdout == f"libdl.so.2 {SHIM}:{nccl}\n"
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
-def test_signals_reach_the_job(lockstep, number):
-    run = lockstep("run", "--", "sh", "-c", "echo ready; exec sleep 100").await_output("ready")
-    run.signal(number).finish(128 + number)
-
-
-def test_a_signal_to_the_process_group_reaches_the_job_once(lockstep):
-    script = """
-import signal
-signal.pthread_sigmask(signal.SIG_BLOCK, watched := [signal.SIGUSR1, signal.SIGTERM])
-print("ready", flush=True)
-while (got := signal.sigwait(watched)) != signal.SIGTERM:
-    print(got.name, flush=True)
-"""
-    run = lockstep("run", "--", sys.executable, "-c", script).await_output("ready")
-    wait_for(lambda: len(descendants(run.process.pid)) == 2)
-    # Stopped, so that a second signal would come too late to merge with the first.
-    run.signal(signal.SIGSTOP)
-    os.killpg(run.process.pid, signal.SIGUSR1)
-    run.await_output("SIGUSR1").signal(signal.SIGTERM).signal(signal.SIGCONT)
-    assert run.finish().stdout == "ready\nSIGUSR1\n"
 
 
 def test_the_job_inherits_no_descriptor(lockstep):

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from e2e.product import ABORTED, analyze, descendants, line_of, torchrun
+from e2e.product import ABORTED, analyze, descendants, line_of, name_of, torchrun
 from shim.harness import GPULESS, REPO
 
 EXAMPLE = REPO / "docs/examples/train.py"
@@ -49,7 +49,7 @@ def test_ending_a_correct_job_is_no_fault(lockstep, tmp_path, how):
     launcher, *ranks = [
         pid
         for pid in descendants(run.await_output("training").process.pid)
-        if Path(f"/proc/{pid}/comm").read_text() != "lockstep-sender\n"
+        if name_of(pid) not in ("lockstep-sender", "lockstep-collec", "cat")
     ]
     # None of these reaches `lockstep run`, so the records alone must show what happened.
     targets = [*ranks, launcher] if how == "pre-emption" else [launcher]

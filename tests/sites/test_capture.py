@@ -243,3 +243,52 @@ def test_locals_are_read_by_name_and_type(python):
             stack = probe.current_stack()
         assert probe.labels(stack) == [("key", "k")] and stack["native"] > 3
     """)
+
+
+def test_an_argument_that_is_named_like_a_secret_is_no_label(current_python):
+    current_python.check("""
+        import probe
+        def log(key, hf_token, api_key):
+            return probe.labels(probe.capture())
+        assert log("loss", "a", "b") == [("key", "loss")]
+    """)
+
+
+# The GIL is recognised by its default interval, so another one forces the reads that do without.
+@pytest.mark.parametrize("interval", [0.005, 0.0001])
+def test_globals_and_cells_are_read_safely_while_a_thread_frees_them(python, interval):
+    python.check(
+        f"""
+        import sys, threading, probe
+        sys.setswitchinterval({interval})
+        def closure():
+            for name in ["損失" * 99]:
+                (lambda: name)
+                return probe.labels(probe.capture())
+        globals().update((f"filler{{i}}", i) for i in range(300))
+        for step, key in [(0, ""), (2**40, "k"), (-7, "é")]:
+            assert closure() == [("name", "損失" * 10 + "損"), ("step", step), ("key", key)]
+
+        def race():
+            def churn():
+                nonlocal cell
+                global key
+                while not done.is_set():
+                    key = cell = "x" * 200_000
+                    key = cell = None
+                    globals().update(dict.fromkeys(range(9000)))
+                    for i in range(9000):
+                        del globals()[i]
+                    for _ in range(300):
+                        key = cell = "y" * 200_000
+            done = threading.Event()
+            for cell in ["c"]:
+                (thread := threading.Thread(target=churn)).start()
+                probe.library.probe_repeat(20_000)
+                done.set()
+                thread.join()
+        for key in ["k"]:
+            race()
+        """,
+        MALLOC_MMAP_THRESHOLD_="65536",  # So that what is freed is unmapped.
+    )

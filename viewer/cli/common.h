@@ -4,10 +4,10 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
-#include <map>
 #include <memory>
 
 #include "collector/settings.h"
+#include "proto/variables.h"
 
 // The headers in this folder are for main.cc alone, since CLI11 is slow to compile.
 
@@ -34,21 +34,14 @@ inline void Restrict(CLI::Option* option, const std::vector<std::string>& choice
       ->check(CLI::IsMember(choices).description(""));
 }
 
-inline Micros ParseDuration(const std::string& text) {
-  const std::map<std::string, Micros> units{{"ms", kMillisecond},
-                                            {"s", kSecond},
-                                            {"m", 60 * kSecond},
-                                            {"min", 60 * kSecond},
-                                            {"h", 3600 * kSecond}};
-  char* unit = nullptr;
-  const double amount = std::strtod(text.c_str(), &unit);
-  const auto found = units.find(unit);
-  const double micros = found == units.end() ? 0 : amount * static_cast<double>(found->second);
-  if (!(micros >= kMillisecond && micros < 1e15)) {
-    throw CLI::ValidationError("--stall-after",
+inline std::chrono::milliseconds DurationOf(const std::string& flag, const std::string& text,
+                                            std::chrono::milliseconds least) {
+  const std::optional<std::chrono::milliseconds> duration = ParseDuration(text);
+  if (!duration || *duration < least) {
+    throw CLI::ValidationError(flag,
                                "'" + text + "' is not a duration; write it like 15s, 500ms or 2m");
   }
-  return static_cast<Micros>(micros / kMillisecond) * kMillisecond;
+  return *duration;
 }
 
 inline std::string CheckSite(const std::string& site) {
@@ -60,18 +53,24 @@ inline std::string CheckSite(const std::string& site) {
 
 inline std::vector<CLI::Option*> AddSettings(CLI::App& command, Settings& settings) {
   const auto set_stall = [&settings](const std::string& text) {
-    settings.stall_after = ParseDuration(text);
+    settings.stall_after =
+        DurationOf("--stall-after", text, std::chrono::milliseconds(1)).count() * kMillisecond;
   };
-  return {command
-              .add_option_function<std::string>("--stall-after", set_stall,
-                                                "Make a wait of this length an error, such as 15s")
-              ->type_name("DURATION"),
-          command
-              .add_option("--ignore", settings.ignored_sites,
-                          "Silence a site's warnings; may be repeated")
-              ->type_name("FILE:LINE")
-              ->allow_extra_args(false)
-              ->check(CheckSite)};
+  const auto add_sites = [&command](const char* flag, std::vector<std::string>& sites,
+                                    const char* help) {
+    return command.add_option(flag, sites, help)
+        ->type_name("FILE:LINE")
+        ->allow_extra_args(false)
+        ->check(CheckSite);
+  };
+  return {
+      command
+          .add_option_function<std::string>("--stall-after", set_stall,
+                                            "Make a wait of this length an error, such as 15s")
+          ->type_name("DURATION"),
+      add_sites("--ignore", settings.ignored_sites, "Silence a site's warnings; may be repeated"),
+      add_sites("--idle", settings.idle_sites,
+                "A wait at this site is never a stall; may be repeated")};
 }
 
 }  // namespace lockstep

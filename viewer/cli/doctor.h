@@ -1,5 +1,6 @@
 #pragma once
 
+#include "proto/switches.h"
 #include "viewer/cli/common.h"
 #include "viewer/doctor/doctor.h"
 
@@ -12,7 +13,8 @@ inline void AddDoctor(CLI::App& app, Action& action) {
   doctor->add_option("--collector", options.collector, "Also try the collector at this address")
       ->envname("LOCKSTEP_COLLECTOR")
       ->type_name("ADDR");
-  AddInsecure(*doctor, options.insecure)->envname("LOCKSTEP_INSECURE");
+  options.insecure = IsOn(kInsecureSwitch);
+  AddInsecure(*doctor, options.insecure);
   doctor
       ->add_option("--timeout", options.timeout_s,
                    "Time for the self-test (default: " + std::to_string(options.timeout_s) + ")")

@@ -33,6 +33,12 @@ inline void AddRun(CLI::App& app, Action& action) {
   AddSessionOptions(*run, options, options.operators,
                     "Keep the trace here (default: a new folder in ./lockstep-traces)",
                     "On an error: report (default), or abort the job and exit 86");
+  const auto set_grace = [&options](const std::string& text) {
+    options.abort_grace = DurationOf("--abort-grace", text, {});
+  };
+  run->add_option_function<std::string>("--abort-grace", set_grace,
+                                        "Time from an abort's SIGTERM to SIGKILL (default: 5s)")
+      ->type_name("DURATION");
   const std::vector<CLI::Option*> settings = AddSettings(*run, options.settings);
   CLI::Option* collector = run->add_option("--collector", options.collector,
                                            "Report to a `lockstep collect` at this address")

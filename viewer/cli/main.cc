@@ -54,7 +54,7 @@ int main(int argc, char** argv) {
   try {
     return lockstep::Main(argc, argv);
   } catch (const std::exception& error) {
-    lockstep::Say("lockstep: " + lockstep::Printable(error.what()) + "\n");
+    lockstep::SayLine(error.what());
     return lockstep::kExitUnusableInput;
   }
 }

@@ -87,15 +87,20 @@ def run_rank(rank: int) -> None:
             tell(**{f"{backend}_calls": ranks * len(KEYS)})
 
 
+def setting(name: str) -> str:
+    return os.environ.get(name, "").strip().lower()
+
+
 def launch() -> int:
+    off = ("0", "false", "off", "no")
     tell(
         python_version=platform.python_version(),
         python_path=sys.executable,
         has_shim=bool(loaded("liblockstep.so")),
         preload=os.environ.get("LD_PRELOAD", ""),
-        disabled=os.environ.get("LOCKSTEP_DISABLE", "") not in ("", "0"),
-        labels_off=os.environ.get("LOCKSTEP_LABELS") == "0",
-        completion_off=os.environ.get("LOCKSTEP_COMPLETION") == "0",
+        disabled=setting("LOCKSTEP_DISABLE") in ("1", "true", "on", "yes"),
+        labels_off=setting("LOCKSTEP_LABELS") in off,
+        completion_off=setting("LOCKSTEP_COMPLETION") in off,
     )
     shared = dict(os.environ, GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     workers = [

@@ -1,29 +1,18 @@
 #include "viewer/live/announcer.h"
 
 #include <algorithm>
-#include <cstdio>
+#include <utility>
 
 #include "viewer/live/say.h"
-#include "viewer/reports/json_report.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
-
-Announcer::Announcer(const std::optional<std::filesystem::path>& trace_dir) {
-  if (trace_dir) log_.reset(std::fopen((*trace_dir / "findings.jsonl").c_str(), "ae"));
-}
 
 void Announcer::OnCheck(LiveCollector& /*collector*/, const std::vector<Finding>& changes) {
   const bool brings_error = std::ranges::any_of(changes, [](const Finding& finding) {
     return finding.severity == Severity::kError && !finding.withdrawn;
   });
-  for (const Finding& finding : changes) {
-    if (log_) {
-      std::fputs(JsonLine(finding).c_str(), log_.get());
-      std::fflush(log_.get());
-    }
-    Print(finding, brings_error);
-  }
+  for (const Finding& finding : changes) Print(finding, brings_error);
 }
 
 void Announcer::OnAbort(const Report& report) {
@@ -42,6 +31,7 @@ void Announcer::Print(const Finding& finding, bool brings_error) {
   const auto [entry, is_new] = printed_.try_emplace(finding.id, finding);
   const Finding before = std::exchange(entry->second, finding);
   if (finding.withdrawn) {
+    printed_.erase(entry);
     const bool is_replaced = brings_error && finding.severity != Severity::kError;
     if (!is_replaced && finding.severity != Severity::kNote)
       Say(Headline(finding, " (withdrawn)") + "\n");

@@ -1,15 +1,13 @@
 #include "viewer/live/commands.h"
 
-#include <fstream>
-
 #include "collector/session/display.h"
 #include "viewer/console/serving/service.h"
 #include "viewer/exit_codes.h"
 #include "viewer/live/announcer.h"
+#include "viewer/live/findings_log.h"
 #include "viewer/live/say.h"
 #include "viewer/operators/hooks.h"
 #include "viewer/operators/metrics_server.h"
-#include "viewer/reports/text_report.h"
 
 namespace lockstep {
 namespace {
@@ -18,15 +16,21 @@ Display MakeDisplay(const OperatorOptions& options) {
   const auto make_observers = [options](const LiveCollector& collector,
                                         const std::optional<std::filesystem::path>& trace_dir) {
     Display::Observers observers;
-    observers.push_back(std::make_unique<Announcer>(trace_dir));
+    std::shared_ptr<const std::atomic<uint32_t>> earlier_ids;
+    if (trace_dir) {
+      auto log = std::make_unique<FindingsLog>(*trace_dir, collector.address());
+      earlier_ids = log->earlier_ids();
+      observers.push_back(std::move(log));
+    }
+    observers.push_back(std::make_unique<Announcer>());
     observers.push_back(MakeConsoleService());
-    if (options.hook_command) observers.push_back(std::make_unique<Hooks>(*options.hook_command));
+    if (options.hook_command)
+      observers.push_back(
+          std::make_unique<Hooks>(*options.hook_command, HookLimits{}, earlier_ids));
     if (options.metrics_address) observers.push_back(MakeMetricsServer(*options.metrics_address));
-    if (trace_dir) std::ofstream(*trace_dir / "address") << collector.address() << '\n';
     return observers;
   };
-  return {[](const std::string& line) { Say("lockstep: " + Printable(line) + "\n"); },
-          make_observers};
+  return {SayLine, make_observers};
 }
 
 }  // namespace

@@ -17,7 +17,7 @@
 namespace lockstep {
 namespace {
 
-// `lockstep run` reaps all children, and may end before a hook does, so a shell minds the hook.
+// The collector may end before a hook does, so a shell minds the hook.
 constexpr const char* kMinder = R"(
 timeout -k 2 "$1" /bin/sh -c "$2"
 status=$?

@@ -64,6 +64,7 @@ void Hooks::StartDue(Micros now) {
       continue;
     }
     told_[next->id] = next->severity;
+    if (earlier_ids_) next->id += *earlier_ids_;
     try {
       running_.push_back(StartHook(command_, JsonLine(*next), limits_.run_time));
     } catch (const std::system_error& error) {

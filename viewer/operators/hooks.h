@@ -2,8 +2,10 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <chrono>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -21,8 +23,10 @@ struct HookLimits {
 // Runs the --exec command once for each warning and each error.
 class Hooks : public CheckObserver {
  public:
-  explicit Hooks(std::string command, HookLimits limits = {})
-      : command_(std::move(command)), limits_(limits) {}
+  // `earlier_ids` is added to each id, as it is in findings.jsonl.
+  explicit Hooks(std::string command, HookLimits limits = {},
+                 std::shared_ptr<const std::atomic<uint32_t>> earlier_ids = nullptr)
+      : command_(std::move(command)), limits_(limits), earlier_ids_(std::move(earlier_ids)) {}
   // Waits a while for hooks, since a scheduler ends all that a job leaves behind.
   ~Hooks() override;
 
@@ -37,6 +41,7 @@ class Hooks : public CheckObserver {
 
   const std::string command_;
   const HookLimits limits_;
+  const std::shared_ptr<const std::atomic<uint32_t>> earlier_ids_;
   std::vector<Finding> queue_;  // Errors first. Each is its newest revision.
   std::map<uint32_t, Severity> told_;
   std::vector<pid_t> running_;

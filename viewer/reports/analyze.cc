@@ -1,6 +1,7 @@
 #include "viewer/reports/analyze.h"
 
 #include "proto/format.h"
+#include "proto/switches.h"
 #include "viewer/exit_codes.h"
 #include "viewer/reports/analysis.h"
 #include "viewer/reports/html_report.h"
@@ -14,9 +15,9 @@ namespace {
 
 std::string FormatOf(const AnalyzeOptions& options) {
   if (!options.format.empty()) return options.format;
-  const std::filesystem::path ending = options.output.value_or("").extension();
+  const std::string ending = Folded(options.output.value_or("").extension().string());
   if (ending == ".json") return "json";
-  if (ending == ".html") return "html";
+  if (ending == ".html" || ending == ".htm") return "html";
   return ending == ".pftrace" ? "perfetto" : "text";
 }
 

@@ -8,6 +8,7 @@
 
 #include "collector/phrases.h"
 #include "proto/format.h"
+#include "proto/switches.h"
 #include "viewer/reports/analysis.h"
 #include "viewer/reports/call_lines.h"
 #include "viewer/reports/output.h"
@@ -62,7 +63,7 @@ class Listing {
         positions_("--position", options.positions, 1),
         groups_(options.groups),
         as_json_(options.format.empty()
-                     ? options.output.value_or("").extension().string().starts_with(".json")
+                     ? Folded(options.output.value_or("").extension().string()).starts_with(".json")
                      : options.format != "text"),
         output_(options.output, options.paths),
         redactor_(redactor) {}

@@ -95,6 +95,17 @@ std::string SourcesView(const Finding& finding) {
   return Columns(std::move(rows), "  ");
 }
 
+// The character that `text` starts with, if it changes the direction of a line or breaks it, or 0.
+uint32_t LayoutMarkAt(std::string_view text) {
+  if (text.starts_with("\xd8\x9c")) return 0x061c;
+  const auto continues = [text](size_t i) { return i < text.size() && (text[i] & 0xc0) == 0x80; };
+  if (!text.starts_with('\xe2') || !continues(1) || !continues(2)) return 0;
+  const uint32_t code = 0x2000 | (text[1] & 0x3f) << 6 | (text[2] & 0x3f);
+  const bool is_mark = code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+                       (code >= 0x2066 && code <= 0x2069);
+  return is_mark ? code : 0;
+}
+
 }  // namespace
 
 std::string Printable(std::string_view text) {
@@ -107,6 +118,9 @@ std::string Printable(std::string_view text) {
       result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[++i]));
     } else if (byte < ' ' || byte == 0x7f) {
       result += fmt::format("\\x{:02x}", byte);
+    } else if (const uint32_t mark = LayoutMarkAt(text.substr(i))) {
+      result += fmt::format("\\u{:04x}", mark);
+      i += mark < 0x800 ? 1 : 2;
     } else {
       result += text[i];
     }

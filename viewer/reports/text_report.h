@@ -9,7 +9,8 @@ namespace lockstep {
 
 struct Overview;
 
-// Writes control characters as escapes, so that a job's text cannot steer a terminal.
+// Writes control characters and direction marks as escapes, so that a job's text cannot steer a
+// terminal or reorder a line.
 std::string Printable(std::string_view text);
 // Printable, indented and wrapped.
 std::string Paragraph(std::string_view sentences);

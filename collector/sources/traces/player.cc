@@ -101,6 +101,8 @@ void RunPlayer::Configure(const pb::Settings& stored) {
   }
   const auto& ignored = stored.ignored_sites();
   settings.ignored_sites.insert(settings.ignored_sites.end(), ignored.begin(), ignored.end());
+  const auto& idle = stored.idle_sites();
+  settings.idle_sites.insert(settings.idle_sites.end(), idle.begin(), idle.end());
   engine_.Configure(std::move(settings));
 }
 
