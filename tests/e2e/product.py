@@ -52,9 +52,9 @@ def name_of(pid):
         return Path(f"/proc/{pid}/comm").read_text().strip()
 
 
-def collector_of(run):
+def collector_of(command):
     """The child in which a `lockstep run` collects. The kernel cuts its name short."""
-    (pid,) = (pid for pid in descendants(run.process.pid) if name_of(pid) == "lockstep-collec")
+    (pid,) = (pid for pid in descendants(command.process.pid) if name_of(pid) == "lockstep-collec")
     return pid
 
 

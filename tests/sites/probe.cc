@@ -1,6 +1,7 @@
 // Stands in for the shim: a library that Python programs load with ctypes. Answers are JSON.
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -131,6 +132,25 @@ const char* probe_spawn_index() { return Answer(ToJson(SpawnIndex())); }
 const char* probe_sample() { return Answer(ToJson(SampleThreads())); }
 void probe_forget() { ForgetSites(); }
 int probe_watch() { return WatchFatalExceptions(PrintException); }
+
+// Captures while another thread holds the GIL, and has freed the page at `address`, if that is set.
+const char* probe_capture_beside_thread(uintptr_t address) {
+  void* const page = reinterpret_cast<void*>(address & ~uintptr_t{4095});
+  std::atomic<bool> is_held = false;
+  std::thread other([&] {
+    const int state = reinterpret_cast<int (*)()>(dlsym(nullptr, "PyGILState_Ensure"))();
+    if (address != 0) mprotect(page, 1, PROT_NONE);
+    is_held = true;
+    while (is_held) usleep(100);
+    if (address != 0) mprotect(page, 1, PROT_READ | PROT_WRITE);
+    reinterpret_cast<void (*)(int)>(dlsym(nullptr, "PyGILState_Release"))(state);
+  });
+  while (!is_held) usleep(100);
+  const CapturedSite site = CaptureSite();
+  is_held = false;
+  other.join();
+  return Answer(ToJson(site));
+}
 
 void probe_repeat(long captures) {
   while (captures-- > 0) CaptureSite();

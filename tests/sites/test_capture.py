@@ -254,41 +254,37 @@ def test_an_argument_that_is_named_like_a_secret_is_no_label(current_python):
     """)
 
 
-# The GIL is recognised by its default interval, so another one forces the reads that do without.
-@pytest.mark.parametrize("interval", [0.005, 0.0001])
-def test_globals_and_cells_are_read_safely_while_a_thread_frees_them(python, interval):
-    python.check(
-        f"""
-        import sys, threading, probe
-        sys.setswitchinterval({interval})
+def test_globals_and_cells_are_labels_while_another_thread_runs(python):
+    python.check("""
+        import probe
         def closure():
             for name in ["損失" * 99]:
                 (lambda: name)
-                return probe.labels(probe.capture())
-        globals().update((f"filler{{i}}", i) for i in range(300))
+                return probe.labels(probe.capture()), probe.labels(probe.capture_beside_thread(0))
+        globals().update((f"filler{i}", i) for i in range(300))
         for step, key in [(0, ""), (2**40, "k"), (-7, "é")]:
-            assert closure() == [("name", "損失" * 10 + "損"), ("step", step), ("key", key)]
+            expected = [("name", "損失" * 10 + "損"), ("step", step), ("key", key)]
+            assert closure() == (expected, expected)
+            globals()[step] = "a key that is no string changes the table's layout"
+    """)
 
-        def race():
-            def churn():
-                nonlocal cell
-                global key
-                while not done.is_set():
-                    key = cell = "x" * 200_000
-                    key = cell = None
-                    globals().update(dict.fromkeys(range(9000)))
-                    for i in range(9000):
-                        del globals()[i]
-                    for _ in range(300):
-                        key = cell = "y" * 200_000
-            done = threading.Event()
-            for cell in ["c"]:
-                (thread := threading.Thread(target=churn)).start()
-                probe.library.probe_repeat(20_000)
-                done.set()
-                thread.join()
+
+def test_what_another_thread_frees_is_not_touched(python):
+    program = """
+        import ctypes, probe
+        def beside(freed):
+            assert probe.labels(probe.capture()) != []
+            return probe.labels(probe.capture_beside_thread(freed))
+        def closure():
+            for name in [large]:
+                (lambda: name)
+                return beside(id(large))
+        large = "x" * 4_000_000
+        assert closure() == []
+        for key in [large]:
+            assert beside(id(large)) == []
+        globals().update(dict.fromkeys(range(50_000)))
         for key in ["k"]:
-            race()
-        """,
-        MALLOC_MMAP_THRESHOLD_="65536",  # So that what is freed is unmapped.
-    )
+            assert beside(ctypes.c_size_t.from_address(id(globals()) + 32).value) == []
+    """
+    python.check(program, MALLOC_MMAP_THRESHOLD_="1000000")  # Both get pages of their own.

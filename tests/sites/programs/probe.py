@@ -19,6 +19,8 @@ def _answering(name, source=library):
 
 
 capture = _answering("capture")
+capture_beside_thread = _answering("capture_beside_thread")
+capture_beside_thread.argtypes = [ctypes.c_size_t]
 current_stack = _answering("current_stack")
 limitation = _answering("limitation")
 local = _answering("local")
