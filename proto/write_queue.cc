@@ -1,5 +1,7 @@
 #include "proto/write_queue.h"
 
+#include <sys/prctl.h>
+
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -15,6 +17,7 @@ struct WriteQueue::State {
   static constexpr std::chrono::milliseconds kRetryInterval{250};
 
   void Work() {
+    prctl(PR_SET_NAME, "disk-writer");
     std::unique_lock lock(mutex);
     while (true) {
       work_changed.wait(lock, [this] { return is_closed || !writes.empty(); });

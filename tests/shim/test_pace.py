@@ -34,9 +34,10 @@ def test_a_quiet_ranks_sender_dozes_until_a_call_wakes_it(start_c: Start) -> Non
     job.await_rank(lambda rank: rank.all("stacks"))
     time.sleep(1)
     wait_for(polls_rarely, 10)
-    # With no collector, its only other thread is the one that listens for the bell.
+    # With no collector, its only other threads write the trace and listen for the bell.
     before = sleeps_by_thread(sender)
-    (listener,) = before.keys() - {sender}
+    names = {thread: Path(f"/proc/{sender}/task/{thread}/comm").read_text() for thread in before}
+    (listener,) = {thread for thread, name in names.items() if name != "disk-writer\n"} - {sender}
     job.resume()
     job.expect("called")
     wait_for(lambda: sleeps_by_thread(sender)[listener] > before[listener], 1.5)
