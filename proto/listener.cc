@@ -1,6 +1,9 @@
 #include "proto/listener.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <vector>
 #include <zmq_addon.hpp>
@@ -37,9 +40,37 @@ void AnswerRequests(zmq::socket_t socket, const std::string& public_key) {
   }
 }
 
+// Without disturbing its owner: a socket of another type is refused before it is connected.
+bool IsBeingListenedOn(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  const int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const bool is_live = connect(probe, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
+                       errno == EPROTOTYPE;
+  close(probe);
+  return is_live;
+}
+
+// ZeroMQ deletes whatever is at the path. That is right only for a socket that was left behind.
+void CheckSocketPath(const std::string& address) {
+  constexpr std::string_view kScheme = "ipc://";
+  if (!address.starts_with(kScheme)) return;
+  const std::string path = address.substr(kScheme.size());
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) return;
+  if (!S_ISSOCK(status.st_mode)) {
+    throw InputError("cannot listen on " + address +
+                     ": a file is there, and would be lost; give a path that is free");
+  }
+  if (IsBeingListenedOn(path)) {
+    throw AddressTaken("cannot listen on " + address +
+                       ": a program listens there; stop it, or give another path");
+  }
+}
+
 }  // namespace
 
-Listener::Doorkeeper::Doorkeeper(zmq::context_t& context, std::string public_key)
+Listener::Authenticator::Authenticator(zmq::context_t& context, std::string public_key)
     : context_(context) {
   zmq::socket_t socket(context, zmq::socket_type::rep);
   socket.set(zmq::sockopt::linger, 0);
@@ -47,7 +78,7 @@ Listener::Doorkeeper::Doorkeeper(zmq::context_t& context, std::string public_key
   thread_ = std::jthread(AnswerRequests, std::move(socket), std::move(public_key));
 }
 
-Listener::Doorkeeper::~Doorkeeper() { context_.shutdown(); }
+Listener::Authenticator::~Authenticator() { context_.shutdown(); }
 
 Listener::Listener(const Endpoint& endpoint)
     : socket_(context_, zmq::socket_type::router), events_(context_, socket_, kHandshakeFailures) {
@@ -64,10 +95,12 @@ Listener::Listener(const Endpoint& endpoint)
 
 // Each address keeps the options that the socket had when it was bound.
 void Listener::Listen(const Endpoint& endpoint) {
+  CheckPort("listen on", endpoint.address);
+  CheckSocketPath(endpoint.address);
   socket_.set(zmq::sockopt::ipv6, endpoint.address.starts_with("tcp://["));
   if (endpoint.key) {
     const CurveKeys keys(*endpoint.key);
-    if (!doorkeeper_) doorkeeper_.emplace(context_, keys.published);
+    if (!authenticator_) authenticator_.emplace(context_, keys.published);
     socket_.set(zmq::sockopt::curve_secretkey, keys.secret);
   }
   socket_.set(zmq::sockopt::curve_server, endpoint.key.has_value());

@@ -243,3 +243,48 @@ def test_locals_are_read_by_name_and_type(python):
             stack = probe.current_stack()
         assert probe.labels(stack) == [("key", "k")] and stack["native"] > 3
     """)
+
+
+def test_an_argument_that_is_named_like_a_secret_is_no_label(current_python):
+    current_python.check("""
+        import probe
+        def log(key, hf_token, api_key):
+            return probe.labels(probe.capture())
+        assert log("loss", "a", "b") == [("key", "loss")]
+    """)
+
+
+def test_globals_and_cells_are_labels_while_another_thread_runs(python):
+    python.check("""
+        import probe
+        def closure():
+            for name in ["損失" * 99]:
+                (lambda: name)
+                return probe.labels(probe.capture()), probe.labels(probe.capture_beside_thread(0))
+        globals().update((f"filler{i}", i) for i in range(300))
+        for step, key in [(0, ""), (2**40, "k"), (-7, "é")]:
+            expected = [("name", "損失" * 10 + "損"), ("step", step), ("key", key)]
+            assert closure() == (expected, expected)
+            globals()[step] = "a key that is no string changes the table's layout"
+    """)
+
+
+def test_what_another_thread_frees_is_not_touched(python):
+    program = """
+        import ctypes, probe
+        def beside(freed):
+            assert probe.labels(probe.capture()) != []
+            return probe.labels(probe.capture_beside_thread(freed))
+        def closure():
+            for name in [large]:
+                (lambda: name)
+                return beside(id(large))
+        large = "x" * 4_000_000
+        assert closure() == []
+        for key in [large]:
+            assert beside(id(large)) == []
+        globals().update(dict.fromkeys(range(50_000)))
+        for key in ["k"]:
+            assert beside(ctypes.c_size_t.from_address(id(globals()) + 32).value) == []
+    """
+    python.check(program, MALLOC_MMAP_THRESHOLD_="1000000")  # Both get pages of their own.

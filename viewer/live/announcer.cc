@@ -1,32 +1,21 @@
 #include "viewer/live/announcer.h"
 
 #include <algorithm>
-#include <cstdio>
+#include <utility>
 
 #include "viewer/live/say.h"
-#include "viewer/reports/json_report.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
 
-Announcer::Announcer(const std::optional<std::filesystem::path>& trace_dir) {
-  if (trace_dir) log_.reset(std::fopen((*trace_dir / "findings.jsonl").c_str(), "ae"));
-}
-
-void Announcer::Announce(const std::vector<Finding>& changes) {
+void Announcer::OnCheck(LiveCollector& /*collector*/, const std::vector<Finding>& changes) {
   const bool brings_error = std::ranges::any_of(changes, [](const Finding& finding) {
     return finding.severity == Severity::kError && !finding.withdrawn;
   });
-  for (const Finding& finding : changes) {
-    if (log_) {
-      std::fputs(JsonLine(finding).c_str(), log_.get());
-      std::fflush(log_.get());
-    }
-    Print(finding, brings_error);
-  }
+  for (const Finding& finding : changes) Print(finding, brings_error);
 }
 
-void Announcer::AddStacks(const Report& report) {
+void Announcer::OnAbort(const Report& report) {
   for (const Finding& finding : report.findings) {
     const auto printed = printed_.find(finding.id);
     if (finding.severity == Severity::kError && printed != printed_.end() &&
@@ -36,10 +25,13 @@ void Announcer::AddStacks(const Report& report) {
   }
 }
 
+void Announcer::OnConclusion(const Report& report) { Say(Outcome(report)); }
+
 void Announcer::Print(const Finding& finding, bool brings_error) {
   const auto [entry, is_new] = printed_.try_emplace(finding.id, finding);
   const Finding before = std::exchange(entry->second, finding);
   if (finding.withdrawn) {
+    printed_.erase(entry);
     const bool is_replaced = brings_error && finding.severity != Severity::kError;
     if (!is_replaced && finding.severity != Severity::kNote)
       Say(Headline(finding, " (withdrawn)") + "\n");
@@ -50,9 +42,9 @@ void Announcer::Print(const Finding& finding, bool brings_error) {
   } else if (finding.closed_at && !before.closed_at) {
     Say(Headline(finding, " (over)") + "\n");
   } else if (finding.summary != before.summary) {
-    const bool same_story = finding.kind == before.kind && finding.advice == before.advice &&
-                            finding.whereabouts == before.whereabouts;
-    Say(Headline(finding, " (revised)") + "\n" + (same_story ? "" : Body(finding)));
+    const bool same_body = finding.kind == before.kind && finding.advice == before.advice &&
+                           finding.whereabouts == before.whereabouts;
+    Say(Headline(finding, " (revised)") + "\n" + (same_body ? "" : Body(finding)));
   } else {
     entry->second.whereabouts = before.whereabouts;
   }

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/session/options.h"
+
+namespace lockstep {
+
+struct Display;
+
+struct RunOptions : SessionOptions {
+  std::string collector;  // Empty for the embedded one.
+  std::optional<std::chrono::milliseconds> abort_grace;
+  std::vector<std::string> command;
+};
+
+struct RunOutcome {
+  int status = 0;  // As a shell would give it.
+  bool aborted = false;
+};
+
+// Runs a job with the shim preloaded. Throws InputError for options that cannot be used. If this
+// process got a SIGINT and the job died of it, this process dies of it too.
+RunOutcome Run(RunOptions options, const Display& display);
+
+}  // namespace lockstep
