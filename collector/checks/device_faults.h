@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collector/checks/ending/end_reason.h"
+#include "collector/checks/ending/ends.h"
 #include "collector/checks/ending/needs.h"
 #include "collector/diagnosis/diagnosis.h"
 
@@ -22,7 +22,7 @@ struct DeviceFaultsCheck {
     for (const Process* process : input.attempt.faulted) {
       const Process::DeviceFault& fault = *process->device_fault;
       auto alike = std::ranges::find(found, fault.code, &Diagnosis::id);
-      if (alike == found.end()) alike = found.insert(alike, Diagnose(input.attempt, *process));
+      if (alike == found.end()) alike = found.insert(alike, Diagnose(input, *process));
       alike->culprits = United(alike->culprits, {*process->rank});
       alike->waiting = Without(alike->waiting, alike->culprits);
       alike->explains.processes.push_back(process->id);
@@ -31,7 +31,8 @@ struct DeviceFaultsCheck {
   }
 
  private:
-  static Diagnosis Diagnose(const Attempt& attempt, const Process& process) {
+  static Diagnosis Diagnose(const CheckInput& input, const Process& process) {
+    const Attempt& attempt = input.attempt;
     const Process::DeviceFault& fault = *process.device_fault;
     const std::optional<Need> need = Needs(attempt).Of(process);
     Diagnosis diagnosis(Kind::kExited, Severity::kError, Grounds::kProved, Layer::kEvents,
@@ -41,6 +42,7 @@ struct DeviceFaultsCheck {
     diagnosis.began_at = fault.seen_at;
     // The fault comes before the rank's own end, whichever was heard of first.
     diagnosis.order = std::min(fault.seen_at, process.IsGone() ? process.gone_at() : INT64_MAX) - 1;
+    diagnosis.is_left_to_launcher = IsLeftToLauncher(input, process, fault.seen_at);
     diagnosis.concerns.processes = {process.id};
     diagnosis.explains.processes = VictimsIn(attempt);
     return diagnosis;

@@ -79,6 +79,7 @@ class EndFinder {
     Micros at = 0;
     Layer layer = Layer::kEvents;
     bool have_vanished = false;
+    Severity severity = Severity::kError;
   };
 
   bool HasOutsideEnd() const {
@@ -99,11 +100,11 @@ class EndFinder {
     if (ends_.FollowsInterruption(process) || reason == EndReason::kCtrlC || IsVictim(process))
       return;
     const uint32_t lost_peers = ends_.CountOf(EndReason::kLostPeer);
-    if (process.LeftWithoutJoining() && lost_peers == 0) return;
     const bool brought_others_down =
         reason != EndReason::kCleanExit && ends_.CountOf(EndReason::kTornDown) + lost_peers > 0;
-    const bool is_blamed_anyway =
-        reason == EndReason::kException || reason == EndReason::kCrash || brought_others_down;
+    if (!process.joined() && !HasFailedJob(process, reason)) return JudgeUnjoined(process, reason);
+    const bool is_blamed_anyway = reason == EndReason::kException || reason == EndReason::kCrash ||
+                                  brought_others_down || (!process.joined() && reason != EndReason::kCleanExit);
     // Once one has been explained, its like need no search through the group.
     const uint64_t manner = MannerOfEnd(process);
     std::optional<Need> need;
@@ -117,6 +118,39 @@ class EndFinder {
     if (!IsRipe(process.gone_at(), GraceFor(process, reason))) return;
     const auto [entry, added] = by_manner_.try_emplace(manner, alike_.size());
     if (added) alike_.push_back({{}, std::move(need), process.gone_at()});
+    alike_[entry->second].processes.push_back(&process);
+  }
+
+  // Of a process that ended before it joined.
+  bool HasFailedJob(const Process& process, EndReason reason) const {
+    const Process* launcher = process.parent;
+    const bool launcher_failed = launcher != nullptr && launcher->IsGone() &&
+                                 EndReasonOf(*launcher) != EndReason::kCleanExit;
+    return ends_.CountOf(EndReason::kLostPeer) > 0 ||
+           (reason != EndReason::kCleanExit &&
+            (launcher_failed || ends_.CountOf(EndReason::kTornDown) > 0));
+  }
+
+  // It may have been a probe in a launch script, with the rank's own process still to come.
+  void JudgeUnjoined(const Process& process, EndReason reason) {
+    if (reason == EndReason::kCleanExit) return;
+    std::optional<Need> need = needs_.Of(process);
+    Micros waited = 0;
+    for (const Rank rank : need ? need->waiting : Ranks{}) {
+      const Process* peer = attempt_.ProcessOf(rank);
+      if (peer == nullptr || peer->joins.empty()) continue;
+      waited = peer->now_us - std::max(peer->joins.front().entered_us, peer->resumed_us);
+      waited = std::min(waited, peer->heard_at - process.gone_at());
+      break;
+    }
+    const Micros stall_after = input_.settings.stall_after;
+    const bool is_error = stall_after > 0 && waited >= stall_after;
+    if (!is_error && waited < thresholds::kNoteAfter && !(input_.is_last && need)) return;
+    const auto [entry, added] = by_manner_.try_emplace(Mix(MannerOfEnd(process), is_error), alike_.size());
+    if (added) {
+      alike_.push_back({{}, std::move(need), process.gone_at(), is_error ? Layer::kEvents : Layer::kAdvice,
+                        false, is_error ? Severity::kError : Severity::kWarning});
+    }
     alike_[entry->second].processes.push_back(&process);
   }
 
@@ -135,6 +169,13 @@ class EndFinder {
     });
   }
 
+  // Ranks that restart inside their processes leave calls unmatched too, and then all go on.
+  bool HasSuffered(const Need& need, const Member& closed) const {
+    const Process& peer = *need.other->member->process;
+    if (peer.IsGone()) return EndReasonOf(peer) != EndReason::kCleanExit;
+    return !closed.superseded && Needs::IsStuckAt(*need.other, need.position) && !peer.failure_seen_at;
+  }
+
   // Destroying a group can block, so the process may never get as far as ending.
   void JudgeClosings(const Group& group) {
     const size_t first = alike_.size();
@@ -146,7 +187,7 @@ class EndFinder {
       }
       std::optional<Need> need = Needs::Of(member, false);
       // A `finally` block may be closing it, and the exception be still to come.
-      if (!need || !IsRipe(member.closed->seen_at, thresholds::kWaitForCauseOfKill)) continue;
+      if (!need || !HasSuffered(*need, member) || !IsRipe(member.closed->seen_at, thresholds::kWaitForCauseOfKill)) continue;
       if (alike_.size() == first) alike_.push_back({{}, std::move(need), member.closed->seen_at});
       alike_[first].processes.push_back(member.process);
     }
@@ -217,8 +258,8 @@ class EndFinder {
 
   Diagnosis Diagnose(const Alike& alike) const {
     const Ending ending = EvidenceOf(alike);
-    Diagnosis diagnosis(ending.skipped ? Kind::kSkipped : Kind::kExited, Severity::kError,
-                        Grounds::kProved, alike.layer, ending);
+    Diagnosis diagnosis(ending.skipped ? Kind::kSkipped : Kind::kExited, alike.severity,
+ alike.severity == Severity::kError ? Grounds::kProved : Grounds::kInferred, alike.layer, ending);
     diagnosis.id = alike.processes.front()->id;
     diagnosis.began_at = diagnosis.order = alike.at;
     if (ending.need) diagnosis.waiting = ending.need->waiting;
@@ -235,7 +276,10 @@ class EndFinder {
     }
     diagnosis.concerns.processes = diagnosis.explains.processes;
     diagnosis.follows_blame_of_all = ending.ranks;
-    if (alike.layer == Layer::kLastResort) AddPeers(*alike.processes.front(), diagnosis.concerns);
+    const Process& first = *alike.processes.front();
+    const bool has_failed = alike.have_vanished || (first.IsGone() && EndReasonOf(first) != EndReason::kCleanExit);
+    diagnosis.is_left_to_launcher = has_failed && IsLeftToLauncher(input_, first, alike.at);
+    if (alike.layer == Layer::kLastResort) AddPeers(first, diagnosis.concerns);
     return diagnosis;
   }
 

@@ -11,6 +11,18 @@ constexpr size_t kMaxLongWaits = 256;
 
 Waiting& WaitingIn(Diagnosis& diagnosis) { return std::any_cast<Waiting&>(diagnosis.evidence); }
 
+size_t CountStacks(Diagnosis& diagnosis) {
+  const auto count = [](const std::vector<Location>& locations) {
+    return std::ranges::count_if(locations, [](const Location& location) {
+      return location.main_thread || location.stopped;
+    });
+  };
+  const auto& cause = WaitingIn(diagnosis).cause;
+  if (const auto* absent = std::get_if<Waiting::Absent>(&cause)) return count(absent->locations);
+  const auto* cycle = std::get_if<Waiting::Cycle>(&cause);
+  return cycle == nullptr ? 0 : count(cycle->locations);
+}
+
 Diagnoses DiagnoseOneMoment(const CheckInput& input) {
   const WaitGraph graph(input.attempt, input.now, 0);
   std::vector<WaitCause> causes = FindWaitCauses(graph);
@@ -188,6 +200,11 @@ void WaitsCheck::Consider(const CheckInput& input, const WaitGraph& graph, WaitC
   // Ranks that arrive or die after an error do not change who caused it, nor who waited.
   if (!has_risen && ((grade->severity == Severity::kError && diagnosis.culprits != before->culprits) ||
                      diagnosis.waiting.size() < before->waiting.size())) {
+    return;
+  }
+  // A rank that runs is somewhere else in each sample, and between samples it has no stack.
+  if (!has_risen && diagnosis.waiting == before->waiting && diagnosis.culprits == before->culprits &&
+      CountStacks(diagnosis) <= CountStacks(*before)) {
     return;
   }
   Waiting& evidence = WaitingIn(diagnosis);

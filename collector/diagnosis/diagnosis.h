@@ -50,6 +50,7 @@ struct Diagnosis {
   Micros began_at = 0;
   std::optional<Micros> closed_at;
   bool awaits_members = false;  // More may yet arrive and change the blame.
+  bool is_left_to_launcher = false;  // It has a restart to spare.
   bool is_held_back = false;    // It explains others already, but is not to be said yet.
 
   // For folding.
@@ -62,6 +63,11 @@ struct Diagnosis {
   uint64_t merges_as = 0;          // Those with the same number, other than 0, are one finding.
 
   uint64_t check = 0;  // Set by the engine.
+
+  bool EndsJob() const {
+    return severity == Severity::kError && grounds != Grounds::kInferred && !closed_at &&
+           !is_left_to_launcher;
+  }
 };
 
 using Diagnoses = std::vector<Diagnosis>;

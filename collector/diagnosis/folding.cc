@@ -37,6 +37,8 @@ class Folder {
       Grounds& grounds = causes_[*cause].grounds;
       if (diagnosis.severity == Severity::kError && grounds == Grounds::kInferred)
         grounds = diagnosis.grounds;
+      if (diagnosis.severity == Severity::kError && diagnosis.grounds == Grounds::kThreshold)
+        causes_[*cause].is_left_to_launcher = false;
       return;
     }
     if (diagnosis.severity == Severity::kError) {

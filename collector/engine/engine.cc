@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "all_checks.h"
 #include "collector/diagnosis/folding.h"
@@ -69,13 +70,26 @@ struct Engine::State {
         continue;
       }
       Settle(attempt, model.now);
-      ReleaseClosedGroups(attempt);
+      ReleaseClosedGroups(model, attempt);
       const CheckInput input{attempt, settings, model.now, is_last,
                              ReportInterval(model.live_processes), model.interruption};
       findings.Update(attempt, settings, Fold(RunAll(checks[attempt.serial], input)), model.now);
     }
+    if (model.now - swept_at > thresholds::kLongestTimer) Sweep();
     checked_at = model.now;
     return findings.TakeChanges();
+  }
+
+  void Sweep() {
+    constexpr size_t kForgottenKept = 65536;
+    swept_at = model.now;
+    for (const uint64_t id : ForgetProcesses(model)) {
+      readers.erase(id);
+      furthest_refused.erase(id);
+      if (forgotten.insert(id).second) forgotten_in_order.push_back(id);
+    }
+    for (; forgotten.size() > kForgottenKept; forgotten_in_order.pop_front())
+      forgotten.erase(forgotten_in_order.front());
   }
 
   // A chapter could be read at once, but with a gap. A sender that has gone back to it has no more.
@@ -98,6 +112,10 @@ struct Engine::State {
   Settings settings;
   std::unordered_map<uint64_t, StreamReader> readers;
   std::unordered_map<uint64_t, uint64_t> furthest_refused;
+  // A second copy of these processes' batches, as in a sender's own file, must not bring them back.
+  std::unordered_set<uint64_t> forgotten;
+  std::deque<uint64_t> forgotten_in_order;
+  Micros swept_at = 0;
   bool expects_resends = false;
   std::deque<AllChecks> checks;
   FindingLog findings;
@@ -132,6 +150,8 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
   const uint64_t id = batch.process_id();
   auto known = state_->readers.find(id);
   const bool is_new = known == state_->readers.end();
+  if (is_new && state_->forgotten.contains(id))
+    return {Receipt::Outcome::kRepeated, id, batch.number() + 1, true};
   const uint64_t next_number = is_new ? 0 : known->second.next_number();
   if (state_->AwaitsEarlierBatch(batch, next_number) || (is_new && !batch.has_process()))
     return {Receipt::Outcome::kOutOfTurn, id, next_number};
@@ -176,8 +196,10 @@ void Engine::BeginRun(bool may_lack_processes) {
   model.by_host_and_pid.clear();
   model.aliases.clear();
   model.live_processes = 0;
-  model.now = state_->checked_at = 0;
+  model.now = state_->checked_at = state_->swept_at = 0;
   state_->readers.clear();
+  state_->forgotten.clear();
+  state_->forgotten_in_order.clear();
   state_->concluded = false;
 }
 
@@ -235,7 +257,7 @@ Report Engine::MakeReport() const {
   Redactor plain;
   Report report{.ranks = ranks(),
                 .collectives = model.calls,
-                .processes = static_cast<uint32_t>(model.processes.size()),
+                .processes = static_cast<uint32_t>(model.processes_seen),
                 .findings = Findings(plain),
                 .unchecked = UncheckedIn(model),
                 .limitations = {model.limitations.begin(), model.limitations.end()}};

@@ -20,7 +20,7 @@ Channel* Facts::ChannelOf(Group& group, Channel::Type type, Rank sender, Rank re
   if (const auto known = group.channels.find(key); known != group.channels.end())
     return &known->second;
   const bool is_pair = type == Channel::Type::kPair;
-  if (!model_.Afford(*process_.attempt, is_pair ? kBudgetOfPair : group.members.size()))
+  if (!model_.Afford(*process_.attempt, group, is_pair ? kBudgetOfPair : group.members.size()))
     return nullptr;
   Channel& channel = group.channels[key];
   channel.id = uint64_t{group.serial} << 32 | group.channels.size();
@@ -82,10 +82,10 @@ void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
                 .now = model_.now};
   if (entered.stream != 0 && entered.stream != kUnknownStream && !entered.launched_with_previous &&
       last.sequence != nullptr && last.sequence != &sequence && last.thread == entered.thread) {
-    filing.predecessor = {last.sequence, last.position, &sequence};
+    filing.predecessor = {last.sequence->channel->id, last.sequence, last.position, &sequence};
   }
   if (const uint64_t gap = channel.shared.GapTo(position); gap > 0)
-    filing.is_out_of_reach = gap >= attempt.retention.ahead || !model_.Afford(attempt, gap);
+    filing.is_out_of_reach = gap >= attempt.retention.ahead || !model_.Afford(attempt, *channel.group, gap);
   File(sequence, entered.call, filing, attempt.retention);
   MarkUnsettled(channel);
 

@@ -37,6 +37,7 @@ class Facts {
     std::vector<uint32_t> ancestors;
     Micros started_unix_us = 0;
     bool missed_start = false;
+    std::optional<Micros> started_monotonic_us;
   };
 
   Facts(Model& model, Introduction introduction);

@@ -131,7 +131,7 @@ void File(Sequence& sequence, const Call& call, const Filing& filing, const Rete
   const Arrivals::Predecessor& first = arrivals.after[0];
   const bool repeats_first = first.earlier != nullptr &&
                              first.position == filing.predecessor.position &&
-                             first.earlier->channel == filing.predecessor.earlier->channel;
+                             first.channel == filing.predecessor.channel;
   if (!repeats_first) arrivals.after[first.earlier == nullptr ? 0 : 1] = filing.predecessor;
 }
 

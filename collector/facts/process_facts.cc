@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "collector/facts/facts.h"
+#include "collector/facts/grouping.h"
 
 namespace lockstep {
 
@@ -12,6 +13,7 @@ Facts::Facts(Model& model, Introduction introduction)
   process_.pid = introduction.pid;
   process_.ancestors = std::move(introduction.ancestors);
   process_.started_unix_us = introduction.started_unix_us;
+  process_.started_host_us = introduction.started_monotonic_us.value_or(process_.started_unix_us);
   process_.missed_start = introduction.missed_start;
   AddProcess(model_, process_);
 }
@@ -105,11 +107,11 @@ void Facts::Signals(uint32_t pid, uint32_t signal, Micros time_us) {
     return;
   }
   // The first request to end explains what follows, not the SIGKILL that enforces it.
-  const Micros unix_us = process_.started_unix_us + time_us;
+  const Micros host_us = process_.started_host_us + time_us;
   std::optional<Process::Signalled>& signalled = target->second->signalled;
   if (!signalled || IsNotice(signalled->signal) ||
-      unix_us - signalled->unix_us > thresholds::kSignalLasts) {
-    signalled = {signal, unix_us};
+      host_us - signalled->host_us > thresholds::kSignalLasts) {
+    signalled = {signal, host_us};
   }
   if (target->second->attempt != nullptr) target->second->attempt->active_at = model_.now;
 }

@@ -1,4 +1,4 @@
-// Decides which attempt a process belongs to, and which member of which group it is.
+// Decides which processes are one run of one job.
 #pragma once
 
 #include <string>
@@ -6,6 +6,8 @@
 #include "collector/model/model.h"
 
 namespace lockstep {
+
+inline constexpr std::string_view kLoopback = "localhost";
 
 struct GroupAnnouncement {
   const Backend* backend = &backends::kUnknown;
@@ -18,14 +20,26 @@ struct GroupAnnouncement {
   const Member* parent = nullptr;
   Micros timeout = 0;
   bool ambiguous = false;
+  std::string store_host;
+
+  // Within its world.
+  std::optional<Rank> DeclaredRank() const {
+    if (whole_world) return rank;
+    return members.empty() ? std::nullopt : std::optional(members[rank]);
+  }
 };
 
 void AddProcess(Model& model, Process& process);
 void Identify(Model& model, Process& process, Process::Identity identity);
 void AddRank(Model& model, Process& process, const std::string& job, Rank rank,
              uint32_t world_size);
+// `known` is the attempt that an alias has shown, or null.
+void EnrolByFirstGroup(Model& model, Process& process, const GroupAnnouncement& announcement,
+                       Attempt* known);
 
-// Null if the member cannot exist, or another process has announced it.
-Member* AddMember(Model& model, Process& process, GroupAnnouncement announcement);
+// Whether its launcher numbered more processes than this world has, and so tells worlds apart.
+bool GoesByLauncherRank(const Process& process, const GroupAnnouncement& world);
+void Rename(Process& process, std::optional<Rank> rank);
+void MarkJoined(Process& process);
 
 }  // namespace lockstep

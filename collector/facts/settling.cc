@@ -24,7 +24,8 @@ void NoteDisagreement(KeySource& source, bool is_on_other_path, uint64_t positio
   const bool had_agreed = source.IsTrusted();
   // A string that had only ever had one value, and now has another on another path through the
   // program, more likely says why a branch was taken than what is reduced.
-  const bool is_suspect = had_agreed && (source.has_varied || !is_on_other_path);
+  const bool is_suspect = had_agreed && (!is_on_other_path || (source.has_varied && !source.marks_branches));
+  source.marks_branches |= had_agreed && !is_suspect;
   std::optional<KeySource::Disagreement>& first = is_suspect ? source.suspect : source.harmless;
   if (!first) {
     first = {position, now, had_agreed};
@@ -63,12 +64,13 @@ void CompareKeys(Channel& channel, uint64_t position, const Arrivals& arrivals, 
 }
 
 // Notices two calls that one member launched in one order, and a peer in the other.
-void CompareOrder(Channel& channel, uint64_t position, Arrivals& arrivals, Micros now) {
+void CompareOrder(const Attempt& attempt, Channel& channel, uint64_t position, Arrivals& arrivals, Micros now) {
   for (const Arrivals::Predecessor& before : arrivals.after) {
     if (before.earlier == nullptr || arrivals.is_crossed) return;
+    if (!attempt.groups_by_serial.contains(Channel::GroupIn(before.channel))) continue;
     Arrivals* other = before.earlier->channel->arrivals.At(before.position);
     const auto is_this = [&](const Arrivals::Predecessor& theirs) {
-      return theirs.earlier != nullptr && theirs.earlier->channel == &channel &&
+      return theirs.earlier != nullptr && theirs.channel == channel.id &&
              theirs.position == position;
     };
     if (other == nullptr || std::ranges::none_of(other->after, is_this)) continue;
@@ -128,12 +130,12 @@ bool IsDoneWith(const Channel& channel, uint64_t position) {
          position + kUnfinishedArrivalsKept < channel.settled;
 }
 
-void SettleChannel(Channel& channel, const Retention& retention, Micros now) {
+void SettleChannel(const Attempt& attempt, Channel& channel, Micros now) {
   channel.settled = std::ranges::min_element(channel.sequences, {}, &Sequence::next)->next;
   uint64_t reached = channel.settled;
   size_t reporting = channel.sequences.size();
   // The others must not keep their own calls, or go uncompared, for one that has fallen silent.
-  if (channel.furthest - channel.settled > retention.behind) {
+  if (channel.furthest - channel.settled > attempt.retention.behind) {
     reached = channel.furthest;
     for (const Sequence& sequence : channel.sequences) {
       const Process* process = sequence.member->process;
@@ -148,7 +150,7 @@ void SettleChannel(Channel& channel, const Retention& retention, Micros now) {
                                  channel.divergence ? channel.divergence->position : reached});
   for (uint64_t at = std::max(channel.compared, channel.arrivals.begin_position()); at < end; ++at) {
     Arrivals& arrivals = *channel.arrivals.At(at);
-    CompareOrder(channel, at, arrivals, now);
+    CompareOrder(attempt, channel, at, arrivals, now);
     if (channel.type == Channel::Type::kCollective && arrivals.count >= std::max<size_t>(reporting, 1))
       CompareKeys(channel, at, arrivals, now);
   }
@@ -162,7 +164,7 @@ void SettleChannel(Channel& channel, const Retention& retention, Micros now) {
 void Settle(Attempt& attempt, Micros now) {
   for (Channel* channel : attempt.unsettled) {
     channel->is_unsettled = false;
-    SettleChannel(*channel, attempt.retention, now);
+    SettleChannel(attempt, *channel, now);
     if (MixesExchangesWithMessages(*channel))
       StopChecking(*channel->group, Unchecked::kMixedWithMessages);
     const bool is_notable =

@@ -14,6 +14,7 @@ uint64_t CallsFrom(const Channel& channel, uint64_t position) {
 
 bool Attempt::KnowsGlobalRank(const Member& member) const {
   const Group& group = *member.group;
+  if (group.has_own_numbering) return member.process != nullptr;
   return member.process != nullptr || group.whole_world || !group.declared_members.empty() ||
          (world_size == 0 && group.members.size() >= groups.front().members.size());
 }
@@ -54,25 +55,34 @@ Ranks Attempt::UnrecordedRanks() const {
 void Attempt::CountUnchecked(std::map<Unchecked, uint64_t>& calls) const {
   for (const auto& [reason, count] : unchecked_calls) calls[reason] += count;
   for (const Process* process : processes) calls[Unchecked::kLost] += process->lost_calls;
-  for (const Group& group : groups) {
-    for (const auto& [reason, count] : group.uncompared_calls) calls[reason] += count;
-    for (const auto& [key, channel] : group.channels) {
-      if (const std::optional<Unchecked> reason = channel.WhyUnchecked()) {
-        calls[*reason] += CallsFrom(channel, channel.stopped_at);
-        continue;
-      }
-      if (channel.settled == channel.furthest) continue;
-      uint64_t heard = channel.furthest;
-      for (const Sequence& sequence : channel.sequences) {
-        // A rank without a file is counted as a rank.
-        const Process* process = sequence.member->process;
-        if (process == nullptr ? !may_lack_processes : process->IsSilent(active_at))
-          heard = std::min(heard, sequence.next);
-      }
-      calls[Unchecked::kMemberUnheard] += CallsFrom(channel, heard);
-    }
-  }
+  for (const Group& group : groups) CountUnchecked(group, calls);
   std::erase_if(calls, [](const auto& entry) { return entry.second == 0; });
+}
+
+void Attempt::CountUnchecked(const Group& group, std::map<Unchecked, uint64_t>& calls) const {
+  // One that is still behind when a peer has left without waiting for it is not merely slow.
+  const bool has_ended = std::ranges::any_of(group.members, [](const Member& member) {
+    return member.process != nullptr && member.process->end && member.process->pending.empty();
+  });
+  const auto is_unheard = [&](const Process& process) {
+    return process.IsSilent(active_at) || (has_ended && !process.end && !process.snapshot);
+  };
+  for (const auto& [reason, count] : group.uncompared_calls) calls[reason] += count;
+  for (const auto& [key, channel] : group.channels) {
+    if (const std::optional<Unchecked> reason = channel.WhyUnchecked()) {
+      calls[*reason] += CallsFrom(channel, channel.stopped_at);
+      continue;
+    }
+    if (channel.settled == channel.furthest) continue;
+    uint64_t heard = channel.furthest;
+    for (const Sequence& sequence : channel.sequences) {
+      // A rank without a file is counted as a rank.
+      const Process* process = sequence.member->process;
+      if (process == nullptr ? !may_lack_processes : is_unheard(*process))
+        heard = std::min(heard, sequence.next);
+    }
+    calls[Unchecked::kMemberUnheard] += CallsFrom(channel, heard);
+  }
 }
 
 }  // namespace lockstep

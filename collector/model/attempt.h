@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <map>
 #include <set>
 #include <string>
@@ -51,8 +52,15 @@ struct Attempt {
   uint32_t joined = 0;
   uint32_t ended = 0;
   std::set<Rank> joined_ranks;
+  uint32_t worlds = 1;
+  std::string launch;
 
-  std::deque<Group> groups;
+  std::list<Group> groups;
+  std::unordered_map<uint32_t, std::list<Group>::iterator> groups_by_serial;
+  uint32_t groups_made = 0;
+  std::deque<uint32_t> closed_groups;  // Done with, and the next to be released.
+  std::list<Group> released_groups;    // Kept only for an observer, which may point into them.
+  uint64_t calls_in_released_groups = 0;
   // More than one where processes announce one key with different sizes or members.
   std::map<GroupKey, std::vector<Group*>> groups_by_key;
   Retention retention;
@@ -78,6 +86,7 @@ struct Attempt {
   Ranks UnrecordedRanks() const;
   // Adds up the calls that were not compared with every other member's.
   void CountUnchecked(std::map<Unchecked, uint64_t>& calls) const;
+  void CountUnchecked(const Group& group, std::map<Unchecked, uint64_t>& calls) const;
 };
 
 }  // namespace lockstep

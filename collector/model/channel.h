@@ -68,7 +68,8 @@ struct Sequence {
 // How far the members have got with one position.
 struct Arrivals {
   struct Predecessor {
-    const Sequence* earlier = nullptr;
+    uint64_t channel = 0;
+    const Sequence* earlier = nullptr;  // Valid while that channel's group is held.
     uint64_t position = 0;
     const Sequence* later = nullptr;
   };
@@ -104,6 +105,7 @@ struct KeySource {
   uint32_t agreed_calls = 0;  // Since the last disagreement that came before trust.
   uint32_t private_calls = 0;
   bool has_varied = false;
+  bool marks_branches = false;
   bool differed_last = false;
   // The first of each kind, so that a harmless one does not hide a later one.
   std::optional<Disagreement> harmless;
@@ -150,6 +152,8 @@ struct Channel {
     Interned<CallSpec> spec;
     Interned<CallSpec> reference;
   };
+
+  static uint32_t GroupIn(uint64_t id) { return id >> 32; }
 
   uint64_t id = 0;  // Within the attempt.
   Group* group = nullptr;

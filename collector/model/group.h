@@ -42,6 +42,7 @@ struct Member {
   Stack made_at;               // Its site is null if that is not known.
   bool began_joining = false;  // The whole group, rather than one peer.
   bool receives_from_anyone = false;
+  bool superseded = false;  // Its process has since made a new default group.
   uint32_t gaps_before = 0;  // The process's count of gaps when it announced the group.
   std::vector<Sequence*> sequences;
   ThreadSet threads = 0;
@@ -49,6 +50,8 @@ struct Member {
   // For each collective that it reached last, the mean of how much longer the others were in it.
   Micros kept_waiting_us = 0;
   std::unique_ptr<Closing> closed;
+
+  bool IsGivenUp() const { return superseded || (closed && closed->aborted); }
 };
 
 // Matching a call writes to its own group alone, so groups can be checked apart.
@@ -62,6 +65,11 @@ struct Group {
   const Backend* backend = &backends::kUnknown;
   std::string name;
   bool whole_world = false;
+  uint32_t world = 0;
+  bool has_own_numbering = false;  // Its world's ranks are not the job's.
+  std::pair<uint64_t, uint32_t> key;
+  std::string store_host;     // As a member names it, if any does by other than a loopback address.
+  std::string loopback_host;  // Where a member has reached its store by such an address.
   Ranks declared_members;  // Empty if they are the whole world, or unknown.
   Micros timeout = 0;      // As it was made. The job may have raised it since.
   bool ambiguous = false;  // Another group may have the same key.
@@ -75,6 +83,7 @@ struct Group {
   // By type, then for a pair by sender, receiver and tag.
   std::map<std::tuple<Channel::Type, Rank, Rank, int32_t>, Channel> channels;
 
+  size_t budget_used = 0;
   std::optional<Unchecked> stopped;
   std::map<Unchecked, uint64_t> uncompared_calls;  // On channels that are otherwise checked.
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <map>
 #include <set>
 #include <string>
@@ -29,7 +30,8 @@ struct Model {
   InternPool<CallSpec> specs;
 
   Micros now = 0;  // The collector's clock.
-  std::deque<Process> processes;
+  std::list<Process> processes;
+  uint64_t processes_seen = 0;
   size_t live_processes = 0;
   std::map<std::pair<std::string, uint32_t>, Process*> by_host_and_pid;  // The newest.
   std::deque<Attempt> attempts;
@@ -44,6 +46,12 @@ struct Model {
 
   std::set<std::string> limitations;         // In the words of the processes that sent them.
   std::optional<Interruption> interruption;  // Received by `lockstep run`.
+
+  bool Afford(Attempt& attempt, Group& group, size_t count) {
+    if (!Afford(attempt, count)) return false;
+    group.budget_used += count;
+    return true;
+  }
 
   bool Afford(Attempt& attempt, size_t count) {
     if (count > kBudget - budget_used) {

@@ -80,7 +80,10 @@ constexpr bool IsOutsideSignal(uint32_t signal) {
 }
 
 // One that schedulers send ahead of the end, and that jobs also use to mean "save now".
-constexpr bool IsNotice(uint32_t signal) { return signal == SIGUSR1 || signal == SIGUSR2; }
+constexpr bool IsNotice(uint32_t signal) {
+  return signal != SIGTERM && signal != SIGKILL && signal != SIGINT && signal != SIGHUP &&
+         signal != SIGQUIT;
+}
 
 // Members named *_us are on the process's own clock, and *_at on the collector's.
 struct Process {
@@ -90,6 +93,9 @@ struct Process {
     std::string source;
     std::string job;
     uint32_t restart_count = 0;
+    uint32_t max_restarts = 0;
+    bool job_is_allocation = false;
+    std::string launch;  // Equal for processes that one launcher started on several hosts.
   };
 
   // What is known of it was true at one moment, no earlier than `now_us`. No more will follow.
@@ -123,7 +129,7 @@ struct Process {
 
   struct Signalled {
     uint32_t signal = 0;
-    Micros unix_us = 0;  // On their host.
+    Micros host_us = 0;
   };
 
   struct LastLaunch {
@@ -138,12 +144,15 @@ struct Process {
   std::string host;  // Empty if unknown, and the pid is then 0.
   uint32_t pid = 0;
   std::vector<uint32_t> ancestors;
-  Micros started_unix_us = 0;  // On its host, so comparable only with its neighbours'.
+  Micros started_unix_us = 0;
+  Micros started_host_us = 0;  // On a clock that it shares with the other processes of its host.
   Identity identity;
 
   Attempt* attempt = nullptr;
   std::optional<Rank> rank;  // Global. Until it has joined, only what its launcher says.
   bool has_joined = false;
+  uint32_t world = 0;
+  bool goes_by_launcher_rank = false;  // Its launcher numbered more processes than its world has.
   std::vector<Member*> members;
   Process* parent = nullptr;  // The nearest ancestor that is armed too.
   bool has_ranked_child = false;
@@ -165,6 +174,8 @@ struct Process {
   Window<RecentCall> recent;
   std::optional<Micros> failure_seen_at;  // A call or a join failed, and none has succeeded since.
   Micros failure_us = 0;
+  uint64_t released_groups = 0;
+  Micros kept_waiting_before_us = 0;  // In those.
   LastLaunch last_launch;
 
   bool stopped = false;
@@ -194,7 +205,7 @@ struct Process {
   // Null if it has finished.
   const PendingCall* FindPending(uint64_t call_id) const;
   Micros KeptWaiting() const {
-    Micros total = 0;
+    Micros total = kept_waiting_before_us;
     for (const Member* member : members) total += member->kept_waiting_us;
     return total;
   }
@@ -208,14 +219,10 @@ struct Process {
     return !end && !snapshot && now - heard_at > longest_silence();
   }
 
-  // It may have been a script that ran before the rank's own, with the same variables.
-  bool LeftWithoutJoining() const { return !joined() && !exception && end && end->exit_code == 0U; }
   bool IsGone() const { return end || exception; }
   // When it was first known to be ending.
   Micros gone_at() const { return exception ? exception->seen_at : end->seen_at; }
-  Micros gone_unix_us() const {
-    return started_unix_us + (exception ? exception->raised_us : end->ended_us);
-  }
+  Micros gone_us() const { return exception ? exception->raised_us : end->ended_us; }
 };
 
 inline const PendingCall* Process::FindPending(uint64_t call_id) const {

@@ -52,6 +52,12 @@ inline constexpr Micros kSimultaneousEnds = 1500 * kMillisecond;
 // An attempt's calls are let go so long after all its processes ended, or after they fell silent.
 inline constexpr Micros kRetireEnded = 3600 * kSecond;
 inline constexpr Micros kRetireSilent = 24 * kRetireEnded;
+// Or sooner, once so many have begun after it. A console can still show the newest.
+inline constexpr size_t kEndedAttemptsKept = 16;
+// A report on a rank's end may cite its last calls, in groups that it has just closed.
+inline constexpr size_t kClosedGroupsKept = 64;
+// Time for a launcher to end the other ranks on every node: torchrun gives them 30 s.
+inline constexpr Micros kWaitForRestart = 60 * kSecond;
 
 // ---- Waits ----
 

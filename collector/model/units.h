@@ -17,6 +17,13 @@ inline constexpr Micros kSecond = 1000 * kMillisecond;
 using Rank = uint32_t;
 using Ranks = std::vector<Rank>;
 
+// Where several worlds of one job each count from 0, a rank also says which world it is of.
+inline constexpr int kLocalRankBits = 24;
+inline constexpr uint32_t kMaxWorlds = 1 << (32 - kLocalRankBits);
+constexpr Rank LocalRank(Rank rank) { return rank % (1 << kLocalRankBits); }
+constexpr uint32_t WorldOf(Rank rank) { return rank >> kLocalRankBits; }
+constexpr Rank InWorld(Rank rank, uint32_t world) { return LocalRank(rank) | world << kLocalRankBits; }
+
 inline Ranks Sorted(Ranks ranks) {
   std::sort(ranks.begin(), ranks.end());
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());

@@ -11,15 +11,11 @@ constexpr Micros kWaitForStacks = 400 * kMillisecond;
 
 }  // namespace
 
-bool EndsJob(const Finding& finding) {
-  return !finding.withdrawn && !finding.closed_at && finding.severity == Severity::kError;
-}
-
 std::vector<uint32_t> AbortWatch::Step(LiveCollector& collector,
                                        const std::vector<Finding>& changes) {
   for (const Finding& finding : changes) {
     const uint32_t attempt = finding.attempt_serial;
-    if (EndsJob(finding)) {
+    if (finding.ends_job && !finding.withdrawn) {
       if (!faults_.contains(attempt) && !collector.WantsAbort(attempt)) continue;
       Fault& fault = faults_.try_emplace(attempt, Fault{.seen_at = collector.now()}).first->second;
       fault.awaits_members[finding.id] = finding.awaits_members;

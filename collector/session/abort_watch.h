@@ -9,9 +9,6 @@
 
 namespace lockstep {
 
-// Whether this finding ends a job that asked to be aborted. Nothing else decides that.
-bool EndsJob(const Finding& finding);
-
 // Decides when a job with an error is ended: once its members have been heard and its stacks taken.
 class AbortWatch {
  public:

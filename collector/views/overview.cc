@@ -85,13 +85,15 @@ Overview TrafficCounter::Conclude(const Model& model) const {
     if (attempt.processes.empty()) continue;
     jobs.insert(attempt.job);
     AddRanks(overview, attempt);
-    for (const Group& group : attempt.groups) {
+    const auto add = [&](const Group& group) {
       const auto used = groups_.find(&group);
-      if (used == groups_.end()) continue;
+      if (used == groups_.end()) return;
       overview.groups.push_back({attempt.job, attempt.number, ShortName(GroupRef(group)),
                                  std::string(group.backend->name),
                                  MembersOf(group), used->second});
-    }
+    };
+    std::ranges::for_each(attempt.groups, add);
+    std::ranges::for_each(attempt.released_groups, add);
   }
   overview.has_several_jobs = jobs.size() > 1;
   PutBusiestFirst(overview.groups);

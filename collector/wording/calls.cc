@@ -81,7 +81,7 @@ std::string NameArgument(const CallRef& call, Difference difference) {
     case Difference::kReduction:
       return "op " + spec.signature.reduction;
     case Difference::kRoot:
-      return fmt::format("root {}", call.root.value_or(0));
+      return fmt::format("root {}", LocalRank(call.root.value_or(0)));
     case Difference::kCapture:
       return spec.signature.captured ? "a capturing stream" : "a stream that is not capturing";
     case Difference::kGraph:
@@ -215,16 +215,16 @@ LOCKSTEP_WORDING(UnequalCalls, calls) {
 
 LOCKSTEP_WORDING(UnequalMessage, message) {
   if (message.shares) {
-    out.Summary("rank {} sends {} to rank {}, which expects {}, in the {}", message.sender,
-                Count(message.shares->first, "element"), message.receiver, message.shares->second,
+    out.Summary("rank {} sends {} to rank {}, which expects {}, in the {}", NumberOf(message.sender),
+                Count(message.shares->first, "element"), NumberOf(message.receiver), message.shares->second,
                 out.NameAt(message.sent));
     out.Advise(advice::kRagged);
   } else {
-    out.Summary("rank {} sent {} at {}, where rank {} expects {} at {}", message.sender,
-                NameTensor(message.sent.spec()), Where(message.sent), message.receiver,
+    out.Summary("rank {} sent {} at {}, where rank {} expects {} at {}", NumberOf(message.sender),
+                NameTensor(message.sent.spec()), Where(message.sent), NumberOf(message.receiver),
                 NameTensor(message.received.spec()), Where(message.received));
     out.Detail("This is message {} from rank {} to rank {} in {}.", message.position + 1,
-               message.sender, message.receiver, NameGroupInFull(message.group));
+               NumberOf(message.sender), NumberOf(message.receiver), NameGroupInFull(message.group));
     out.Advise(advice::kMessage);
   }
   out.Cite({message.sender}, message.sent);
@@ -262,18 +262,18 @@ LOCKSTEP_WORDING(LuckyCall, lucky) {
     case Hazard::Type::kDtypeOfEqualBytes:
       out.Summary(
           "rank {} passed {} to the {}, where a peer passed {}: the bytes are copied, not converted",
-          lucky.rank, NameTensor(spec), call, NameTensor(*lucky.other));
+          NumberOf(lucky.rank), NameTensor(spec), call, NameTensor(*lucky.other));
       return out.Advise(advice::ForDifference(Difference::kDtype));
     case Hazard::Type::kLaunchBoundary:
       out.Summary(
           "rank {} and a peer put the {} in different NCCL groups, which can hang or corrupt data",
-          lucky.rank, call);
+          NumberOf(lucky.rank), call);
       return out.Advise(advice::kLaunchBoundary);
     case Hazard::Type::kOppositeOrder:
       out.Summary(
           "rank {} made the {} at {} before the {}, and a peer the other way round, which works "
           "only by luck",
-          lucky.rank, lucky.other->signature.operation, Where(*lucky.other->site), call);
+          NumberOf(lucky.rank), lucky.other->signature.operation, Where(*lucky.other->site), call);
       out.Cite({lucky.rank}, Stack{lucky.other->site});
       return out.Advise(lucky.call.direction == CallRef::Direction::kAll ? advice::kGroupOrder
                                                                          : advice::kSendFirst);

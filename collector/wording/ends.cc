@@ -64,7 +64,7 @@ void TellEnd(Writer& out, const Ending& ending) {
   CiteNeed(out, need);
   if (has_raised) return;
   if (ending.last_call) {
-    out.Detail("The last call of rank {} ({}) was the {}.", ending.first.rank,
+    out.Detail("The last call of rank {} ({}) was the {}.", NumberOf(ending.first.rank),
                out.Name(ending.first), out.NameAt(*ending.last_call));
     out.Cite(ending.ranks, *ending.last_call);
   }
@@ -102,7 +102,7 @@ LOCKSTEP_WORDING(FaultedDevice, device) {
               NameRanks(ranks), device.fault.code,
               device.fault.name.empty() ? "" : " (" + device.fault.name + ")");
   if (device.need) out.Summary(" while {}", NameNeed(out, *device.need));
-  out.Detail("Rank {} is {}{}.", process.rank, out.Name(process),
+  out.Detail("Rank {} is {}{}.", NumberOf(process.rank), out.Name(process),
              device.fault.device ? fmt::format(", with device {}", *device.fault.device) : "");
   if (device.exception) out.Cite({process.rank}, device.exception->stack);
   CiteNeed(out, device.need);

@@ -103,6 +103,8 @@ struct Finding {
   std::optional<Micros> closed_at;  // The wait ended.
   // More members may yet arrive and change the blame.
   bool awaits_members = false;
+  // Whether it is reason enough for --on-fault abort.
+  bool ends_job = false;
 
   // Set by the engine.
   std::string job;                 // As its launcher names it, or empty.

@@ -21,9 +21,9 @@ std::string WithoutParameters(const std::string& function) {
 std::string NamePeer(const CallRef& call) {
   switch (call.direction) {
     case CallRef::Direction::kTo:
-      return fmt::format(" to rank {}", call.peer);
+      return fmt::format(" to rank {}", NumberOf(call.peer));
     case CallRef::Direction::kFrom:
-      return fmt::format(" from rank {}", call.peer);
+      return fmt::format(" from rank {}", NumberOf(call.peer));
     case CallRef::Direction::kFromAnyone:
       return " from anyone";
     default:

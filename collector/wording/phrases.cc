@@ -10,9 +10,10 @@
 
 namespace lockstep {
 
-std::string NameRanks(const Ranks& sorted) {
+namespace {
+
+std::string NameRuns(const Ranks& sorted) {
   constexpr size_t kMaxRuns = 12;
-  if (sorted.empty()) return "no rank";
   std::string text = sorted.size() == 1 ? "rank " : "ranks ";
   for (size_t first = 0, runs = 0; first < sorted.size(); ++runs) {
     if (runs == kMaxRuns) return fmt::format("{} and {} more", text, sorted.size() - first);
@@ -24,6 +25,29 @@ std::string NameRanks(const Ranks& sorted) {
     first = last + 1;
   }
   return text;
+}
+
+}  // namespace
+
+std::string NameRanks(const Ranks& sorted) {
+  constexpr size_t kMaxWorldsNamed = 4;
+  if (sorted.empty()) return "no rank";
+  if (WorldOf(sorted.back()) == 0) return NameRuns(sorted);
+  std::string text;
+  auto rank = sorted.begin();
+  for (size_t named = 0; rank != sorted.end() && named < kMaxWorldsNamed; ++named) {
+    const uint32_t world = WorldOf(*rank);
+    Ranks local;
+    for (; rank != sorted.end() && WorldOf(*rank) == world; ++rank) local.push_back(LocalRank(*rank));
+    text += (named > 0 ? " and " : "") + NameRuns(local);
+    if (world > 0) text += fmt::format(" of world {}", world + 1);
+  }
+  return rank == sorted.end() ? text : fmt::format("{} and {} more", text, sorted.end() - rank);
+}
+
+std::string NumberOf(Rank rank) {
+  return WorldOf(rank) == 0 ? std::to_string(rank)
+                            : fmt::format("{} of world {}", LocalRank(rank), WorldOf(rank) + 1);
 }
 
 std::string_view Agree(const Ranks& ranks, std::string_view one, std::string_view many) {

@@ -11,6 +11,9 @@ namespace lockstep {
 
 // "rank 1", "ranks 0,2", "ranks 0-5,7". Past a dozen runs it ends in a count.
 std::string NameRanks(const Ranks& sorted);
+// What follows the word "rank": "1", or "1 of world 2".
+std::string NumberOf(Rank rank);
+
 // `one` for a single rank and `many` otherwise.
 std::string_view Agree(const Ranks& ranks, std::string_view one, std::string_view many);
 std::string Count(uint64_t count, std::string_view noun);

@@ -79,7 +79,7 @@ class WaitTeller {
     if (const auto& deviation = cycle.deviation) {
       const Rank rank = deviation->ranks.front();
       out_.Summary(
-          "rank {} made the {} where it usually makes the {}, and now {} wait for each other", rank,
+          "rank {} made the {} where it usually makes the {}, and now {} wait for each other", NumberOf(rank),
           out_.NameAt(deviation->made), out_.NameAt(deviation->usual), NameRanks(cycle.members));
       out_.Cite({rank}, deviation->made);
       out_.Cite({rank}, deviation->usual);
@@ -87,7 +87,7 @@ class WaitTeller {
         out_.Detail("Each of {} left its usual order.", NameRanks(deviation->ranks));
     } else {
       out_.Summary("{} wait for each other: rank {} is in the {}, while {} {} it in the {}",
-                   NameRanks(cycle.members), cycle.odd_rank, NameWaitAt(waiting_.chain.front()),
+                   NameRanks(cycle.members), NumberOf(cycle.odd_rank), NameWaitAt(waiting_.chain.front()),
                    NameRanks(cycle.needing.ranks), Agree(cycle.needing.ranks, "needs", "need"),
                    NameWaitAt(cycle.needing));
     }
@@ -135,7 +135,7 @@ class WaitTeller {
     for (size_t i = 0; i < std::min(absent.locations.size(), kMaxTold); ++i) {
       const Location& location = absent.locations[i];
       if (location.last_calls.empty()) continue;
-      out_.Detail("The last call of rank {} was the {}.", location.process.rank,
+      out_.Detail("The last call of rank {} was the {}.", NumberOf(location.process.rank),
                   out_.NameAt(location.last_calls.back()));
       out_.Cite({location.process.rank}, location.last_calls.back());
     }
@@ -184,7 +184,7 @@ class WaitTeller {
                  Agree(culprits_, "has", "have"), NameWaitAt(first_), Within());
     Cite(first_);
     if (!lagging.first.host.empty())
-      out_.Detail("Rank {} is {}.", lagging.first.rank, out_.Name(lagging.first));
+      out_.Detail("Rank {} is {}.", NumberOf(lagging.first.rank), out_.Name(lagging.first));
     out_.Advise(advice::kDevice);
   }
 

@@ -28,7 +28,8 @@ Finding Word(const Diagnosis& diagnosis, Redactor& redactor) {
                   .count = diagnosis.count,
                   .began_at = diagnosis.began_at,
                   .closed_at = diagnosis.closed_at,
-                  .awaits_members = diagnosis.awaits_members};
+                  .awaits_members = diagnosis.awaits_members,
+.ends_job = diagnosis.EndsJob()};
   Writer out(finding, redactor);
   Entries().at(diagnosis.evidence.type())(out, diagnosis.evidence);
   return finding;

@@ -51,6 +51,9 @@ struct Identity {
   std::string job;
   uint32_t restart_count = 0;
   std::string torch_version;
+  bool job_is_allocation = false;
+  std::string launch;
+  uint32_t max_restarts = 0;
 };
 
 struct Group {
@@ -65,6 +68,7 @@ struct Group {
   bool ambiguous = false;
   CallStack stack;
   bool awaits_alias = false;
+  std::string store_host;
 };
 
 struct GroupAlias {

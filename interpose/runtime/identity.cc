@@ -50,7 +50,7 @@ std::string Job() {
   std::string address = text("MASTER_ADDR");
   if (!address.empty() && !text("MASTER_PORT").empty()) {
     // The other hosts of this job must know the master by another name.
-    const bool is_loopback = address == "localhost" || address.starts_with("127.");
+    const bool is_loopback = IsLoopback(address);
     if (is_loopback && Number("GROUP_WORLD_SIZE").value_or(1) > 1) return "";
     // Jobs on different hosts may all call their master localhost.
     if (utsname host{}; is_loopback && uname(&host) == 0) address = host.nodename;
@@ -58,7 +58,6 @@ std::string Job() {
     return (run.empty() ? "" : run + "@") + address + ":" + text("MASTER_PORT");
   }
   if (!text("PMIX_NAMESPACE").empty()) return text("PMIX_NAMESPACE");
-  if (!text("SLURM_JOB_ID").empty()) return "slurm-" + text("SLURM_JOB_ID");
   return "";
 }
 
@@ -91,6 +90,14 @@ note::Identity ReadIdentity() {
     break;
   }
   identity.job = Job();
+  if (const std::string allocation(Environment("SLURM_JOB_ID")); !allocation.empty()) {
+    identity.job_is_allocation = identity.job.empty() && (Environment("MASTER_ADDR").empty() || Environment("MASTER_PORT").empty());
+    if (identity.job_is_allocation) identity.job = "slurm-" + allocation;
+    // A step of one task may be a shell, in which job follows job.
+    if (Number("SLURM_STEP_ID") && Number("SLURM_NTASKS").value_or(1) > 1)
+      identity.launch = allocation + "." + std::string(Environment("SLURM_STEP_ID"));
+  }
+  identity.max_restarts = Number("TORCHELASTIC_MAX_RESTARTS").value_or(0);
   identity.restart_count =
       Number("TORCHELASTIC_RESTART_COUNT").value_or(Number("SLURM_RESTART_COUNT").value_or(0));
   identity.torch_version = TorchVersion();
@@ -121,6 +128,10 @@ void ReportException(const FatalException& exception) {
 }
 
 }  // namespace
+
+bool IsLoopback(std::string_view host) {
+  return host == "localhost" || host == "::1" || host.starts_with("127.");
+}
 
 void IntroduceProcess(Session& session) {
   Announce(session, ReadIdentity());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "interpose/runtime/session.h"
 
@@ -13,5 +14,7 @@ void IntroduceProcess(Session& session);
 void IntroduceRank(Session& session);
 
 void LearnSpawnIndex(Session& session, int64_t index);
+
+bool IsLoopback(std::string_view host);
 
 }  // namespace lockstep

@@ -52,6 +52,7 @@ pb::Process RankProcess::Describe() const {
   process.set_host(ValidUtf8(host));
   process.set_pid(shared_.pid);
   process.set_started_at_us(shared_.started_unix_ns / 1000);
+  process.set_started_monotonic_us(shared_.started_ns / 1000);
   process.set_command(
       ValidUtf8({shared_.command, strnlen(shared_.command, sizeof shared_.command)}));
   for (uint32_t pid = shared_.parent_pid; pid != 0 && process.ancestors_size() < kMaxAncestors;) {

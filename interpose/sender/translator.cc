@@ -130,6 +130,9 @@ void Translator::Convert(const note::Identity& from, pb::Record& record) {
   identity.set_source(ValidUtf8(from.source));
   identity.set_job(ValidUtf8(from.job));
   identity.set_restart_count(from.restart_count);
+  identity.set_max_restarts(from.max_restarts);
+  identity.set_job_is_allocation(from.job_is_allocation);
+  identity.set_launch(ValidUtf8(from.launch));
   identity.set_torch_version(ValidUtf8(from.torch_version));
 }
 
@@ -148,6 +151,7 @@ void Translator::Convert(const note::Group& from, pb::Record& record) {
   if (from.parent) group.set_parent(*from.parent);
   group.set_timeout_ms(from.label.timeout_ms);
   group.set_ambiguous(from.ambiguous);
+  group.set_store_host(ValidUtf8(from.store_host));
   group.set_awaits_alias(from.awaits_alias);
   if (from.backend == Backend::kTorchNccl) *group.mutable_stack() = stacks_.Convert(from.stack);
 }

@@ -4,6 +4,7 @@
 
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/group.h"
+#include "interpose/runtime/identity.h"
 #include "interpose/runtime/handle_table.h"
 #include "interpose/runtime/key.h"
 #include "interpose/runtime/local.h"
@@ -29,7 +30,7 @@ uint64_t KeyOfPort(uint16_t port) { return ExtendKey(ExtendKey(0, "tcp"), port);
 // A rank's wait in the store's constructor. A launcher's store is made from another function.
 class Rendezvous {
  public:
-  explicit Rendezvous(uint16_t port) {
+  Rendezvous(const std::string& host, uint16_t port) {
     const auto frame = FrameLocals::Find("_create_c10d_store", "distributed/rendezvous.py");
     const auto rank = frame ? frame->Int("rank") : std::nullopt;
     const auto size = frame ? frame->Int("world_size") : std::nullopt;
@@ -41,7 +42,8 @@ class Rendezvous {
                                          .key = KeyOfPort(port),
                                          .rank = static_cast<uint32_t>(*rank),
                                          .size = static_cast<uint32_t>(*size),
-                                         .label = {.whole_world = true, .timeout_ms = timeout}});
+                                         .label = {.whole_world = true, .timeout_ms = timeout},
+.store_host = host});
     group_->Join();
   }
   ~Rendezvous() {
@@ -62,11 +64,12 @@ void MakeTcpStore(const void* store, const String* host, const void* options,
   const std::string host_name(host->view());
   Session* session = ArmEvenIfForked();
   if (session == nullptr) return forward();
-  Rendezvous rendezvous(port);
+  const std::string store_host = IsLoopback(host_name) ? "localhost" : host_name;
+  Rendezvous rendezvous(store_host, port);
   forward();
   rendezvous.Met();
   if (port == 0) port = ReadStorePort(store, host_name).value_or(0);
-  Remember(session, store, {.key = KeyOfPort(port), .rooted = port != 0});
+  Remember(session, store, {.key = KeyOfPort(port), .rooted = port != 0, .host = store_host});
 }
 
 template <typename Forward>

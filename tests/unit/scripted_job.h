@@ -38,7 +38,10 @@ class ScriptedJob : public ::testing::Test {
       engine_.SetTime(now_);
       for (size_t i = 0; i < processes_.size(); ++i) {
         processes_[i].now_us = now_ - started_[i];
-        if (&processes_[i] != silent) engine_.Ingest(processes_[i].Take().bytes);
+        // A sender that is cut off goes on, and sends it all later.
+        unsent_[i].push_back(processes_[i].Take().bytes);
+        if (&processes_[i] == silent) continue;
+        for (const std::string& batch : std::exchange(unsent_[i], {})) engine_.Ingest(batch);
       }
       for (const Finding& change : engine_.Check())
         worst_said_ = std::min(worst_said_, change.severity);
@@ -53,6 +56,7 @@ class ScriptedJob : public ::testing::Test {
   Micros now_ = 1000 * kSecond;
   std::deque<FakeProcess> processes_;
   std::vector<Micros> started_;
+  std::map<size_t, std::vector<std::string>> unsent_;
 };
 
 }  // namespace lockstep::testing

@@ -237,7 +237,7 @@ TEST(Streams, ACallThatNoGpuHasReachedIsNotTheTransports) {
   const JobPlan plan = Steps(3, [](Rank, int64_t step) {
     return If(step == kOddStep, {Kernel(kForever)}) + AsyncThenWait(Gradients());
   });
-  ExpectOneError(Simulate(plan, WithThreshold()), Kind::kStalled, {0, 1, 2});
+  ExpectOneError(Simulate(plan, WithThreshold()), Kind::kStalled, {});
 }
 
 TEST(Streams, MembersThatFinishAndReportSecondsApartAreNothing) {

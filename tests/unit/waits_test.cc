@@ -34,7 +34,7 @@ TEST_P(Waits, ASlowRankGetsANoteThatCloses) {
   EXPECT_EQ(result.report.verdict, Verdict::kOk);
 }
 
-TEST_P(Waits, FiveMinutesAreAWarningAndTheJobsOwnTimeoutAnError) {
+TEST_P(Waits, FiveMinutesAreAWarningAndATimeoutThatFailsTheCallAnError) {
   const JobPlan plan = JobWith(Sleep(3600 * kSecond));
   const SimulationResult result = Simulate(plan, {.nccl = GetParam(), .duration = 610 * kSecond});
   std::vector<std::pair<Severity, Micros>> said;
@@ -43,8 +43,10 @@ TEST_P(Waits, FiveMinutesAreAWarningAndTheJobsOwnTimeoutAnError) {
                       (change.detected_at - change.began_at + kSecond / 2) / kSecond);
   }
   said.erase(std::unique(said.begin(), said.end()), said.end());
-  EXPECT_THAT(said, ElementsAre(std::pair(Severity::kNote, 10), std::pair(Severity::kWarning, 300),
-                                std::pair(Severity::kError, 600)));
+  std::vector<std::pair<Severity, Micros>> expected{{Severity::kNote, 10}, {Severity::kWarning, 300}};
+  // The simulated NCCL has no watchdog, so its call goes on waiting as under a raised timeout.
+  if (!GetParam()) expected.emplace_back(Severity::kError, 600);
+  EXPECT_EQ(said, expected);
   EXPECT_THAT(Only(result.report).culprits, ElementsAre(1));
 }
 

@@ -94,6 +94,7 @@ void AddProgress(Families& families, const std::string& job, const Attempt& atte
   Micros longest = 0;
   for (const auto& [group, wait] : census.waits) longest = std::max(longest, wait.longest);
   uint64_t calls = 0;
+  calls += attempt.calls_in_released_groups;
   for (const Group& group : attempt.groups) calls += console::CallsOf(group);
   const Labels labels{{"job_name", job}};
   families.Add("lockstep_job_wait_seconds", "The longest wait that a rank is in now.", labels,

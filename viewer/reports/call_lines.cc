@@ -36,7 +36,7 @@ std::string StringOrNull(const std::string& text) {
 std::optional<Rank> GlobalRoot(const SeenCall& call) {
   const std::optional<Rank> root = call.facts->signature.root;
   if (!root || *root >= call.group().members.size()) return root;
-  return call.group().members[*root].global;
+  return LocalRank(call.group().members[*root].global);
 }
 
 std::string NameOutcome(const SeenCall& call) {
@@ -99,7 +99,7 @@ std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
     std::vector<Row> rows{
         {"rank", "group", "position", "entered", "took", "call", "site", "labels"}};
     for (; call != calls.end() && call->process().attempt == &attempt; ++call) {
-      rows.push_back({std::to_string(call->rank()), ShortName(GroupRef(call->group())),
+      rows.push_back({NumberOf(call->rank()), ShortName(GroupRef(call->group())),
                       std::to_string(call->position + 1),
                       TimeOfDay(call->process().started_unix_us + call->entered_us),
                       NameOutcome(*call), NameOperands(*call), Where(call->facts->code),
@@ -129,7 +129,8 @@ std::string CallJsonLine(const SeenCall& call, Redactor& redactor) {
   };
   add("job", StringOrNull(redactor.Job(process.attempt->job)));
   add("attempt", std::to_string(process.attempt->number));
-  add("rank", std::to_string(call.rank()));
+  add("rank", std::to_string(LocalRank(call.rank())));
+  add("world", std::to_string(WorldOf(call.rank()) + 1));
   add("host", StringOrNull(redactor.Host(process.host)));
   add("sequence", std::to_string(call.call_id));
   add("group", JsonString(ShortName(GroupRef(call.group()))));
@@ -143,7 +144,7 @@ std::string CallJsonLine(const SeenCall& call, Redactor& redactor) {
   add("bytes", std::to_string(facts.bytes));
   add("reduction", StringOrNull(facts.signature.reduction));
   add("root", NumberOrNull(GlobalRoot(call)));
-  add("peer", NumberOrNull(call.peer()));
+  add("peer", call.peer() ? std::to_string(LocalRank(*call.peer())) : "null");
   add("in_backward", facts.in_backward ? "true" : "false");
   add("state", JsonString(NameOf(call.state)));
   add("entered_at", ExactSeconds(process.started_unix_us + call.entered_us));

@@ -10,8 +10,10 @@ constexpr int kSchema = 1;
 
 double Seconds(Micros time) { return static_cast<double>(time) / kSecond; }
 
+Json RanksJson(const Ranks& ranks) { return Each(ranks, LocalRank); }
+
 Json SiteJson(const CitedSite& site) {
-  Json json{{"ranks", site.ranks}};
+  Json json{{"ranks", RanksJson(site.ranks)}};
   json.update(CodeJson(site.code));
   Json& labels = json["labels"] = Json::object();
   for (const auto& [name, value] : site.labels) {
@@ -28,19 +30,19 @@ Json AlignedJson(const AlignedCalls& table) {
   const auto row_json = [&](const AlignedCalls::Row& row) {
     return Json{{"call", row.call}, {"marked", row.marked}, {"cells", Each(row.cells, cell_json)}};
   };
-  return {{"group", table.group}, {"columns", table.columns}, {"rows", Each(table.rows, row_json)}};
+  return {{"group", table.group}, {"columns", Each(table.columns, RanksJson)}, {"rows", Each(table.rows, row_json)}};
 }
 
 Json StepJson(const WaitStep& step) {
-  return {{"ranks", step.ranks},
+  return {{"ranks", RanksJson(step.ranks)},
           {"call", step.call},
           {"where", step.where},
           {"group", step.group},
-          {"waits_for", step.waits_for}};
+          {"waits_for", RanksJson(step.waits_for)}};
 }
 
 Json WhereaboutsJson(const Whereabouts& place) {
-  return {{"ranks", place.ranks},
+  return {{"ranks", RanksJson(place.ranks)},
           {"host", place.host},
           {"pid", place.pid},
           {"state", place.state},
@@ -50,7 +52,7 @@ Json WhereaboutsJson(const Whereabouts& place) {
 
 Json GroupJson(const Overview::GroupUse& group) {
   return {{"name", group.name},          {"backend", group.backend}, {"job", group.job},
-          {"attempt", group.attempt},    {"ranks", group.ranks},     {"calls", group.traffic.calls},
+          {"attempt", group.attempt},    {"ranks", RanksJson(group.ranks)},     {"calls", group.traffic.calls},
           {"bytes", group.traffic.bytes}};
 }
 
@@ -63,7 +65,8 @@ Json SiteUseJson(const Overview::SiteUse& site) {
 }
 
 Json LatecomerJson(const Overview::Latecomer& late) {
-  return {{"rank", late.rank},
+  return {{"rank", LocalRank(late.rank)},
+{"world", WorldOf(late.rank) + 1},
           {"host", late.host},
           {"job", late.job},
           {"attempt", late.attempt},
@@ -101,9 +104,10 @@ Json FindingJson(const Finding& finding) {
           {"grounds", NameOf(finding.grounds)},
           {"job", finding.job},
           {"attempt", finding.attempt},
-          {"culprits", finding.culprits},
+          {"culprits", RanksJson(finding.culprits)},
+{"worlds", Each(finding.culprits, [](Rank rank) { return WorldOf(rank) + 1; })},
           {"hosts", finding.hosts},
-          {"waiting", finding.waiting},
+          {"waiting", RanksJson(finding.waiting)},
           {"summary", finding.summary},
           {"details", finding.details},
           {"advice", finding.advice},

@@ -104,7 +104,7 @@ class PerfettoWriter::Tracks {
 
   void Describe(const SeenCall& call) {
     const CallFacts& facts = *call.facts;
-    packets_.AddArgument("rank", call.rank());
+    packets_.AddArgument("rank", LocalRank(call.rank()));
     packets_.AddArgument("position", static_cast<int64_t>(call.position + 1));
     packets_.AddArgument("call", NameOperands(call));
     packets_.AddArgument("bytes", static_cast<int64_t>(facts.bytes));
@@ -118,7 +118,7 @@ class PerfettoWriter::Tracks {
   }
 
   void MarkEnd(const Process& process) {
-    packets_.Mark(packets_.AddTrack("end", TrackOf(process)), process.gone_unix_us(),
+    packets_.Mark(packets_.AddTrack("end", TrackOf(process)), process.started_unix_us + process.gone_us(),
                   NameEnd(EndRef(process), redactor_));
   }
 

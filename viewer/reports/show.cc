@@ -69,7 +69,7 @@ class Listing {
         redactor_(redactor) {}
 
   void Add(const SeenCall& call) {
-    if (!ranks_.Admits(call.rank()) || !positions_.Admits(call.position + 1) ||
+    if (!ranks_.Admits(LocalRank(call.rank())) || !positions_.Admits(call.position + 1) ||
         !IsWanted(call.group())) {
       return;
     }

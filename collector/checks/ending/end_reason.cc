@@ -13,9 +13,9 @@ ExceptionMeaning MeaningOf(const Process::Exception& exception) {
   return MeaningOf(exception.type, exception.message);
 }
 
-bool WasAskedToEnd(const Process& process, Micros by_unix_us) {
+bool WasAskedToEnd(const Process& process, Micros by_us) {
   if (!process.signalled) return false;
-  const Micros since = by_unix_us - process.signalled->unix_us;
+  const Micros since = process.started_host_us + by_us - process.signalled->host_us;
   const bool obeyed_notice = process.end && !process.exception;
   return since >= 0 && since <= thresholds::kSignalLasts &&
          (obeyed_notice || !IsNotice(process.signalled->signal));
@@ -46,14 +46,14 @@ std::optional<uint32_t> OutsideSignalOf(const Process& process) {
 EndReason EndReasonOf(const Process& process) {
   const bool lost_peer = process.failure_seen_at.has_value();
   if (!process.IsGone()) {
-    if (WasAskedToEnd(process, process.started_unix_us + process.now_us + thresholds::kSignalLead))
+    if (WasAskedToEnd(process, process.now_us + thresholds::kSignalLead))
       return EndReason::kTornDown;
     return lost_peer ? EndReason::kLostPeer : EndReason::kAlive;
   }
   const std::optional<uint32_t> outside = OutsideSignalOf(process);
   const bool crashed = !process.exception && process.end->signal && !outside;
   if (outside == SIGINT) return EndReason::kCtrlC;
-  if (!crashed && WasAskedToEnd(process, process.gone_unix_us())) return EndReason::kTornDown;
+  if (!crashed && WasAskedToEnd(process, process.gone_us())) return EndReason::kTornDown;
   if (outside) return EndReason::kKilled;
   if (lost_peer || HasCallPastTimeout(process)) return EndReason::kLostPeer;
   if (process.exception) {

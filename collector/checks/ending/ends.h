@@ -33,6 +33,9 @@ class Ends {
   bool was_interrupted_ = false;
 };
 
+// Whether a launcher will start the job again after this process's failure, and still may.
+bool IsLeftToLauncher(const CheckInput& input, const Process& process, Micros failed_at);
+
 constexpr bool IsFromOutside(EndReason reason) {
   return reason == EndReason::kCtrlC || reason == EndReason::kKilled ||
          reason == EndReason::kTornDown;

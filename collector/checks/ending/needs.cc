@@ -6,21 +6,18 @@
 namespace lockstep {
 namespace {
 
-// A receive may be posted and never needed, and a small send may finish alone.
-bool IsStuckAt(const Sequence& sequence, uint64_t position) {
-  const Process& process = *sequence.member->process;
-  return std::ranges::any_of(process.pending, [&](const PendingCall& call) {
-    return call.sequence == &sequence && call.position >= position &&
-           (call.failed_us || (call.blocks | call.blocks_launch) != 0 ||
-            (call.stream != 0 && call.observed && process.AgeOf(call) >= thresholds::kShortestWait));
-  });
+// It gave the group up of its own accord, as for a restart inside the process.
+bool HasMovedOn(const Member& member) {
+  const Process& process = *member.process;
+  const bool ended_badly = process.exception || (process.end && process.end->exit_code != 0U);
+  return member.superseded || (member.IsGivenUp() && !ended_badly);
 }
 
 std::optional<Need> NeedAt(const Sequence& sequence, uint64_t position, bool must_be_stuck) {
   Need need{.own = &sequence, .position = position};
   for (const Sequence& other : sequence.channel->sequences) {
     if (other.member->process == sequence.member->process || other.At(position) == nullptr ||
-        (must_be_stuck && !IsStuckAt(other, position))) {
+        HasMovedOn(*other.member) || (must_be_stuck && !Needs::IsStuckAt(other, position))) {
       continue;
     }
     need.waiting.push_back(other.member->global);
@@ -38,6 +35,16 @@ bool IsTrustworthy(const Sequence& sequence) {
 }
 
 }  // namespace
+
+// A receive may be posted and never needed, and a small send may finish alone.
+bool Needs::IsStuckAt(const Sequence& sequence, uint64_t position) {
+  const Process& process = *sequence.member->process;
+  return std::ranges::any_of(process.pending, [&](const PendingCall& call) {
+    return call.sequence == &sequence && call.position >= position &&
+           (call.failed_us || (call.blocks | call.blocks_launch) != 0 ||
+            (call.stream != 0 && call.observed && process.AgeOf(call) >= thresholds::kShortestWait));
+  });
+}
 
 Needs::Needs(const Attempt& attempt) {
   std::map<uint32_t, std::pair<const Group*, std::shared_ptr<Need>>> by_group;

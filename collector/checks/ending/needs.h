@@ -31,6 +31,7 @@ class Needs {
   std::optional<Need> Of(const Process& process) const;
   // `unfinished_too` counts calls that the member had entered but not finished.
   static std::optional<Need> Of(const Member& member, bool unfinished_too);
+  static bool IsStuckAt(const Sequence& sequence, uint64_t position);
 
  private:
   std::unordered_map<const Process*, std::shared_ptr<Need>> joins_;

@@ -13,7 +13,7 @@ using Remark = Waiting::Remark;
 bool FailedWhilePeerLives(const CheckInput& input, const WaitGraph& graph, const WaitCause& cause,
                           size_t node) {
   const Wait& wait = graph.LongestIn(node);
-  if (!wait.failed || cause.type != WaitCause::Type::kAbsent || !wait.process->failure_seen_at)
+  if (!wait.failed || wait.member->IsGivenUp() || cause.type != WaitCause::Type::kAbsent || !wait.process->failure_seen_at)
     return false;
   const Micros failed_at = *wait.process->failure_seen_at;
   const auto failed_too = [](const Process* gone) { return gone->failure_seen_at.has_value(); };

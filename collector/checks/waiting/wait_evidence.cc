@@ -46,7 +46,7 @@ class EvidenceGatherer {
       if (!is_error || node.type == Wait::Type::kClose)
         diagnosis.concerns.processes.push_back(graph_.LongestIn(index).process->id);
     }
-    if (culprits_.empty()) diagnosis.merges_as = static_cast<uint64_t>(cause_.type) + 1;
+    if (culprits_.empty()) diagnosis.merges_as = Mix(static_cast<uint64_t>(cause_.type), graph_.FirstIn(cause_.nodes.front()).site().path);
     diagnosis.culprits = diagnosis.follows_blame_of_all = std::move(culprits_);
     return diagnosis;
   }

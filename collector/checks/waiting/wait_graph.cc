@@ -228,7 +228,7 @@ class GraphBuilder {
   void AddLatecomer(Node& node, const Member& member, const Process& process,
                     const Sequence* sequence, Certainty at_best) {
     if (process.IsSilent(now_)) return node.unknown.push_back(&member);
-    const bool has_left = IsOut(process) || (member.closed && !(after_timeout_ && IsVictim(process)));
+    const bool has_left = IsOut(process) || ((member.closed || member.superseded) && !(after_timeout_ && IsVictim(process)));
     const bool failed_elsewhere = process.failure_seen_at && waiters_.contains(&process);
     if (has_left && !failed_elsewhere) return node.gone.push_back(&process);
 
@@ -270,8 +270,12 @@ class GraphBuilder {
                 Predicate holds_up) {
     const auto waiter = waiters_.find(&process);
     if (waiter == waiters_.end()) return false;
-    if (const PendingCall* call = FirstIn(node).call; call != nullptr && MayFinishAlone(*call))
-      certainty = std::max(certainty, Certainty::kUnlessBrief);
+    if (const Wait& own = FirstIn(node); own.call != nullptr && own.process != &process && MayFinishAlone(*own.call)) {
+      // Its age says nothing before its GPU has got to it.
+      const auto* queued = waiters_.at(own.process).own.Find(*own.call->sequence, node.position);
+      const bool is_reached = own.type == Wait::Type::kLaunch || queued->started != false;
+      certainty = std::max(certainty, is_reached ? Certainty::kUnlessBrief : Certainty::kPossible);
+    }
     // A snapshot says neither what blocks nor which stream a call is on.
     if (process.snapshot) certainty = std::max(certainty, Certainty::kAssumed);
     const size_t before = node.edges.size();

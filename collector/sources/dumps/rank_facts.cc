@@ -46,7 +46,7 @@ class RankFacts {
         layout_(layout),
         memberships_(layout.members.at(rank)),
         catalogue_(catalogue),
-        facts_(model, {.id = model.processes.size() + 1,
+        facts_(model, {.id = model.processes_seen + 1,
                        .started_unix_us = dump_.entries.empty() ? job.first_us : dump_.first_us}) {}
 
   void StateGroups(const std::string& job) {

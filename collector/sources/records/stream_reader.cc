@@ -9,6 +9,8 @@ namespace {
 constexpr size_t kProcessesInCache = 64;
 constexpr size_t kMostKindsPrefetched = 24;
 constexpr size_t kMostHeld = 100'000;
+// A chapter restates some closed groups, which must not be taken for new ones.
+constexpr size_t kReleasedGroupsRemembered = 1024;
 
 // Keeps sums and differences of a peer's times from overflowing.
 Micros Time(uint64_t time_us) { return static_cast<Micros>(time_us & ((uint64_t{1} << 60) - 1)); }
@@ -78,6 +80,7 @@ StreamDecoder::Result StreamReader::Read(const pb::Batch& batch) {
     PrefetchBytes(kinds_.data(), std::min(kinds_.size(), kMostKindsPrefetched) * sizeof(Kind));
     facts_->Prefetch();
   }
+  if (facts_ && process()->released_groups != released_groups_) ForgetReleasedGroups();
   const bool follows_previous = facts_ && batch.number() == decoder_.next_number();
   const StreamDecoder::Result result = decoder_.Read(batch, *this);
   if (!held_.empty() && (model_.aliases.contains(awaited_alias_) || held_.size() > kMostHeld ||
@@ -93,6 +96,23 @@ StreamDecoder::Result StreamReader::Read(const pb::Batch& batch) {
   return result;
 }
 
+void StreamReader::ForgetReleasedGroups() {
+  released_groups_ = process()->released_groups;
+  const auto is_held = [&](uint32_t serial) {
+    return process()->attempt->groups_by_serial.contains(serial);
+  };
+  for (Kind& kind : kinds_) {
+    if (kind.sequence != nullptr && !is_held(kind.group)) kind.sequence = nullptr;
+  }
+  for (auto& [id, known] : members_) {
+    if (known.member == nullptr || is_held(known.group)) continue;
+    known.member = nullptr;
+    released_.push_back(id);
+  }
+  for (; released_.size() > kReleasedGroupsRemembered; released_.pop_front())
+    members_.erase(released_.front());
+}
+
 void StreamReader::ReleaseHeld() {
   for (const std::function<void()>& state : std::exchange(held_, {})) state();
 }
@@ -106,7 +126,8 @@ void StreamReader::OnChapter(const pb::Process& process, bool resumed) {
                                              process.pid(),
                                              {process.ancestors().begin(), process.ancestors().end()},
                                              Time(process.started_at_us()),
-                                             resumed});
+                                             resumed,
+ Maybe(process.started_monotonic_us() != 0, Time(process.started_monotonic_us()))});
 }
 
 void StreamReader::OnRecord(const pb::Record& record) {
@@ -237,7 +258,7 @@ void StreamReader::StateOfProcess(const pb::Record& record, Micros time_us) {
       const pb::Identity& identity = record.identity();
       return facts_->LauncherSays({Maybe(identity.has_rank(), identity.rank()),
                                    identity.world_size(), identity.source(), identity.job(),
-                                   identity.restart_count()});
+                                   identity.restart_count(), identity.max_restarts(), identity.job_is_allocation(), identity.launch()});
     }
     case pb::Record::kStacks: {
       std::vector<ThreadStack> stacks;
@@ -278,6 +299,7 @@ void StreamReader::OnCallKind(const pb::CallKind& kind) {
             .stream = kind.stream(),
             .launched_with_previous = kind.launched_with_previous(),
             .observed = kind.completion() == pb::CallKind::OBSERVED}});
+  if (added.sequence != nullptr) added.group = added.sequence->channel->group->serial;
   if (kind.channel().type() == pb::Channel::UNMATCHED) {
     // A collective of no elements leaves nothing to compare.
     if (!kind.has_count() || kind.count() > 0) added.unplaced = Unchecked::kUnpaired;
@@ -292,7 +314,7 @@ void StreamReader::OnGroup(const pb::Group& group) {
   // A group that wraps a communicator which was just split off has nothing left to join. A restated
   // one may have joined long ago.
   const bool wraps_split = std::exchange(last_group_was_split_, group.has_parent());
-  members_[group.id()] =
+  Member* member =
       facts_->Announces({.backend = &backend,
                          .key = {group.key(), group.generation()},
                          .name = group.name(),
@@ -302,9 +324,11 @@ void StreamReader::OnGroup(const pb::Group& group) {
                          .members = {group.members().begin(), group.members().end()},
                          .parent = group.has_parent() ? MemberOf(group.parent()) : nullptr,
                          .timeout = Time(group.timeout_ms() * kMillisecond),
-                         .ambiguous = group.ambiguous()},
+                         .ambiguous = group.ambiguous(),
+.store_host = group.store_host()},
                         group.has_stack() ? StackOf(group.stack()) : Stack{},
                         !backend.joins_at_first_use || wraps_split || process()->missed_start);
+  members_[group.id()] = {member, member == nullptr ? 0 : member->group->serial};
 }
 
 Stack StreamReader::StackOf(const pb::Stack& stack) {
@@ -315,7 +339,7 @@ Stack StreamReader::StackOf(const pb::Stack& stack) {
 
 Member* StreamReader::MemberOf(uint32_t group) const {
   const auto found = members_.find(group);
-  return found == members_.end() ? nullptr : found->second;
+  return found == members_.end() ? nullptr : found->second.member;
 }
 
 Sequence* StreamReader::SequenceOn(const pb::Channel& channel) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -29,6 +30,12 @@ class StreamReader : private StreamVisitor {
     Sequence* sequence = nullptr;  // Null for calls that take no position.
     EnteredCall prototype;
     std::optional<Unchecked> unplaced;
+    uint32_t group = 0;  // Its serial number.
+  };
+
+  struct Announced {
+    Member* member = nullptr;  // Null if it was refused, or has been released.
+    uint32_t group = 0;
   };
 
   void OnChapter(const pb::Process& process, bool resumed) override;
@@ -44,6 +51,7 @@ class StreamReader : private StreamVisitor {
   void OnCallKind(const pb::CallKind& kind);
   void OnGroup(const pb::Group& group);
   void ReleaseHeld();
+  void ForgetReleasedGroups();
 
   Stack StackOf(const pb::Stack& stack);
   Member* MemberOf(uint32_t group) const;
@@ -54,7 +62,9 @@ class StreamReader : private StreamVisitor {
   const uint64_t process_id_;
   StreamDecoder decoder_;
   std::optional<Facts> facts_;
-  std::unordered_map<uint32_t, Member*> members_;
+  std::unordered_map<uint32_t, Announced> members_;
+  std::list<uint32_t> released_;
+  uint64_t released_groups_ = 0;
   bool last_group_was_split_ = false;
   std::vector<Interned<Frame>> frames_;
   std::vector<Interned<Site>> sites_;

@@ -27,7 +27,7 @@ RunPlayer::RunPlayer(const TraceRun& run, const Settings& overrides, Engine& eng
       overrides_(overrides),
       engine_(engine),
       progress_(progress),
-      earlier_processes_(engine.model().processes.size()),
+      earlier_processes_(engine.model().processes_seen),
       clock_leads_(MeasureClockLeads(run.senders)),
       check_allowance_(kFreeProcessChecks) {}
 
@@ -83,7 +83,8 @@ bool RunPlayer::Advance(TraceStream& stream) {
 }
 
 void RunPlayer::Check() {
-  const size_t cost = engine_.model().processes.size() - earlier_processes_;
+  const size_t cost = std::min<size_t>(engine_.model().processes.size(),
+ engine_.model().processes_seen - earlier_processes_);
   if (cost > check_allowance_) return;
   check_allowance_ -= cost;
   engine_.Check();

@@ -1,5 +1,7 @@
 #include "viewer/console/screen/navigator.h"
 
+#include "collector/wording/phrases.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -249,7 +251,7 @@ Line Navigator::DrawKeys(const Source& source) const {
   const std::string jobs_label = jobs > 1 ? fmt::format("{} jobs", jobs) : "";
   Line line;
   if (page_ == Page::kOverview && rank_) {
-    line = Legend({{"Enter", fmt::format("rank {}", *rank_).c_str()},
+    line = Legend({{"Enter", fmt::format("rank {}", NumberOf(*rank_)).c_str()},
                    {"s", sample},
                    {"n", "next odd"},
                    {"Tab", "findings"}});

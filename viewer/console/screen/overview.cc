@@ -189,7 +189,7 @@ Lines DrawLaggards(const wire::JobView& job, int count, int width) {
   if (job.laggards(0).now_us() > 0) rows[0].emplace_back("now", Style::kFaint);
   for (int i = 0; i < count; ++i) {
     const wire::JobView::Laggard& laggard = job.laggards(i);
-    rows.push_back({Line(fmt::format("rank {}", laggard.rank())), Line(laggard.host()),
+    rows.push_back({Line(fmt::format("rank {}", NumberOf(laggard.rank()))), Line(laggard.host()),
                     Line(NameTime(laggard.total_us()))});
     if (laggard.now_us() > 0) rows.back().emplace_back(NameTime(laggard.now_us()), Style::kWarning);
   }

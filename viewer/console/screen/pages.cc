@@ -124,7 +124,7 @@ Lines DrawFindingDetail(const wire::FindingDetail& detail, int width) {
 }
 
 Lines DrawRankDetail(const wire::RankDetail& detail, int width) {
-  Line title(fmt::format("Rank {} ", detail.rank()), Style::kStrong);
+  Line title(fmt::format("Rank {} ", NumberOf(detail.rank())), Style::kStrong);
   if (!detail.process().empty()) title.Add("(" + detail.process() + ") ");
   Lines lines = title.Add(detail.state()).Wrap(width, 2);
   // The newest calls stay on the first screen, however long the stacks are.

@@ -160,14 +160,14 @@ void RateMeter::Update(const Attempt& attempt, Micros now) {
   if (!readings_.empty() && now - readings_.back().at < kReadingInterval) return;
   while (!readings_.empty() && now - readings_.front().at > kRateWindow) readings_.pop_front();
   Reading& reading = readings_.emplace_back(Reading{now});
-  for (const Group& group : attempt.groups) reading.calls.push_back(CallsOf(group));
+  for (const Group& group : attempt.groups) reading.calls[group.serial] = CallsOf(group);
 }
 
 std::optional<double> RateMeter::RateOf(const Group& group) const {
   if (readings_.size() < 2) return std::nullopt;
   const auto calls = [&](const Reading& reading) {
-    return group.serial < reading.calls.size() ? static_cast<double>(reading.calls[group.serial])
-                                               : 0;
+    const auto found = reading.calls.find(group.serial);
+    return found == reading.calls.end() ? 0 : static_cast<double>(found->second);
   };
   return (calls(readings_.back()) - calls(readings_.front())) * kSecond /
          static_cast<double>(readings_.back().at - readings_.front().at);

@@ -21,7 +21,7 @@ class RateMeter {
  private:
   struct Reading {
     Micros at = 0;
-    std::vector<uint64_t> calls;  // By Group::serial.
+    std::unordered_map<uint32_t, uint64_t> calls;  // By Group::serial.
   };
   std::deque<Reading> readings_;
 };
