@@ -15,7 +15,8 @@ pb::Process ProcessOf(const FakeProcess::Options& options) {
   process.set_host(options.host);
   process.set_pid(options.pid);
   process.add_ancestors(options.parent_pid);
-  process.set_started_at_us(options.started_unix_us);
+  process.set_started_at_us(options.started_unix_us + options.clock_step);
+  process.set_started_monotonic_us(options.started_monotonic_us);
   return process;
 }
 
@@ -86,10 +87,13 @@ FakeProcess::FakeProcess(Options options)
       encoder_(Mix(options_.pid, options_.host), ProcessOf(options_)) {
   pb::Record record;
   pb::Identity& identity = *record.mutable_identity();
-  if (options_.world_size > 0) identity.set_rank(options_.rank);
+  if (options_.world_size > 0) identity.set_rank(options_.launcher_rank.value_or(options_.rank));
   identity.set_world_size(options_.world_size);
   identity.set_source("RANK");
-  identity.set_job("job");
+  identity.set_job(options_.job);
+  identity.set_job_is_allocation(options_.job_is_allocation);
+  identity.set_launch(options_.launch);
+  identity.set_max_restarts(options_.max_restarts);
   identity.set_restart_count(options_.restart_count);
   Add(std::move(record));
 }
@@ -97,6 +101,33 @@ FakeProcess::FakeProcess(Options options)
 void FakeProcess::Add(pb::Record record) {
   record.set_time_us(now_us);
   encoder_.Add(std::move(record));
+}
+
+void FakeProcess::Meet(Rank size, uint32_t generation) {
+  constexpr uint32_t kFirstStoreId = 1'000'000;
+  const uint32_t id = kFirstStoreId + 2 * generation;
+  pb::Group store;
+  store.set_id(id);
+  store.set_backend(pb::Group::RENDEZVOUS);
+  store.set_key(Mix(options_.store_port, "tcp"));
+  store.set_generation(generation);
+  store.set_rank(options_.rank);
+  store.set_size(size);
+  store.set_whole_world(true);
+  store.set_store_host(options_.store_host);
+  Announce(std::move(store), {});
+  BeginJoin({.line = 5, .group = id});
+  EndJoin(id);
+  if (!options_.nccl) return;
+  // PyTorch's default group, whose calls are recorded on its communicator.
+  pb::Group wrapper = Describe(0, JobPlan(size).groups[0]);
+  wrapper.set_id(id + 1);
+  wrapper.set_backend(pb::Group::TORCH_NCCL);
+  wrapper.set_key(Mix(options_.store_port, "default"));
+  wrapper.set_generation(generation);
+  Announce(std::move(wrapper), {});
+  BeginJoin({.line = 5, .group = id + 1});
+  EndJoin(id + 1);
 }
 
 void FakeProcess::Join(uint32_t id, const Ranks& members, uint32_t line, uint32_t generation) {
@@ -111,12 +142,25 @@ pb::Group FakeProcess::Describe(uint32_t id, const Ranks& members) const {
   group.set_id(id);
   group.set_backend(options_.nccl ? pb::Group::NCCL : pb::Group::GLOO);
   group.set_key(options_.nccl ? Mix(id, options_.restart_count) : id);
+  if (options_.store_port != 0) group.set_key(Mix(Mix(0, group.key()), options_.store_port));
   group.set_name(std::to_string(id));
   group.set_rank(IndexOf(members, options_.rank));
   group.set_size(members.size());
   group.set_whole_world(id == 0);
   if (id != 0) group.mutable_members()->Add(members.begin(), members.end());
   group.set_timeout_ms(options_.timeout / kMillisecond);
+  return group;
+}
+
+pb::Group FakeProcess::DescribeAgain(uint32_t id, const Ranks& members, uint32_t original,
+                                     bool nccl) const {
+  pb::Group group = Describe(original, members);
+  group.set_id(id);
+  if (nccl) {
+    group.set_key(Mix(group.key(), "again"));
+  } else {
+    group.set_generation(1);
+  }
   return group;
 }
 
@@ -172,14 +216,20 @@ void FakeProcess::EndClose(uint32_t id) {
   Add(std::move(record));
 }
 
-uint64_t FakeProcess::Enter(const Op& op, bool is_captured) {
+pb::Channel FakeProcess::ChannelOf(const Op& op) const {
   pb::Channel channel;
   channel.set_group(op.group);
   if (op.operation == "split") channel.set_type(pb::Channel::CONTROL);
   if (op.is_message()) {
     channel.set_type(op.operation == "send" ? pb::Channel::SEND : pb::Channel::RECEIVE);
-    channel.set_peer(static_cast<int32_t>(IndexOf(groups_.at(op.group), op.peer)));
+    channel.set_peer(op.from_anyone ? -1
+                                    : static_cast<int32_t>(IndexOf(groups_.at(op.group), op.peer)));
   }
+  return channel;
+}
+
+uint64_t FakeProcess::Enter(const Op& op, bool is_captured) {
+  const pb::Channel channel = ChannelOf(op);
   const uint64_t position = positions_[{op.group, channel.type(), channel.peer()}]++;
   if (lost_calls_) {
     ++*lost_calls_;
@@ -193,7 +243,7 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
                                           bool is_captured) {
   uint64_t key = Mix(Mix(Mix(HashArguments(op.line, op), op.key), op.group), op.shown_as);
   key = Mix(Mix(Mix(Mix(key, op.thread), op.stream), op.graph_ordinal), is_captured);
-  key = Mix(Mix(key, op.launched_with_previous), op.nonblocking);
+  key = Mix(Mix(Mix(key, op.launched_with_previous), op.nonblocking), op.from_anyone);
   for (const Op& call : op.captured) key = HashArguments(key, call);
   key = Mix(Mix(key, op.loops.size()), op.step.has_value());
   uint64_t path = op.line;
@@ -272,6 +322,15 @@ void FakeProcess::FaultDevice(uint32_t code) {
 void FakeProcess::Fail(uint64_t sequence) {
   pb::Record record;
   record.mutable_abandon()->set_sequence(sequence);
+  Add(std::move(record));
+}
+
+void FakeProcess::Reject(uint64_t sequence, const Op& op) {
+  const pb::Channel channel = ChannelOf(op);
+  --positions_[{op.group, channel.type(), channel.peer()}];
+  pb::Record record;
+  record.mutable_abandon()->set_sequence(sequence);
+  record.mutable_abandon()->set_reason(pb::Abandon::REJECTED);
   Add(std::move(record));
 }
 

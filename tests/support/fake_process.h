@@ -25,14 +25,27 @@ class FakeProcess {
     std::string host = "node0";
     Micros started_unix_us = 0;
     Micros timeout = 0;
+    std::string job = "job";
+    bool job_is_allocation = false;
+    std::string launch;
+    uint32_t max_restarts = 0;
+    std::optional<Rank> launcher_rank;  // Where it is not `rank`. `world_size` is the launcher's.
+    std::string store_host = "node0";
+    uint32_t store_port = 0;  // The keys of its groups derive from it.
+    Micros started_monotonic_us = 0;
+    Micros clock_step = 0;  // By which its host's clock had been stepped when it started.
   };
 
   explicit FakeProcess(Options options);
 
+  // Meets its world at the store, for the first time or after `generation` restarts in process.
+  void Meet(Rank size, uint32_t generation = 0);
   // Announces the group, which is named after its id, and begins to join it.
   void Join(uint32_t id, const Ranks& members, uint32_t line = 5, uint32_t generation = 0);
   // The same in steps, so that the announcement can be changed.
   pb::Group Describe(uint32_t id, const Ranks& members) const;
+  // As `original` is made again after a restart in process: it has the same name.
+  pb::Group DescribeAgain(uint32_t id, const Ranks& members, uint32_t original, bool nccl) const;
   void Announce(pb::Group group, const Ranks& members);
   void BeginJoin(const Op& op);
   void EndJoin(uint32_t id);
@@ -42,10 +55,13 @@ class FakeProcess {
   // Returns the call's sequence number, or 0 within a gap.
   uint64_t Enter(const Op& op, bool is_captured = false);
   void Finish(uint64_t sequence);
-  void Block(uint64_t sequence, uint32_t thread = 0, bool released = false, bool synchronizing = false);
+  void Block(uint64_t sequence, uint32_t thread = 0, bool released = false,
+             bool synchronizing = false);
   void Progress(uint64_t sequence, bool started, const std::vector<uint64_t>& after = {});
   void FaultDevice(uint32_t code);
   void Fail(uint64_t sequence);
+  // The backend refuses a call that has been reported, and so gives its position back.
+  void Reject(uint64_t sequence, const Op& op);
   void BeginGap();
   void EndGap();
   void SampleStack(uint32_t line, uint32_t thread = 0);
@@ -68,6 +84,7 @@ class FakeProcess {
  private:
   using ChannelKey = std::tuple<uint32_t, int, Rank>;
 
+  pb::Channel ChannelOf(const Op& op) const;
   StreamEncoder::KindId KindOf(const Op& op, const pb::Channel& channel, bool is_captured);
 
   const Options options_;

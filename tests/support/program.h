@@ -37,6 +37,8 @@ struct Op {
     kJoin,
     kAwait,  // The thread waits for its nonblocking joins, splits and Gloo calls.
     kClose,  // `operation` is destroy, finalize or abort.
+    kAwaitThreads,
+    kUnmatchedCall,  // No peer makes it, and nothing waits for it.
   };
 
   Type type = Type::kCall;
@@ -69,6 +71,7 @@ struct Op {
   std::vector<uint64_t> receive_counts;
   std::vector<Op> captured;  // A graph's calls, all on `group`: see kCaptureGraph and graph_launch.
   uint32_t graph_ordinal = 0;
+  bool from_anyone = false;  // For a scripted receive. The simulated network does not pair these.
 
   bool is_message() const { return operation == "send" || operation == "recv"; }
   // It returns at once and the job polls it, so neither a wait nor its end is seen.
@@ -82,6 +85,7 @@ struct GroupTraits {
   bool gloo = false;                // Even in a NCCL job.
   bool joined_by_programs = false;  // With a kJoin. Other groups are formed before programs start.
   std::optional<uint32_t> grown_from;
+  std::optional<uint32_t> remakes;  // This group, after a restart in process.
 };
 
 struct JobPlan {

@@ -13,14 +13,15 @@ constexpr int64_t kFirstFaultyStep = 3;
 
 class Generator {
  public:
-  Generator(uint64_t seed, int64_t extra_steps) : random_(seed), extra_steps_(extra_steps) {
+  Generator(uint64_t seed, int64_t extra_steps, Rank most_ranks)
+      : random_(seed), extra_steps_(extra_steps) {
     // Mostly small jobs: with fewer ranks there is less evidence, and more can go wrong.
     const Rank limit = Pick(0, 9) == 0 ? 64 : Pick(0, 2) == 0 ? 16 : 6;
     do {
       tensor_ = Pick(1, 8);
       stages_ = Pick(1, 4);
       replicas_ = Pick(1, 16);
-    } while (size() < 2 || size() > limit);
+    } while (size() < 2 || size() > std::min(limit, most_ranks));
   }
 
   RandomJob Make(bool with_fault) {
@@ -180,8 +181,8 @@ class Generator {
 
 }  // namespace
 
-RandomJob MakeRandomJob(uint64_t seed, bool with_fault, int64_t extra_steps) {
-  return Generator(seed, extra_steps).Make(with_fault);
+RandomJob MakeRandomJob(uint64_t seed, bool with_fault, int64_t extra_steps, Rank most_ranks) {
+  return Generator(seed, extra_steps, most_ranks).Make(with_fault);
 }
 
 }  // namespace lockstep::testing

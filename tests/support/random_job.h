@@ -19,6 +19,7 @@ struct RandomJob {
 // A data, tensor and pipeline parallel job of 2 to 64 ranks, with the oddities of correct ones:
 // rank-specific lines and keys, sizes that change, slow ranks and lost records. `with_fault` adds
 // one fault to one rank, after some steps have shown what is usual. `extra_steps` come before it.
-RandomJob MakeRandomJob(uint64_t seed, bool with_fault, int64_t extra_steps = 0);
+RandomJob MakeRandomJob(uint64_t seed, bool with_fault, int64_t extra_steps = 0,
+                        Rank most_ranks = 64);
 
 }  // namespace lockstep::testing

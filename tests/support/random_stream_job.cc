@@ -15,8 +15,10 @@ namespace {
 // two calls, that is a cycle exactly when each call of the ring is tied behind the one before.
 class StreamJobGenerator {
  public:
-  StreamJobGenerator(uint64_t seed, bool with_fault)
-      : random_(seed), fault_(with_fault ? static_cast<Fault>(Pick(1, 3)) : Fault::kNone) {
+  StreamJobGenerator(uint64_t seed, bool with_fault, bool is_brief)
+      : random_(seed),
+        fault_(with_fault ? static_cast<Fault>(Pick(1, 3)) : Fault::kNone),
+        is_brief_(is_brief) {
     job_.options = ChooseOptions(seed);
     ChooseRing();
     for (uint64_t groups = Pick(0, 3); groups > 0; --groups) AddRandomGroup();
@@ -143,7 +145,8 @@ class StreamJobGenerator {
       program.push_back(
           {.type = Op::Type::kJoin, .line = 6, .group = group, .nonblocking = nonblocking});
       if (nonblocking)
-        program = program + Program{HostPause(PickMilliseconds(1500)), {.type = Op::Type::kAwait}};
+        program = program + Program{HostPause(PickMilliseconds(is_brief_ ? 200 : 1500)),
+                                    {.type = Op::Type::kAwait}};
     }
     for (const Exchange& exchange : exchanges_) {
       if (exchange.form == Form::kGraph && IsMember(rank, exchange.group))
@@ -254,7 +257,7 @@ class StreamJobGenerator {
     // One is in the step where the order may be opposite, so that the calls stay unfinished.
     for (const int64_t step : {odd_step_, static_cast<int64_t>(Pick(0, steps_ - 1))}) {
       Program& program = job_.plan.programs[Pick(0, size_ - 1)];
-      const Micros duration = PickMilliseconds(8000);
+      const Micros duration = PickMilliseconds(is_brief_ ? 400 : 8000);
       const Op delay = OneIn(4) ? HostPause(duration)
                                 : Kernel(duration, OneIn(2) ? kMainStream
                                                             : StreamOfGroup(Pick(1, ring_.size())));
@@ -280,15 +283,17 @@ class StreamJobGenerator {
 
   std::mt19937_64 random_;
   const Fault fault_;
+  const bool is_brief_;
   // 70 steps of 64 calls are more than the 4,096 that the engine keeps of a group.
-  const uint64_t repeats_ = OneIn(50) ? 64 : 1;
-  const int64_t steps_ = static_cast<int64_t>(repeats_ > 1 ? Pick(70, 80)
-                                              : OneIn(10)  ? Pick(35, 50)
-                                                           : Pick(6, 9));
+  const uint64_t repeats_ = !is_brief_ && OneIn(50) ? 64 : 1;
+  const int64_t steps_ = static_cast<int64_t>(is_brief_      ? Pick(3, 4)
+                                              : repeats_ > 1 ? Pick(70, 80)
+                                              : OneIn(10)    ? Pick(35, 50)
+                                                             : Pick(6, 9));
   // Late, so that the earlier steps have shown what is usual.
   const int64_t odd_step_ = steps_ - static_cast<int64_t>(Pick(1, 3));
   const int64_t steps_ahead_ = static_cast<int64_t>(Pick(1, 3));
-  const Rank size_ = Pick(2, steps_ < 10 && OneIn(4) ? 12 : 5);
+  const Rank size_ = Pick(2, is_brief_ ? 3 : steps_ < 10 && OneIn(4) ? 12 : 5);
   const bool destroys_groups_ = OneIn(2);
   RandomStreamJob job_{JobPlan(size_)};
   std::vector<Exchange> ring_;
@@ -298,8 +303,8 @@ class StreamJobGenerator {
 
 }  // namespace
 
-RandomStreamJob MakeRandomStreamJob(uint64_t seed, bool with_fault) {
-  return StreamJobGenerator(seed, with_fault).Make();
+RandomStreamJob MakeRandomStreamJob(uint64_t seed, bool with_fault, bool is_brief) {
+  return StreamJobGenerator(seed, with_fault, is_brief).Make();
 }
 
 }  // namespace lockstep::testing

@@ -21,6 +21,7 @@ struct RandomStreamJob {
 // A NCCL job of 2 to 12 ranks with overlapping groups, a stream for each, Gloo beside them, further
 // threads, graphs and kernels of any length. A few are long enough to wrap the engine's windows.
 // `with_fault` gives one rank a tied opposite order, a stuck GPU or a kernel that faults.
-RandomStreamJob MakeRandomStreamJob(uint64_t seed, bool with_fault);
+// A brief one has few ranks, few steps and short delays, which makes it cheap.
+RandomStreamJob MakeRandomStreamJob(uint64_t seed, bool with_fault, bool is_brief = false);
 
 }  // namespace lockstep::testing

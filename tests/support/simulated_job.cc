@@ -17,6 +17,7 @@ SimulatedRank& SimulatedJob::AddRank(const FakeProcess::Options& process) {
   ranks_.push_back({process.rank, FakeProcess(process)});
   SimulatedRank& rank = ranks_.back();
   rank.threads[0];
+  if (process.store_port != 0) rank.process.Meet(plan_.programs.size());
   for (const Op& op : plan_.programs[rank.rank]) rank.threads[op.thread].ops.push_back(&op);
   for (uint32_t id = 0; id < plan_.groups.size(); ++id) {
     if (plan_.traits[id].joined_by_programs || std::ranges::count(plan_.groups[id], rank.rank) == 0)
@@ -35,6 +36,12 @@ void SimulatedJob::SetTime(Micros now) {
     if (!rank.ended && fault_at && options_.watchdog_delay &&
         now - *fault_at >= *options_.watchdog_delay * (rank.fault ? 1 : 2))
       Die(rank, SIGABRT);
+  }
+}
+
+void SimulatedJob::NoteSuspension(Micros duration) {
+  for (SimulatedRank& rank : ranks_) {
+    for (SimulatedWork* work : rank.unfinished) work->entered_at += duration;
   }
 }
 
@@ -117,6 +124,16 @@ void SimulatedJob::Execute(SimulatedRank& rank, SimulatedThread& thread, const O
                    std::exchange(thread.nonblocking_joins, {}));
     case Op::Type::kClose:
       return Close(rank, thread, op);
+    case Op::Type::kAwaitThreads:
+      thread.resumes = [&rank, &thread] {
+        return std::ranges::all_of(rank.threads, [&](const auto& entry) {
+          return &entry.second == &thread || entry.second.has_ended();
+        });
+      };
+      return;
+    case Op::Type::kUnmatchedCall:
+      rank.process.Enter(op);
+      return;
   }
 }
 
@@ -170,7 +187,11 @@ void SimulatedJob::Synchronize(SimulatedRank& rank, SimulatedThread& thread, uin
 
 void SimulatedJob::BeginJoin(SimulatedRank& rank, const Op& op) {
   const Ranks& members = plan_.groups[op.group];
-  pb::Group group = rank.process.Describe(op.group, members);
+  const std::optional<uint32_t> original = plan_.traits[op.group].remakes;
+  if (original == 0U) rank.process.Meet(members.size(), 1);
+  pb::Group group = original ? rank.process.DescribeAgain(op.group, members, *original,
+                                                          network_.UsesNccl(op.group))
+                             : rank.process.Describe(op.group, members);
   if (!network_.UsesNccl(op.group)) group.set_backend(pb::Group::GLOO);
   if (const std::optional<uint32_t> parent = plan_.traits[op.group].grown_from) {
     // The old ranks derive the key from their communicator, and the new ones have only an id.

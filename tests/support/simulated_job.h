@@ -15,6 +15,8 @@ class SimulatedJob {
 
   SimulatedRank& AddRank(const FakeProcess::Options& process);
   void SetTime(Micros now);
+  // The whole job was suspended for so long, which no backend's timeout counts.
+  void NoteSuspension(Micros duration);
   // Gives the rank's GPU and each of its threads one turn.
   void Advance(Rank number);
   void Interrupt();

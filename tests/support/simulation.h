@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "collector/wording/finding.h"
 #include "collector/model/settings.h"
+#include "collector/wording/finding.h"
 #include "tests/support/program.h"
 
 namespace lockstep::testing {
@@ -48,6 +48,29 @@ struct SimulationOptions {
   std::optional<Rank> late_reporter;  // Its reports take two seconds more.
 };
 
+struct SimulatedWorld {
+  JobPlan plan;
+  SimulationOptions options;
+};
+
+// Hosts are suspended together with their senders.
+struct SimulatedPause {
+  struct Span {
+    Micros from = 0;
+    Micros until = 0;
+  };
+  std::vector<Span> by_host;   // Hosts past the last are not suspended.
+  bool collector_runs = true;  // While every host is suspended.
+};
+
+// Worlds that one launcher runs side by side. Each meets at a store of its own.
+struct SimulatedLaunch {
+  std::vector<SimulatedWorld> worlds;  // The first one's options also hold for the collector.
+  bool has_distinct_ranks = false;     // The launcher's ranks run on from world to world.
+  uint32_t restarts = 0;               // Each once all ranks have ended.
+  std::vector<SimulatedPause> pauses;
+};
+
 struct SimulationResult {
   Report report;
   std::vector<Finding> changes;  // All that was said on the way.
@@ -56,5 +79,6 @@ struct SimulationResult {
 
 // Runs the programs in virtual time, and passes their encoded records to a real engine.
 SimulationResult Simulate(const JobPlan& plan, const SimulationOptions& options = {});
+SimulationResult Simulate(const SimulatedLaunch& launch);
 
 }  // namespace lockstep::testing

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "collector/sources/replay.h"
+#include "tests/support/random_correct_job.h"
 #include "tests/support/random_job.h"
 #include "tests/support/random_stream_job.h"
 #include "tests/support/scratch_dir.h"
@@ -99,6 +100,34 @@ TEST(RandomJobs, ACorrectOneWithStreamsNeverGetsAnError) {
     EXPECT_TRUE(alarm == result.changes.end()) << "seed " << seed << ": " << job.description << "\n"
                                                << Headline(*alarm) << Body(*alarm);
     EXPECT_TRUE(result.job_succeeded) << "seed " << seed << ": " << job.description;
+  }
+}
+
+TEST(RandomJobs, NoCorrectProgramOfAnyKindGetsAnError) {
+  // A trace on disk costs more than most programs do.
+  constexpr uint64_t kProgramsPerReplay = 100;
+  constexpr int kMostFailuresTold = 20;
+  int failures = 0;
+  for (const uint64_t seed : SeedsAfter({}, 1000)) {
+    RandomCorrectJob job = MakeRandomCorrectJob(seed);
+    std::optional<ScratchDir> trace;
+    if (seed % kProgramsPerReplay == 0)
+      job.launch.worlds.front().options.collector_trace = trace.emplace().path();
+    const SimulationResult result = Simulate(job.launch);
+    const auto error = std::ranges::find(result.changes, Severity::kError, &Finding::severity);
+    std::string trouble;
+    if (!result.job_succeeded) {
+      trouble = "the generated job did not succeed";
+    } else if (error != result.changes.end()) {
+      trouble = Headline(*error) + Body(*error);
+    } else if (result.report.collectives == 0) {
+      trouble = "no call was seen";
+    } else if (trace && Replay({trace->path()}).report.findings != result.report.findings) {
+      trouble = "its trace gives other findings";
+    }
+    if (trouble.empty()) continue;
+    ADD_FAILURE() << "seed " << seed << ": " << job.description << "\n" << trouble;
+    ASSERT_LT(++failures, kMostFailuresTold);
   }
 }
 

@@ -12,8 +12,9 @@ namespace lockstep::testing {
 class ScriptedJob : public ::testing::Test {
  protected:
   FakeProcess& Start(FakeProcess::Options options) {
-    options.started_unix_us = now_;
+    options.started_unix_us = options.started_monotonic_us = now_;
     started_.push_back(now_);
+    has_ended_.push_back(false);
     return processes_.emplace_back(std::move(options));
   }
 
@@ -37,25 +38,45 @@ class ScriptedJob : public ::testing::Test {
       now_ += 50 * kMillisecond;
       engine_.SetTime(now_);
       for (size_t i = 0; i < processes_.size(); ++i) {
+        if (has_ended_[i]) continue;
         processes_[i].now_us = now_ - started_[i];
         // A sender that is cut off goes on, and sends it all later.
         unsent_[i].push_back(processes_[i].Take().bytes);
         if (&processes_[i] == silent) continue;
-        for (const std::string& batch : std::exchange(unsent_[i], {})) engine_.Ingest(batch);
+        for (const std::string& batch : std::exchange(unsent_[i], {}))
+          has_ended_[i] = engine_.Ingest(batch).has_ended;
       }
-      for (const Finding& change : engine_.Check())
-        worst_said_ = std::min(worst_said_, change.severity);
+      Check();
     }
     return engine_.MakeReport();
   }
 
+  // Lets time pass in which no process runs or reports. Their clocks go on.
+  void Suspend(Micros duration) {
+    const Micros began_at = now_;
+    for (Micros passed = kSecond; passed < duration; passed *= 2) {
+      engine_.SetTime(began_at + passed);
+      Check();
+    }
+    now_ += duration;
+  }
+
   Engine engine_{{.stall_after = 15 * kSecond}};
   Severity worst_said_ = Severity::kNote;
+  std::vector<Finding> said_;
 
  private:
+  void Check() {
+    for (Finding& change : engine_.Check()) {
+      worst_said_ = std::min(worst_said_, change.severity);
+      said_.push_back(std::move(change));
+    }
+  }
+
   Micros now_ = 1000 * kSecond;
   std::deque<FakeProcess> processes_;
   std::vector<Micros> started_;
+  std::vector<bool> has_ended_;
   std::map<size_t, std::vector<std::string>> unsent_;
 };
 
