@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 
 BATCH = 100
-# The first 300 go once round lockstep's ring, whose pages fault when they are first written.
+# A figure needs over 300, since the pages of lockstep's ring fault when they are first written.
 BATCHES = int(os.environ["COST_BATCHES"])
 LAYERS = 26
 
@@ -28,10 +28,10 @@ def descend(layers, tensor):
 
 
 def flight_recorder_entries():
-    # Which of the two holds NCCL's calls depends on the release.
-    names = ("_dump_nccl_trace_json", "_dump_fr_trace_json")
-    dumps = filter(None, (getattr(torch._C._distributed_c10d, name, None) for name in names))
-    return sum(len(json.loads(dump()).get("entries", [])) for dump in dumps)
+    c10d = torch._C._distributed_c10d
+    is_nccl2 = dist.group.WORLD._get_backend(values.device).name() == "nccl2"
+    dump = c10d._dump_fr_trace_json(backend="nccl2") if is_nccl2 else c10d._dump_nccl_trace_json()
+    return len(json.loads(dump).get("entries", []))
 
 
 torch.cuda.set_device(0)
