@@ -13,7 +13,6 @@ from gpu.runner import (
     LOCKSTEP,
     PROBES,
     PROGRAMS,
-    ahead_of,
     free_port,
     last_line,
     launched,
@@ -44,20 +43,16 @@ class Job:
     arguments: tuple = ()
 
     def run(self, runner, folder):
-        script = self.case.script
+        variables = {**self.variables, **(self.stand_in_variables if runner.is_stand_in else {})}
         if self.module == "torch":
             job = self.case.command(sys.executable, free_port())
-        elif runner.is_stand_in:
-            return Result("not run", f"The stand-in cannot run {self.module}'s kernels.")
-        elif self.module not in runner.machine["modules"]:
-            return Result("not run", f"{self.module} is not installed.")
         else:
-            job = launched(self.case.answer["ranks"], sys.executable, script)
-        variables = {**self.variables, **(self.stand_in_variables if runner.is_stand_in else {})}
-        if self.module != "torch":
-            variables["LD_LIBRARY_PATH"] = ahead_of(
-                "LD_LIBRARY_PATH", runner.machine["nccl_folder"]
-            )
+            job = launched(self.case.answer["ranks"], sys.executable, self.case.script)
+            variables.update(runner.nccl_search_path())
+            if runner.is_stand_in:
+                return Result("not run", f"The stand-in cannot run {self.module}'s kernels.")
+            if self.module not in runner.machine["modules"]:
+                return Result("not run", f"{self.module} is not installed.")
         command = [
             LOCKSTEP,
             "run",
@@ -127,9 +122,8 @@ class Cost:
                 if prefix and (analyze(runner, place) or {}).get("collectives") != cost["calls"]:
                     return Result("FAILED", f"{name}: lockstep did not record every call")
                 times[name].append(cost["microseconds"])
-        if runner.is_stand_in:
-            return Result("passed", "Each recorder recorded. The stand-in's times mean nothing.")
-        return Result("measured", *self.figures(times))
+        caveat = ["These times say nothing about a GPU."] if runner.is_stand_in else []
+        return Result("measured", *caveat, *self.figures(times))
 
     def figures(self, times):
         bare = statistics.median(times["bare"])
@@ -158,7 +152,7 @@ class Probe:
             folder,
             PROBE_S,
             PROBE_PATIENCE=str(runner.patience),
-            LD_LIBRARY_PATH=ahead_of("LD_LIBRARY_PATH", runner.machine["nccl_folder"]),
+            **runner.nccl_search_path(),
             **(fact.stand_in_variables if runner.is_stand_in else {}),
         )
         log = folder / "output.txt"

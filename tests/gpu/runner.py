@@ -76,6 +76,10 @@ class Runner:
     def is_stand_in(self):
         return "stand-in" in self.machine["device"]
 
+    def nccl_search_path(self):
+        """Lets a program that does not import PyTorch find PyTorch's NCCL."""
+        return {"LD_LIBRARY_PATH": ahead_of("LD_LIBRARY_PATH", self.machine["nccl_folder"])}
+
     def has_time(self):
         return self.deadline - time.monotonic() >= RESERVE_S + LEAST_S
 
