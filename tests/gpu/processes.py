@@ -96,7 +96,7 @@ def save_stacks(folder):
         if Path(command[0]).name.startswith("python"):
             send(pid, signal.SIGUSR2)
         if debugger:
-            backtraces = ["-nx", "-readnever", "-batch", "-ex", "thread apply all bt 40"]
+            backtraces = ["-nx", "-batch", "-ex", "thread apply all bt 40"]
             debuggers.append(([debugger, *backtraces, "-p", pid], log))
     time.sleep(0.5)
     running = [start(command, log, None) for command, log in debuggers]
