@@ -84,7 +84,8 @@ Diagnosis BareDivergence(const Channel& channel) {
       dispute.reference.push_back(other.member->global);
   }
   dispute.reference = Sorted(std::move(dispute.reference));
-  dispute.at_position = {CallRef(RecentCall{divergence.reference, &odd}), CallRef(RecentCall{divergence.spec, &odd})};
+  dispute.at_position = {CallRef(RecentCall{divergence.reference, &odd}),
+                         CallRef(RecentCall{divergence.spec, &odd})};
   Diagnosis diagnosis =
       ProvedUnequal(Kind::kMismatch, UnequalCalls{GroupRef(*channel.group), {dispute}}, channel,
                     divergence.position);
@@ -130,8 +131,8 @@ Diagnoses DivergenceCheck::Run(const CheckInput& input) {
         diagnosis.explains.processes.push_back(sequence.member->process->id);
     }
     diagnosis.order = divergence.seen_at;
-    diagnosis.is_held_back = diagnosis.awaits_members &&
-                             !input.HasPassed(divergence.seen_at, thresholds::kWaitForCalls);
+    diagnosis.is_held_back =
+        diagnosis.awaits_members && !input.HasPassed(divergence.seen_at, thresholds::kWaitForCalls);
   }
   NarrowToCommonRanks(found);
   // A rank that leaves out a stretch of code falls out of step in every group that it uses there.

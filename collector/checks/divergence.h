@@ -14,7 +14,8 @@ struct UnequalMessage {
   Rank receiver = 0;
   CallRef sent;
   CallRef received;
-  std::optional<std::pair<uint64_t, uint64_t>> shares;  // Elements sent and expected, in an exchange.
+  std::optional<std::pair<uint64_t, uint64_t>>
+      shares;  // Elements sent and expected, in an exchange.
 };
 
 // Finds unequal calls at one position: skipped, extra, reordered and mismatch.

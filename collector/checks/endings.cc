@@ -62,7 +62,8 @@ class EndFinder {
       BlameFirstFailure();
     }
     Diagnoses found;
-    const std::vector<uint64_t> victims = alike_.empty() ? std::vector<uint64_t>{} : VictimsIn(attempt_);
+    const std::vector<uint64_t> victims =
+        alike_.empty() ? std::vector<uint64_t>{} : VictimsIn(attempt_);
     for (const Alike& alike : alike_) {
       std::vector<uint64_t>& explained = found.emplace_back(Diagnose(alike)).explains.processes;
       explained.insert(explained.end(), victims.begin(), victims.end());
@@ -85,7 +86,8 @@ class EndFinder {
   bool HasOutsideEnd() const {
     return ends_.CountOf(EndReason::kCtrlC) + ends_.CountOf(EndReason::kKilled) > 0 ||
            ends_.was_interrupted() ||
-           (ends_.CountOf(EndReason::kTornDown) > 0 && ends_.first_reason() != EndReason::kLostPeer);
+           (ends_.CountOf(EndReason::kTornDown) > 0 &&
+            ends_.first_reason() != EndReason::kLostPeer);
   }
 
   // False while more records could still change the verdict.
@@ -104,7 +106,8 @@ class EndFinder {
         reason != EndReason::kCleanExit && ends_.CountOf(EndReason::kTornDown) + lost_peers > 0;
     if (!process.joined() && !HasFailedJob(process, reason)) return JudgeUnjoined(process, reason);
     const bool is_blamed_anyway = reason == EndReason::kException || reason == EndReason::kCrash ||
-                                  brought_others_down || (!process.joined() && reason != EndReason::kCleanExit);
+                                  brought_others_down ||
+                                  (!process.joined() && reason != EndReason::kCleanExit);
     // Once one has been explained, its like need no search through the group.
     const uint64_t manner = MannerOfEnd(process);
     std::optional<Need> need;
@@ -146,10 +149,15 @@ class EndFinder {
     const Micros stall_after = input_.settings.stall_after;
     const bool is_error = stall_after > 0 && waited >= stall_after;
     if (!is_error && waited < thresholds::kNoteAfter && !(input_.is_last && need)) return;
-    const auto [entry, added] = by_manner_.try_emplace(Mix(MannerOfEnd(process), is_error), alike_.size());
+    const auto [entry, added] =
+        by_manner_.try_emplace(Mix(MannerOfEnd(process), is_error), alike_.size());
     if (added) {
-      alike_.push_back({{}, std::move(need), process.gone_at(), is_error ? Layer::kEvents : Layer::kAdvice,
-                        false, is_error ? Severity::kError : Severity::kWarning});
+      alike_.push_back({{},
+                        std::move(need),
+                        process.gone_at(),
+                        is_error ? Layer::kEvents : Layer::kAdvice,
+                        false,
+                        is_error ? Severity::kError : Severity::kWarning});
     }
     alike_[entry->second].processes.push_back(&process);
   }
@@ -173,7 +181,8 @@ class EndFinder {
   bool HasSuffered(const Need& need, const Member& closed) const {
     const Process& peer = *need.other->member->process;
     if (peer.IsGone()) return EndReasonOf(peer) != EndReason::kCleanExit;
-    return !closed.superseded && Needs::IsStuckAt(*need.other, need.position) && !peer.failure_seen_at;
+    return !closed.superseded && Needs::IsStuckAt(*need.other, need.position) &&
+           !peer.failure_seen_at;
   }
 
   // Destroying a group can block, so the process may never get as far as ending.
@@ -187,7 +196,9 @@ class EndFinder {
       }
       std::optional<Need> need = Needs::Of(member, false);
       // A `finally` block may be closing it, and the exception be still to come.
-      if (!need || !HasSuffered(*need, member) || !IsRipe(member.closed->seen_at, thresholds::kWaitForCauseOfKill)) continue;
+      if (!need || !HasSuffered(*need, member) ||
+          !IsRipe(member.closed->seen_at, thresholds::kWaitForCauseOfKill))
+        continue;
       if (alike_.size() == first) alike_.push_back({{}, std::move(need), member.closed->seen_at});
       alike_[first].processes.push_back(member.process);
     }
@@ -259,7 +270,8 @@ class EndFinder {
   Diagnosis Diagnose(const Alike& alike) const {
     const Ending ending = EvidenceOf(alike);
     Diagnosis diagnosis(ending.skipped ? Kind::kSkipped : Kind::kExited, alike.severity,
- alike.severity == Severity::kError ? Grounds::kProved : Grounds::kInferred, alike.layer, ending);
+                        alike.severity == Severity::kError ? Grounds::kProved : Grounds::kInferred,
+                        alike.layer, ending);
     diagnosis.id = alike.processes.front()->id;
     diagnosis.began_at = diagnosis.order = alike.at;
     if (ending.need) diagnosis.waiting = ending.need->waiting;
@@ -277,7 +289,8 @@ class EndFinder {
     diagnosis.concerns.processes = diagnosis.explains.processes;
     diagnosis.follows_blame_of_all = ending.ranks;
     const Process& first = *alike.processes.front();
-    const bool has_failed = alike.have_vanished || (first.IsGone() && EndReasonOf(first) != EndReason::kCleanExit);
+    const bool has_failed =
+        alike.have_vanished || (first.IsGone() && EndReasonOf(first) != EndReason::kCleanExit);
     diagnosis.is_left_to_launcher = has_failed && IsLeftToLauncher(input_, first, alike.at);
     if (alike.layer == Layer::kLastResort) AddPeers(first, diagnosis.concerns);
     return diagnosis;

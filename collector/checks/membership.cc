@@ -78,11 +78,11 @@ Diagnosis ExplainVariants(const Attempt& attempt, std::vector<const Group*> vari
 Diagnosis ExplainDuplicates(const Group& group) {
   const Group::Duplicate& duplicate = group.duplicates.front();
   const Member& member = group.members[duplicate.rank];
-  Diagnosis diagnosis = BrokenSetUp(
-      DuplicateRank{duplicate.rank, static_cast<uint32_t>(group.members.size()), member.made_at,
-                    ProcessRef(*member.process), ProcessRef(*duplicate.process),
-                    RanksOf(group, false)},
-      {&group});
+  Diagnosis diagnosis =
+      BrokenSetUp(DuplicateRank{duplicate.rank, static_cast<uint32_t>(group.members.size()),
+                                member.made_at, ProcessRef(*member.process),
+                                ProcessRef(*duplicate.process), RanksOf(group, false)},
+                  {&group});
   diagnosis.id = Mix(diagnosis.id, 1);
   for (const Group::Duplicate& each : group.duplicates)
     diagnosis.culprits.push_back(group.members[each.rank].global);

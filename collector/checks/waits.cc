@@ -59,8 +59,9 @@ bool IsAbsenteeInCall(const WaitGraph::Node& node) {
 // Leaves in front the nodes in which somebody waits against its will. False if there are none.
 bool SetAsideIdleNodes(const WaitGraph& graph, const Settings& settings, WaitCause& cause) {
   const auto is_idle = [&](size_t node) {
-    return std::ranges::all_of(graph.nodes[node].waits,
-                               [&](size_t wait) { return IsOnPurpose(graph.waits[wait], settings); });
+    return std::ranges::all_of(graph.nodes[node].waits, [&](size_t wait) {
+      return IsOnPurpose(graph.waits[wait], settings);
+    });
   };
   if (cause.IsDeadlock() || std::ranges::none_of(cause.nodes, is_idle)) return true;
   if (std::ranges::all_of(cause.held_up, is_idle)) return false;
@@ -94,7 +95,8 @@ Diagnoses WaitsCheck::Run(const CheckInput& input) {
     surveyed_at_ = input.now;
     const Micros stall_after = input.settings.stall_after;
     Survey(input, thresholds::kShortestWaitInCycle, true);
-    Survey(input, std::min(thresholds::kShortestWait, stall_after > 0 ? stall_after / 2 : INT64_MAX),
+    Survey(input,
+           std::min(thresholds::kShortestWait, stall_after > 0 ? stall_after / 2 : INT64_MAX),
            false);
     std::erase_if(watched_, [&](const auto& entry) { return entry.second.last_at != input.now; });
   }
@@ -168,11 +170,10 @@ void WaitsCheck::Consider(const CheckInput& input, const WaitGraph& graph, WaitC
     return;
   // A rank that has only just become the last link of a chain is not to blame for the whole wait.
   const Micros stall_after = input.settings.stall_after;
-  const Micros before_watching =
-      IsAbsenteeInCall(graph.nodes[cause.nodes.front()])
-          ? 0
-          : std::min({watched.first_age, 2 * thresholds::kShortestWait,
-                      stall_after > 0 ? stall_after / 2 : INT64_MAX});
+  const Micros before_watching = IsAbsenteeInCall(graph.nodes[cause.nodes.front()])
+                                     ? 0
+                                     : std::min({watched.first_age, 2 * thresholds::kShortestWait,
+                                                 stall_after > 0 ? stall_after / 2 : INT64_MAX});
   Micros unwilling = 0;
   for (const size_t node : IsOnPurpose(wait, input.settings) ? cause.held_up : cause.nodes) {
     if (const Wait& each = graph.LongestIn(node); !IsOnPurpose(each, input.settings))
@@ -198,13 +199,14 @@ void WaitsCheck::Consider(const CheckInput& input, const WaitGraph& graph, WaitC
   }
   Diagnosis diagnosis = DiagnoseWait(input.attempt, graph, cause, grade->severity, grade->grounds);
   // Ranks that arrive or die after an error do not change who caused it, nor who waited.
-  if (!has_risen && ((grade->severity == Severity::kError && diagnosis.culprits != before->culprits) ||
-                     diagnosis.waiting.size() < before->waiting.size())) {
+  if (!has_risen &&
+      ((grade->severity == Severity::kError && diagnosis.culprits != before->culprits) ||
+       diagnosis.waiting.size() < before->waiting.size())) {
     return;
   }
   // A rank that runs is somewhere else in each sample, and between samples it has no stack.
-  if (!has_risen && diagnosis.waiting == before->waiting && diagnosis.culprits == before->culprits &&
-      CountStacks(diagnosis) <= CountStacks(*before)) {
+  if (!has_risen && diagnosis.waiting == before->waiting &&
+      diagnosis.culprits == before->culprits && CountStacks(diagnosis) <= CountStacks(*before)) {
     return;
   }
   Waiting& evidence = WaitingIn(diagnosis);
@@ -216,8 +218,12 @@ void WaitsCheck::Consider(const CheckInput& input, const WaitGraph& graph, WaitC
   diagnosis.order = has_risen ? input.now : before->order;
   diagnosis.began_at = goes_on ? before->began_at : input.now - wait.age;
   diagnosis.count = before == nullptr ? 1 : before->count + (before->closed_at ? 1 : 0);
-  LongWait updated{std::move(diagnosis), key, wait.process, wait.type,
-                   wait.call != nullptr ? wait.call->call_id : 0, wait.member,
+  LongWait updated{std::move(diagnosis),
+                   key,
+                   wait.process,
+                   wait.type,
+                   wait.call != nullptr ? wait.call->call_id : 0,
+                   wait.member,
                    wait.process->now_us - wait.age};
   if (before == nullptr) {
     long_waits_.push_back(std::move(updated));

@@ -49,9 +49,9 @@ struct Diagnosis {
   uint32_t count = 1;
   Micros began_at = 0;
   std::optional<Micros> closed_at;
-  bool awaits_members = false;  // More may yet arrive and change the blame.
+  bool awaits_members = false;       // More may yet arrive and change the blame.
   bool is_left_to_launcher = false;  // It has a restart to spare.
-  bool is_held_back = false;    // It explains others already, but is not to be said yet.
+  bool is_held_back = false;         // It explains others already, but is not to be said yet.
 
   // For folding.
   Micros order = 0;  // Within its layer.

@@ -49,8 +49,8 @@ class Folder {
   }
 
   std::optional<size_t> Merge(const Diagnosis& diagnosis) {
-    const uint64_t key = Mix(Mix(diagnosis.merges_as, diagnosis.check),
-                             static_cast<uint64_t>(diagnosis.severity));
+    const uint64_t key =
+        Mix(Mix(diagnosis.merges_as, diagnosis.check), static_cast<uint64_t>(diagnosis.severity));
     const auto [first, is_first] = merged_.try_emplace(key, causes_.size());
     if (is_first) return std::nullopt;
     Diagnosis& into = causes_[first->second];

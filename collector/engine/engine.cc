@@ -71,8 +71,9 @@ struct Engine::State {
       }
       Settle(attempt, model.now);
       ReleaseClosedGroups(model, attempt);
-      const CheckInput input{attempt, settings, model.now, is_last,
-                             ReportInterval(model.live_processes), model.interruption};
+      const CheckInput input{
+          attempt,           settings, model.now, is_last, ReportInterval(model.live_processes),
+          model.interruption};
       findings.Update(attempt, settings, Fold(RunAll(checks[attempt.serial], input)), model.now);
     }
     if (model.now - swept_at > thresholds::kLongestTimer) Sweep();
@@ -241,7 +242,9 @@ Micros Engine::LongestPause() const {
   if (state_->concluded || model.now > state_->news_at + thresholds::kLongestTimer) return kSecond;
   // A healthy job's next records come sooner, which saves a check in between.
   const bool has_trouble = std::ranges::any_of(model.attempts, [](const Attempt& attempt) {
-    const auto has_diverged = [](const Channel* channel) { return channel->divergence.has_value(); };
+    const auto has_diverged = [](const Channel* channel) {
+      return channel->divergence.has_value();
+    };
     return !attempt.frozen &&
            (!attempt.gone.empty() || std::ranges::any_of(attempt.notable, has_diverged));
   });

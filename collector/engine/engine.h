@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "collector/wording/finding.h"
 #include "collector/model/settings.h"
+#include "collector/wording/finding.h"
 
 namespace lockstep {
 

@@ -83,7 +83,8 @@ std::vector<Finding> FindingLog::Findings(Redactor& redactor) const {
   std::vector<Finding> findings;
   for (const auto& [serial, held] : attempts_) {
     for (const auto& [diagnosis, plain] : held) {
-      Finding& finding = findings.emplace_back(redactor.enabled() ? Word(diagnosis, redactor) : plain);
+      Finding& finding =
+          findings.emplace_back(redactor.enabled() ? Word(diagnosis, redactor) : plain);
       if (!redactor.enabled()) continue;
       CopyNumbers(plain, finding);
       finding.job = redactor.Job(plain.job);

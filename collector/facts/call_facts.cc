@@ -85,7 +85,8 @@ void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
     filing.predecessor = {last.sequence->channel->id, last.sequence, last.position, &sequence};
   }
   if (const uint64_t gap = channel.shared.GapTo(position); gap > 0)
-    filing.is_out_of_reach = gap >= attempt.retention.ahead || !model_.Afford(attempt, *channel.group, gap);
+    filing.is_out_of_reach =
+        gap >= attempt.retention.ahead || !model_.Afford(attempt, *channel.group, gap);
   File(sequence, entered.call, filing, attempt.retention);
   MarkUnsettled(channel);
 

@@ -19,13 +19,15 @@ void Normalise(GroupAnnouncement& announcement) {
 }
 
 // Each host has its own loopback address, so one port there is a different store on each.
-void KeepHostsApart(const Attempt& attempt, const Process& process, GroupAnnouncement& announcement) {
+void KeepHostsApart(const Attempt& attempt, const Process& process,
+                    GroupAnnouncement& announcement) {
   if (announcement.store_host != kLoopback) return;
   const auto variants = attempt.groups_by_key.find(announcement.key);
   const auto is_elsewhere = [&](const Group* group) {
     return !group->loopback_host.empty() && group->loopback_host != process.host;
   };
-  if (variants != attempt.groups_by_key.end() && std::ranges::any_of(variants->second, is_elsewhere))
+  if (variants != attempt.groups_by_key.end() &&
+      std::ranges::any_of(variants->second, is_elsewhere))
     announcement.key.first = Mix(announcement.key.first, process.host);
 }
 
@@ -150,7 +152,8 @@ void NoteRestart(Process& process, const Group& group) {
   if (group.name != kDefaultGroupName || group.backend->key_is_unique ||
       std::ranges::none_of(process.members, is_earlier_default))
     return;
-  for (Member* member : process.members) member->superseded = !member->group->backend->is_rendezvous;
+  for (Member* member : process.members)
+    member->superseded = !member->group->backend->is_rendezvous;
   process.pending.clear();
   process.stream_progress.clear();
   process.failure_seen_at.reset();
@@ -209,8 +212,9 @@ Member* AddMember(Model& model, Process& process, GroupAnnouncement announcement
   if (!process.joined() || is_world) Rename(process, member.global);
   MarkJoined(process);
   if (is_world && process.world == 0) {
-    attempt.world_size = process.goes_by_launcher_rank ? std::min(process.identity.world_size, kMaxGroupSize)
-                                                       : announcement.size;
+    attempt.world_size = process.goes_by_launcher_rank
+                             ? std::min(process.identity.world_size, kMaxGroupSize)
+                             : announcement.size;
   }
   attempt.joined_ranks.insert(member.global);
   NoteRestart(process, group);

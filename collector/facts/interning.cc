@@ -15,7 +15,9 @@ class PoolKey {
   const std::string& bytes() const { return bytes_; }
 
  private:
-  void Add(uint64_t number) { bytes_.append(reinterpret_cast<const char*>(&number), sizeof number); }
+  void Add(uint64_t number) {
+    bytes_.append(reinterpret_cast<const char*>(&number), sizeof number);
+  }
   void Add(const std::string& text) {
     Add(text.size());
     bytes_ += text;

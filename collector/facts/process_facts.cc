@@ -158,7 +158,8 @@ void Facts::WasSoOnce(Micros time_us, Process::Snapshot snapshot) {
 void Facts::FallsSilent() { process_.heard_at = model_.now - process_.longest_silence() - 1; }
 
 void Facts::NoteGoing() {
-  if (!process_.IsGone() && process_.attempt != nullptr) process_.attempt->gone.push_back(&process_);
+  if (!process_.IsGone() && process_.attempt != nullptr)
+    process_.attempt->gone.push_back(&process_);
 }
 
 }  // namespace lockstep

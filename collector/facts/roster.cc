@@ -46,7 +46,8 @@ bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Ran
   if (const auto claimants = rank ? attempt.by_rank.find(*rank) : attempt.by_rank.end();
       claimants != attempt.by_rank.end()) {
     for (const Process* other : claimants->second) {
-      // One that never joined may have been a probe. One that was killed together with its sender has no end.
+      // One that never joined may have been a probe. One that was killed together with its sender
+      // has no end.
       const bool replaced =
           other->IsSilent(now) ||
           (other->host == process.host ? EndedBefore(*other, process) : other->end.has_value());
@@ -223,7 +224,8 @@ void EnrolByFirstGroup(Model& model, Process& process, const GroupAnnouncement& 
   if (known == nullptr) {
     const std::optional<Rank> declared = announcement.DeclaredRank();
     const bool is_job = announcement.whole_world && !GoesByLauncherRank(process, announcement);
-    known = &AttemptFor(model, process, is_job || !process.identity.rank ? declared : process.identity.rank,
+    known = &AttemptFor(model, process,
+                        is_job || !process.identity.rank ? declared : process.identity.rank,
                         is_job ? announcement.size : 0, &announcement);
   }
   Enrol(process, *known);

@@ -24,7 +24,8 @@ void NoteDisagreement(KeySource& source, bool is_on_other_path, uint64_t positio
   const bool had_agreed = source.IsTrusted();
   // A string that had only ever had one value, and now has another on another path through the
   // program, more likely says why a branch was taken than what is reduced.
-  const bool is_suspect = had_agreed && (!is_on_other_path || (source.has_varied && !source.marks_branches));
+  const bool is_suspect =
+      had_agreed && (!is_on_other_path || (source.has_varied && !source.marks_branches));
   source.marks_branches |= had_agreed && !is_suspect;
   std::optional<KeySource::Disagreement>& first = is_suspect ? source.suspect : source.harmless;
   if (!first) {
@@ -64,7 +65,8 @@ void CompareKeys(Channel& channel, uint64_t position, const Arrivals& arrivals, 
 }
 
 // Notices two calls that one member launched in one order, and a peer in the other.
-void CompareOrder(const Attempt& attempt, Channel& channel, uint64_t position, Arrivals& arrivals, Micros now) {
+void CompareOrder(const Attempt& attempt, Channel& channel, uint64_t position, Arrivals& arrivals,
+                  Micros now) {
   for (const Arrivals::Predecessor& before : arrivals.after) {
     if (before.earlier == nullptr || arrivals.is_crossed) return;
     if (!attempt.groups_by_serial.contains(Channel::GroupIn(before.channel))) continue;
@@ -85,7 +87,8 @@ void CompareOrder(const Attempt& attempt, Channel& channel, uint64_t position, A
 
 // Whether one end of `pair` has a message that the other end's exchange takes up, as NCCL lets it.
 bool AnswersExchange(const Channel& pair, const Channel& collectives) {
-  const bool sends = pair.sequences[Channel::kSender].next > pair.sequences[Channel::kReceiver].next;
+  const bool sends =
+      pair.sequences[Channel::kSender].next > pair.sequences[Channel::kReceiver].next;
   const Sequence& ahead = pair.sequences[sends ? Channel::kSender : Channel::kReceiver];
   const Sequence& behind = pair.sequences[sends ? Channel::kReceiver : Channel::kSender];
   const Sequence& answering = collectives.sequences[ahead.member->rank];
@@ -115,7 +118,8 @@ bool MixesExchangesWithMessages(const Channel& channel) {
   };
   if (&channel != &collectives) return answers(channel);
   const Call* awaited = channel.shared.At(channel.settled);
-  const bool may_be = channel.divergence || (awaited && awaited->spec && awaited->spec->rules.is_exchange);
+  const bool may_be =
+      channel.divergence || (awaited && awaited->spec && awaited->spec->rules.is_exchange);
   return may_be &&
          std::ranges::any_of(group.channels, [&](auto& entry) { return answers(entry.second); });
 }
@@ -126,8 +130,7 @@ bool IsDoneWith(const Channel& channel, uint64_t position) {
   const Arrivals& arrivals = *channel.arrivals.At(position);
   return channel.type != Channel::Type::kCollective ||
          arrivals.finished == channel.sequences.size() || !arrivals.reference ||
-         arrivals.reference->signature.root ||
-         position + kUnfinishedArrivalsKept < channel.settled;
+         arrivals.reference->signature.root || position + kUnfinishedArrivalsKept < channel.settled;
 }
 
 void SettleChannel(const Attempt& attempt, Channel& channel, Micros now) {
@@ -148,10 +151,12 @@ void SettleChannel(const Attempt& attempt, Channel& channel, Micros now) {
   }
   const uint64_t end = std::min({reached, channel.arrivals.end_position(),
                                  channel.divergence ? channel.divergence->position : reached});
-  for (uint64_t at = std::max(channel.compared, channel.arrivals.begin_position()); at < end; ++at) {
+  for (uint64_t at = std::max(channel.compared, channel.arrivals.begin_position()); at < end;
+       ++at) {
     Arrivals& arrivals = *channel.arrivals.At(at);
     CompareOrder(attempt, channel, at, arrivals, now);
-    if (channel.type == Channel::Type::kCollective && arrivals.count >= std::max<size_t>(reporting, 1))
+    if (channel.type == Channel::Type::kCollective &&
+        arrivals.count >= std::max<size_t>(reporting, 1))
       CompareKeys(channel, at, arrivals, now);
   }
   channel.compared = std::max(channel.compared, reached);

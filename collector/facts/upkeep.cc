@@ -11,8 +11,8 @@ bool IsGroupDone(const Group& group) {
     return !entry.second.divergence && entry.second.settled == entry.second.furthest;
   };
   const auto has_left = [](const Member& member) { return member.IsGivenUp(); };
-  return group.closed == group.members.size() &&
-         (std::ranges::all_of(group.channels, is_level) || std::ranges::all_of(group.members, has_left));
+  return group.closed == group.members.size() && (std::ranges::all_of(group.channels, is_level) ||
+                                                  std::ranges::all_of(group.members, has_left));
 }
 
 void DropCalls(Channel& channel) {
@@ -31,7 +31,8 @@ void Unlink(Member& member) {
   process.pending.erase_if(is_its);
   if (process.last_launch.sequence != nullptr && is_its(process.last_launch))
     process.last_launch.sequence = nullptr;
-  std::erase_if(process.stream_progress, [&](auto& entry) { return entry.first.second == &member; });
+  std::erase_if(process.stream_progress,
+                [&](auto& entry) { return entry.first.second == &member; });
   std::erase_if(process.joins, [&](const PendingJoin& join) { return join.member == &member; });
   std::erase(process.members, &member);
   process.kept_waiting_before_us += member.kept_waiting_us;
@@ -74,7 +75,8 @@ void ReleaseClosedGroups(Model& model, Attempt& attempt) {
     attempt.closed_groups.push_back(group->serial);
     return true;
   });
-  for (; attempt.closed_groups.size() > thresholds::kClosedGroupsKept; attempt.closed_groups.pop_front())
+  for (; attempt.closed_groups.size() > thresholds::kClosedGroupsKept;
+       attempt.closed_groups.pop_front())
     Release(model, attempt, attempt.groups_by_serial.at(attempt.closed_groups.front()));
 }
 
@@ -84,7 +86,7 @@ bool IsDueToRetire(const Model& model, const Attempt& attempt) {
   const Micros quiet = model.now - attempt.active_at;
   const size_t newer = model.attempts.size() - attempt.serial - 1;
   if (newer == 0 || quiet <= (newer < thresholds::kEndedAttemptsKept ? thresholds::kRetireEnded
-                                                                    : thresholds::kLongestTimer))
+                                                                     : thresholds::kLongestTimer))
     return false;
   return quiet >= thresholds::kRetireSilent ||
          std::ranges::all_of(attempt.processes,
@@ -127,7 +129,8 @@ std::vector<uint64_t> ForgetProcesses(Model& model) {
   const auto is_over = [&](const Process& process) {
     if (!process.end) return false;
     if (process.attempt != nullptr) return process.attempt->retired;
-    return !parents.contains(&process) && model.now - process.end->seen_at > thresholds::kLongestTimer;
+    return !parents.contains(&process) &&
+           model.now - process.end->seen_at > thresholds::kLongestTimer;
   };
   std::erase_if(model.by_host_and_pid, [&](const auto& entry) { return is_over(*entry.second); });
   std::vector<uint64_t> ids;

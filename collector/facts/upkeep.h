@@ -15,7 +15,8 @@ bool IsDueToRetire(const Model& model, const Attempt& attempt);
 // Leaves the attempt with little more than its name. It is checked no more.
 void Retire(Model& model, Attempt& attempt);
 
-// Drops the processes of retired attempts, and those of none that ended long ago. Returns their ids.
+// Drops the processes of retired attempts, and those of none that ended long ago. Returns their
+// ids.
 std::vector<uint64_t> ForgetProcesses(Model& model);
 
 }  // namespace lockstep

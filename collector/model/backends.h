@@ -36,7 +36,10 @@ inline constexpr Backend kNccl{.name = "nccl",
 inline constexpr Backend kGloo{
     .name = "gloo", .matches_messages = true, .receive_may_be_larger = true};
 // A PyTorch group. Its calls are recorded on its communicators, unless NCCL is linked statically.
-inline constexpr Backend kTorchNccl{.name = "nccl", .matches_messages = true, .send_may_finish_alone = true, .joins_at_first_use = true};
+inline constexpr Backend kTorchNccl{.name = "nccl",
+                                    .matches_messages = true,
+                                    .send_may_finish_alone = true,
+                                    .joins_at_first_use = true};
 inline constexpr Backend kRendezvous{.name = "store", .is_rendezvous = true};
 inline constexpr Backend kUnknown{.name = "unknown", .send_may_finish_alone = true};
 

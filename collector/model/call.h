@@ -57,7 +57,7 @@ struct CallSpec {
   Interned<Site> site;
   std::vector<Label> labels;  // Innermost first.
   bool in_backward = false;
-  uint32_t graph_ordinal = 0;     // Among the graphs that captured the group, from 1.
+  uint32_t graph_ordinal = 0;  // Among the graphs that captured the group, from 1.
   uint64_t graph_bytes = 0;
 
   // Derived from the above by Complete().
@@ -76,7 +76,9 @@ struct CallSpec {
   bool NeedsEveryMember() const { return rules.needs_every_member && signature.count != 0U; }
   // Elements for and from a member in an exchange among all, where they are known.
   std::optional<uint64_t> SentTo(Rank member) const { return ShareOf(send_counts, member); }
-  std::optional<uint64_t> ExpectedFrom(Rank member) const { return ShareOf(receive_counts, member); }
+  std::optional<uint64_t> ExpectedFrom(Rank member) const {
+    return ShareOf(receive_counts, member);
+  }
 
  private:
   std::optional<uint64_t> ShareOf(const std::vector<uint64_t>& counts, Rank member) const;

@@ -183,7 +183,8 @@ struct Channel {
 };
 
 inline uint64_t Sequence::first_kept() const {
-  const uint64_t shared_from = channel->shared.empty() ? kept_until : channel->shared.begin_position();
+  const uint64_t shared_from =
+      channel->shared.empty() ? kept_until : channel->shared.begin_position();
   return std::min(std::max(kept_from, shared_from), kept_until);
 }
 

@@ -81,7 +81,9 @@ Origin PythonOrigin(std::string_view file) {
 }
 
 Origin NativeOrigin(const Frame& frame) {
-  const auto begins = [&](std::string_view name) { return BaseName(frame.module).starts_with(name); };
+  const auto begins = [&](std::string_view name) {
+    return BaseName(frame.module).starts_with(name);
+  };
   if (std::ranges::any_of(kRuntimeLibraries, begins) || frame.file.starts_with("/usr/include/") ||
       frame.function == "_start") {
     return Origin::kRuntime;

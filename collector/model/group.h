@@ -42,7 +42,7 @@ struct Member {
   Stack made_at;               // Its site is null if that is not known.
   bool began_joining = false;  // The whole group, rather than one peer.
   bool receives_from_anyone = false;
-  bool superseded = false;  // Its process has since made a new default group.
+  bool superseded = false;   // Its process has since made a new default group.
   uint32_t gaps_before = 0;  // The process's count of gaps when it announced the group.
   std::vector<Sequence*> sequences;
   ThreadSet threads = 0;
@@ -70,9 +70,9 @@ struct Group {
   std::pair<uint64_t, uint32_t> key;
   std::string store_host;     // As a member names it, if any does by other than a loopback address.
   std::string loopback_host;  // Where a member has reached its store by such an address.
-  Ranks declared_members;  // Empty if they are the whole world, or unknown.
-  Micros timeout = 0;      // As it was made. The job may have raised it since.
-  bool ambiguous = false;  // Another group may have the same key.
+  Ranks declared_members;     // Empty if they are the whole world, or unknown.
+  Micros timeout = 0;         // As it was made. The job may have raised it since.
+  bool ambiguous = false;     // Another group may have the same key.
   Micros began_at = 0;
 
   std::vector<Member> members;

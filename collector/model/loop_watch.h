@@ -16,8 +16,8 @@ struct SkippedIteration {
   int64_t first_missed = 0;
 };
 
-// Watches one rank's calls for skipped. A dropped step may pair wrongly for hours before any call is
-// unequal, far longer than calls are kept.
+// Watches one rank's calls for skipped. A dropped step may pair wrongly for hours before any call
+// is unequal, far longer than calls are kept.
 class LoopWatch {
  public:
   void See(uint64_t position, const Call& call);

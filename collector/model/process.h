@@ -166,7 +166,7 @@ struct Process {
   uint64_t lost_calls = 0;
 
   ThreadSet threads = 0;
-  Window<PendingCall> pending;                         // Oldest first.
+  Window<PendingCall> pending;  // Oldest first.
   // By launch and group, since one launch may go to several GPUs.
   std::map<std::pair<uint64_t, const Member*>, StreamProgress> stream_progress;
   std::vector<PendingJoin> joins;

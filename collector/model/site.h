@@ -47,8 +47,8 @@ struct Label {
   uint32_t frame = 0;
   Secret name;
   std::optional<Secret> text;  // Unset for an integer.
-  int64_t number = 0;               // Only in a Stack: a Call carries its own integers.
-  uint64_t source = 0;              // Names the variable, equally on all ranks.
+  int64_t number = 0;          // Only in a Stack: a Call carries its own integers.
+  uint64_t source = 0;         // Names the variable, equally on all ranks.
 };
 
 struct Stack {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <iterator>
 #include <functional>
+#include <iterator>
 #include <string_view>
 #include <vector>
 
@@ -22,7 +22,9 @@ inline constexpr int kLocalRankBits = 24;
 inline constexpr uint32_t kMaxWorlds = 1 << (32 - kLocalRankBits);
 constexpr Rank LocalRank(Rank rank) { return rank % (1 << kLocalRankBits); }
 constexpr uint32_t WorldOf(Rank rank) { return rank >> kLocalRankBits; }
-constexpr Rank InWorld(Rank rank, uint32_t world) { return LocalRank(rank) | world << kLocalRankBits; }
+constexpr Rank InWorld(Rank rank, uint32_t world) {
+  return LocalRank(rank) | world << kLocalRankBits;
+}
 
 inline Ranks Sorted(Ranks ranks) {
   std::sort(ranks.begin(), ranks.end());

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "collector/model/model.h"
+#include "collector/sources/common/notices.h"
 #include "collector/sources/health.h"
 #include "collector/sources/live_trace.h"
-#include "collector/sources/common/notices.h"
 #include "collector/sources/peers.h"
 #include "proto/format.h"
 #include "proto/listener.h"

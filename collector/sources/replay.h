@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "collector/engine/engine.h"
-#include "collector/wording/finding.h"
 #include "collector/model/settings.h"
+#include "collector/wording/finding.h"
 
 namespace lockstep {
 

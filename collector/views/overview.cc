@@ -4,9 +4,9 @@
 #include <map>
 #include <tuple>
 
+#include "collector/views/call_stream.h"
 #include "collector/wording/names.h"
 #include "collector/wording/phrases.h"
-#include "collector/views/call_stream.h"
 
 namespace lockstep {
 namespace {
@@ -89,8 +89,7 @@ Overview TrafficCounter::Conclude(const Model& model) const {
       const auto used = groups_.find(&group);
       if (used == groups_.end()) return;
       overview.groups.push_back({attempt.job, attempt.number, ShortName(GroupRef(group)),
-                                 std::string(group.backend->name),
-                                 MembersOf(group), used->second});
+                                 std::string(group.backend->name), MembersOf(group), used->second});
     };
     std::ranges::for_each(attempt.groups, add);
     std::ranges::for_each(attempt.released_groups, add);

@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/wording/finding.h"
 #include "collector/model/call_observer.h"
 #include "collector/model/model.h"
+#include "collector/wording/finding.h"
 
 namespace lockstep {
 

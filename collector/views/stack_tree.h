@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "collector/wording/finding.h"
 #include "collector/model/attempt.h"
+#include "collector/wording/finding.h"
 
 namespace lockstep {
 

@@ -52,7 +52,8 @@ class HostShifts {
  private:
   void Spread(const Group& group) {
     const auto anchor = std::ranges::find_if(group.members, [&](const Member& member) {
-      return member.process != nullptr && (shifts_.empty() || shifts_.contains(member.process->host)) &&
+      return member.process != nullptr &&
+             (shifts_.empty() || shifts_.contains(member.process->host)) &&
              !CommonFinishes(calls_, member).empty();
     });
     if (anchor == group.members.end()) return;

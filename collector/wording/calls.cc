@@ -215,16 +215,17 @@ LOCKSTEP_WORDING(UnequalCalls, calls) {
 
 LOCKSTEP_WORDING(UnequalMessage, message) {
   if (message.shares) {
-    out.Summary("rank {} sends {} to rank {}, which expects {}, in the {}", NumberOf(message.sender),
-                Count(message.shares->first, "element"), NumberOf(message.receiver), message.shares->second,
-                out.NameAt(message.sent));
+    out.Summary("rank {} sends {} to rank {}, which expects {}, in the {}",
+                NumberOf(message.sender), Count(message.shares->first, "element"),
+                NumberOf(message.receiver), message.shares->second, out.NameAt(message.sent));
     out.Advise(advice::kRagged);
   } else {
     out.Summary("rank {} sent {} at {}, where rank {} expects {} at {}", NumberOf(message.sender),
                 NameTensor(message.sent.spec()), Where(message.sent), NumberOf(message.receiver),
                 NameTensor(message.received.spec()), Where(message.received));
     out.Detail("This is message {} from rank {} to rank {} in {}.", message.position + 1,
-               NumberOf(message.sender), NumberOf(message.receiver), NameGroupInFull(message.group));
+               NumberOf(message.sender), NumberOf(message.receiver),
+               NameGroupInFull(message.group));
     out.Advise(advice::kMessage);
   }
   out.Cite({message.sender}, message.sent);
@@ -234,11 +235,11 @@ LOCKSTEP_WORDING(UnequalMessage, message) {
 LOCKSTEP_WORDING(PrivateKeys, keys) {
   const KeyHolders& most = keys.commonest[0];
   const KeyHolders& next = keys.commonest[1];
-  out.Summary("{} {} in the {} at {}: {} on {}, {} on {}", out.redactor.Variable(most.key->name),
-              keys.had_agreed ? "differs between ranks"
-                              : "has differed between ranks from the first step",
-              OperationOf(most.call.spec()), Where(most.call), out.Key(*most.key),
-              NameRanks(most.ranks), out.Key(*next.key), NameRanks(next.ranks));
+  out.Summary(
+      "{} {} in the {} at {}: {} on {}, {} on {}", out.redactor.Variable(most.key->name),
+      keys.had_agreed ? "differs between ranks" : "has differed between ranks from the first step",
+      OperationOf(most.call.spec()), Where(most.call), out.Key(*most.key), NameRanks(most.ranks),
+      out.Key(*next.key), NameRanks(next.ranks));
   out.Advise(advice::kPrivateKeys);
   for (const KeyHolders& holders : keys.commonest) out.Cite(holders.ranks, holders.call);
 }
@@ -261,7 +262,8 @@ LOCKSTEP_WORDING(LuckyCall, lucky) {
   switch (lucky.type) {
     case Hazard::Type::kDtypeOfEqualBytes:
       out.Summary(
-          "rank {} passed {} to the {}, where a peer passed {}: the bytes are copied, not converted",
+          "rank {} passed {} to the {}, where a peer passed {}: the bytes are copied, not "
+          "converted",
           NumberOf(lucky.rank), NameTensor(spec), call, NameTensor(*lucky.other));
       return out.Advise(advice::ForDifference(Difference::kDtype));
     case Hazard::Type::kLaunchBoundary:

@@ -130,12 +130,12 @@ struct UncheckedCalls {
 struct Report {
   Verdict verdict = Verdict::kUnknown;
   uint32_t ranks = 0;
-  uint32_t ranks_without_file = 0;       // Their trace or dump is absent, or unreadable.
-  uint64_t collectives = 0;              // Calls recorded, over all ranks.
-  uint32_t processes = 0;                // Those that loaded PyTorch or NCCL, ranks or not.
-  std::vector<Finding> findings;         // The root cause first.
+  uint32_t ranks_without_file = 0;        // Their trace or dump is absent, or unreadable.
+  uint64_t collectives = 0;               // Calls recorded, over all ranks.
+  uint32_t processes = 0;                 // Those that loaded PyTorch or NCCL, ranks or not.
+  std::vector<Finding> findings;          // The root cause first.
   std::vector<UncheckedCalls> unchecked;  // The most calls first.
-  std::vector<std::string> limitations;  // What could not be seen.
+  std::vector<std::string> limitations;   // What could not be seen.
 };
 
 }  // namespace lockstep

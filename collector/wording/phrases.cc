@@ -38,7 +38,8 @@ std::string NameRanks(const Ranks& sorted) {
   for (size_t named = 0; rank != sorted.end() && named < kMaxWorldsNamed; ++named) {
     const uint32_t world = WorldOf(*rank);
     Ranks local;
-    for (; rank != sorted.end() && WorldOf(*rank) == world; ++rank) local.push_back(LocalRank(*rank));
+    for (; rank != sorted.end() && WorldOf(*rank) == world; ++rank)
+      local.push_back(LocalRank(*rank));
     text += (named > 0 ? " and " : "") + NameRuns(local);
     if (world > 0) text += fmt::format(" of world {}", world + 1);
   }

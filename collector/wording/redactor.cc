@@ -76,7 +76,8 @@ CitedSite::Labels Redactor::Labels(const std::vector<Label>& labels) const {
   if (enabled_) return shown;
   for (const Label& label : labels) {
     const std::string& name = label.name.Reveal();
-    if (std::ranges::any_of(shown, [&](const auto& inner) { return inner.first == name; })) continue;
+    if (std::ranges::any_of(shown, [&](const auto& inner) { return inner.first == name; }))
+      continue;
     if (label.text) {
       shown.emplace_back(name, label.text->Reveal());
     } else {

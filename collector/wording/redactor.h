@@ -19,8 +19,8 @@ class Redactor {
 
   bool enabled() const { return enabled_; }
 
-  std::string Key(const Secret& key);                       // 'roi_acc', with the quotes
-  std::string Counter(const Secret& name, int64_t value);   // step=7
+  std::string Key(const Secret& key);                      // 'roi_acc', with the quotes
+  std::string Counter(const Secret& name, int64_t value);  // step=7
   std::string Variable(const Secret& name) const;
   std::string Headline(const Secret& message) const;  // Its first line or sentence, or empty.
   CitedSite::Labels Labels(const std::vector<Label>& labels) const;

@@ -79,20 +79,22 @@ class WaitTeller {
     if (const auto& deviation = cycle.deviation) {
       const Rank rank = deviation->ranks.front();
       out_.Summary(
-          "rank {} made the {} where it usually makes the {}, and now {} wait for each other", NumberOf(rank),
-          out_.NameAt(deviation->made), out_.NameAt(deviation->usual), NameRanks(cycle.members));
+          "rank {} made the {} where it usually makes the {}, and now {} wait for each other",
+          NumberOf(rank), out_.NameAt(deviation->made), out_.NameAt(deviation->usual),
+          NameRanks(cycle.members));
       out_.Cite({rank}, deviation->made);
       out_.Cite({rank}, deviation->usual);
       if (deviation->ranks.size() > 1)
         out_.Detail("Each of {} left its usual order.", NameRanks(deviation->ranks));
     } else {
       out_.Summary("{} wait for each other: rank {} is in the {}, while {} {} it in the {}",
-                   NameRanks(cycle.members), NumberOf(cycle.odd_rank), NameWaitAt(waiting_.chain.front()),
-                   NameRanks(cycle.needing.ranks), Agree(cycle.needing.ranks, "needs", "need"),
-                   NameWaitAt(cycle.needing));
+                   NameRanks(cycle.members), NumberOf(cycle.odd_rank),
+                   NameWaitAt(waiting_.chain.front()), NameRanks(cycle.needing.ranks),
+                   Agree(cycle.needing.ranks, "needs", "need"), NameWaitAt(cycle.needing));
     }
     if (cycle.length > waiting_.chain.size())
-      out_.Detail("The cycle goes on for {}.", Count(cycle.length - waiting_.chain.size(), "more wait"));
+      out_.Detail("The cycle goes on for {}.",
+                  Count(cycle.length - waiting_.chain.size(), "more wait"));
     for (const Location& location : cycle.locations) out_.Locate(location);
     out_.Advise(cycle.has_close     ? advice::kCloseOrder
                 : cycle.has_set_up  ? advice::kNewGroup
@@ -121,7 +123,8 @@ class WaitTeller {
     }
     if (first == nullptr) state = fmt::format("of {} never joined", first_.group.size);
     out_.Summary("{} {}, and {}", NameRanks(ranks), state, NameWaiting());
-    if (!absent.unseen.empty()) out_.Detail("No process was seen for {}.", NameRanks(absent.unseen));
+    if (!absent.unseen.empty())
+      out_.Detail("No process was seen for {}.", NameRanks(absent.unseen));
     out_.Advise(stopped                  ? advice::kStopped
                 : !absent.unseen.empty() ? advice::kNeverJoined
                 : first_.is_set_up       ? advice::kSlowToJoin

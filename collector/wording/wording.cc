@@ -29,7 +29,7 @@ Finding Word(const Diagnosis& diagnosis, Redactor& redactor) {
                   .began_at = diagnosis.began_at,
                   .closed_at = diagnosis.closed_at,
                   .awaits_members = diagnosis.awaits_members,
-.ends_job = diagnosis.EndsJob()};
+                  .ends_job = diagnosis.EndsJob()};
   Writer out(finding, redactor);
   Entries().at(diagnosis.evidence.type())(out, diagnosis.evidence);
   return finding;

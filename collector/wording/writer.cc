@@ -55,7 +55,8 @@ std::vector<CodeLine> Writer::StackLines(const Site& site) const {
   for (uint32_t i = 0; i < site.frames.size() && lines.size() < kMaxStackLines; ++i) {
     const Frame& frame = *site.frames[i];
     if (has_python && !frame.module.empty()) break;
-    if (i < kInnermostShown || frame.origin != Frame::Origin::kRuntime) lines.push_back(Code(frame));
+    if (i < kInnermostShown || frame.origin != Frame::Origin::kRuntime)
+      lines.push_back(Code(frame));
   }
   return lines;
 }

@@ -28,7 +28,8 @@ LOCKSTEP_FIELDS(note::Site, id, definition)
 LOCKSTEP_FIELDS(note::Text, id, text)
 LOCKSTEP_FIELDS(note::Generation, first_id)
 LOCKSTEP_FIELDS(note::Modules, maps)
-LOCKSTEP_FIELDS(note::Identity, rank, world_size, source, job, restart_count, torch_version, job_is_allocation, launch, max_restarts)
+LOCKSTEP_FIELDS(note::Identity, rank, world_size, source, job, restart_count, torch_version,
+                job_is_allocation, launch, max_restarts)
 LOCKSTEP_FIELDS(note::Group, id, backend, key, generation, rank, size, label, parent, ambiguous,
                 stack, awaits_alias, store_host)
 LOCKSTEP_FIELDS(note::GroupAlias, key, same_as)

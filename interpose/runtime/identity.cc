@@ -91,7 +91,8 @@ note::Identity ReadIdentity() {
   }
   identity.job = Job();
   if (const std::string allocation(Environment("SLURM_JOB_ID")); !allocation.empty()) {
-    identity.job_is_allocation = identity.job.empty() && (Environment("MASTER_ADDR").empty() || Environment("MASTER_PORT").empty());
+    identity.job_is_allocation = identity.job.empty() && (Environment("MASTER_ADDR").empty() ||
+                                                          Environment("MASTER_PORT").empty());
     if (identity.job_is_allocation) identity.job = "slurm-" + allocation;
     // A step of one task may be a shell, in which job follows job.
     if (Number("SLURM_STEP_ID") && Number("SLURM_NTASKS").value_or(1) > 1)

@@ -82,14 +82,14 @@ void Translator::OnLastingWaits(const std::set<Wait>& waits, uint64_t time_ns) {
   for (const Wait& wait : waits) {
     if (const auto call = open_.AwaitedBy(wait.target, wait.thread))
       now.emplace(*call, wait.thread,
- (wait.target & ThreadSlot::kKindMask) == ThreadSlot::kForLaunches);
+                  (wait.target & ThreadSlot::kKindMask) == ThreadSlot::kForLaunches);
   }
   const auto report = [&](const auto& blocked, bool released) {
- const auto& [sequence, thread, synchronizing] = blocked;
+    const auto& [sequence, thread, synchronizing] = blocked;
     pb::Record record;
     record.mutable_blocked()->set_sequence(sequence);
     record.mutable_blocked()->set_thread(thread);
- record.mutable_blocked()->set_synchronizing(synchronizing);
+    record.mutable_blocked()->set_synchronizing(synchronizing);
     record.mutable_blocked()->set_released(released);
     Add(std::move(record), time_ns);
   };

@@ -68,7 +68,7 @@ note::Group SeatOfBackend(Session& session, Backend backend, const Pointer* stor
       .size = static_cast<uint32_t>(size),
       .label = Label(path),
       .ambiguous = !path.rooted && !is_private,
-.store_host = path.host};
+      .store_host = path.host};
   seat.label.timeout_ms = Timeout(session, options);
   if (seat.label.members.size() != seat.size) seat.label.members.clear();
   return seat;

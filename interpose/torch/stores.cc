@@ -4,8 +4,8 @@
 
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/group.h"
-#include "interpose/runtime/identity.h"
 #include "interpose/runtime/handle_table.h"
+#include "interpose/runtime/identity.h"
 #include "interpose/runtime/key.h"
 #include "interpose/runtime/local.h"
 #include "interpose/sites/calling_thread.h"
@@ -43,7 +43,7 @@ class Rendezvous {
                                          .rank = static_cast<uint32_t>(*rank),
                                          .size = static_cast<uint32_t>(*size),
                                          .label = {.whole_world = true, .timeout_ms = timeout},
-.store_host = host});
+                                         .store_host = host});
     group_->Join();
   }
   ~Rendezvous() {

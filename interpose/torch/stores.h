@@ -13,7 +13,7 @@ struct StorePath {
   bool rooted = false;  // It starts at a store that the shim saw made.
   std::string prefix;
   std::string parent_prefix;
-  std::string host;  // Of the TCP store that it starts at.
+  std::string host;              // Of the TCP store that it starts at.
   const void* vtable = nullptr;  // Tells it from another kind of store at the same address.
 };
 

@@ -42,7 +42,8 @@ class FakeProcess {
   // Returns the call's sequence number, or 0 within a gap.
   uint64_t Enter(const Op& op, bool is_captured = false);
   void Finish(uint64_t sequence);
-  void Block(uint64_t sequence, uint32_t thread = 0, bool released = false, bool synchronizing = false);
+  void Block(uint64_t sequence, uint32_t thread = 0, bool released = false,
+             bool synchronizing = false);
   void Progress(uint64_t sequence, bool started, const std::vector<uint64_t>& after = {});
   void FaultDevice(uint32_t code);
   void Fail(uint64_t sequence);

@@ -36,7 +36,7 @@ void PollThread(FakeProcess& process, uint32_t number, SimulatedThread& thread) 
   for (const SimulatedWork* call : calls) {
     if (thread.reported_waiting_for.insert(call).second)
       process.Block(call->sequences.front(), number, false,
- call->stream != 0 && call->state != SimulatedWork::State::kUnlaunched);
+                    call->stream != 0 && call->state != SimulatedWork::State::kUnlaunched);
   }
 }
 

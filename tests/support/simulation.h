@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "collector/wording/finding.h"
 #include "collector/model/settings.h"
+#include "collector/wording/finding.h"
 #include "tests/support/program.h"
 
 namespace lockstep::testing {

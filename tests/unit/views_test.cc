@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "collector/wording/phrases.h"
 #include "collector/views/timeline.h"
 #include "collector/views/wait_diagram.h"
+#include "collector/wording/phrases.h"
 #include "tests/support/random_job.h"
 #include "tests/support/scratch_dir.h"
 #include "tests/support/simulation.h"

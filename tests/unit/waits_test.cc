@@ -43,7 +43,8 @@ TEST_P(Waits, FiveMinutesAreAWarningAndATimeoutThatFailsTheCallAnError) {
                       (change.detected_at - change.began_at + kSecond / 2) / kSecond);
   }
   said.erase(std::unique(said.begin(), said.end()), said.end());
-  std::vector<std::pair<Severity, Micros>> expected{{Severity::kNote, 10}, {Severity::kWarning, 300}};
+  std::vector<std::pair<Severity, Micros>> expected{{Severity::kNote, 10},
+                                                    {Severity::kWarning, 300}};
   // The simulated NCCL has no watchdog, so its call goes on waiting as under a raised timeout.
   if (!GetParam()) expected.emplace_back(Severity::kError, 600);
   EXPECT_EQ(said, expected);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "collector/wording/phrases.h"
 #include "collector/sources/replay.h"
+#include "collector/wording/phrases.h"
 #include "viewer/console/serving/answerer.h"
 #include "viewer/console/trace_folder.h"
 

@@ -76,13 +76,14 @@ void AddFindings(Families& families, const std::string& job,
   }
   if (open.empty() || open.front()->severity == Severity::kNote) return;
   const Finding& cause = *open.front();
-  families.Add("lockstep_job_cause", "1 for the job's root cause, with its first culprit.",
-               {{"job_name", job},
-                {"severity", std::string(NameOf(cause.severity))},
-                {"kind", std::string(NameOf(cause.kind))},
-                {"rank", cause.culprits.empty() ? "" : std::to_string(cause.culprits.front())},
-                {"host", cause.hosts.empty() ? "" : LabelValue(cause.hosts.front())}},
-               1);
+  families.Add(
+      "lockstep_job_cause", "1 for the job's root cause, with its first culprit.",
+      {{"job_name", job},
+       {"severity", std::string(NameOf(cause.severity))},
+       {"kind", std::string(NameOf(cause.kind))},
+       {"rank", cause.culprits.empty() ? "" : std::to_string(LocalRank(cause.culprits.front()))},
+       {"host", cause.hosts.empty() ? "" : LabelValue(cause.hosts.front())}},
+      1);
 }
 
 void AddProgress(Families& families, const std::string& job, const Attempt& attempt,

@@ -30,7 +30,9 @@ Json AlignedJson(const AlignedCalls& table) {
   const auto row_json = [&](const AlignedCalls::Row& row) {
     return Json{{"call", row.call}, {"marked", row.marked}, {"cells", Each(row.cells, cell_json)}};
   };
-  return {{"group", table.group}, {"columns", Each(table.columns, RanksJson)}, {"rows", Each(table.rows, row_json)}};
+  return {{"group", table.group},
+          {"columns", Each(table.columns, RanksJson)},
+          {"rows", Each(table.rows, row_json)}};
 }
 
 Json StepJson(const WaitStep& step) {
@@ -51,8 +53,12 @@ Json WhereaboutsJson(const Whereabouts& place) {
 }
 
 Json GroupJson(const Overview::GroupUse& group) {
-  return {{"name", group.name},          {"backend", group.backend}, {"job", group.job},
-          {"attempt", group.attempt},    {"ranks", RanksJson(group.ranks)},     {"calls", group.traffic.calls},
+  return {{"name", group.name},
+          {"backend", group.backend},
+          {"job", group.job},
+          {"attempt", group.attempt},
+          {"ranks", RanksJson(group.ranks)},
+          {"calls", group.traffic.calls},
           {"bytes", group.traffic.bytes}};
 }
 
@@ -66,7 +72,7 @@ Json SiteUseJson(const Overview::SiteUse& site) {
 
 Json LatecomerJson(const Overview::Latecomer& late) {
   return {{"rank", LocalRank(late.rank)},
-{"world", WorldOf(late.rank) + 1},
+          {"world", WorldOf(late.rank) + 1},
           {"host", late.host},
           {"job", late.job},
           {"attempt", late.attempt},
@@ -105,7 +111,7 @@ Json FindingJson(const Finding& finding) {
           {"job", finding.job},
           {"attempt", finding.attempt},
           {"culprits", RanksJson(finding.culprits)},
-{"worlds", Each(finding.culprits, [](Rank rank) { return WorldOf(rank) + 1; })},
+          {"worlds", Each(finding.culprits, [](Rank rank) { return WorldOf(rank) + 1; })},
           {"hosts", finding.hosts},
           {"waiting", RanksJson(finding.waiting)},
           {"summary", finding.summary},

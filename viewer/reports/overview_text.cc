@@ -49,18 +49,18 @@ std::string NameTime(Micros time) {
 }
 
 OverviewTable GroupTable(const Overview& overview, size_t max_rows) {
-  return Tabulate({{"group", "backend", "members", "calls", "bytes"}, {}, 0b11000}, overview.groups,
-                  max_rows, "group", [&](const Overview::GroupUse& group) {
-                    std::string members = NameRanks(group.ranks);
-                    constexpr size_t kLongestList = 32;
-                    if (members.size() > kLongestList) {
-                      members = fmt::format("{} ranks, {} to {}", group.ranks.size(),
-                                            group.ranks.front(), group.ranks.back());
-                    }
-                    return Row{group.name + NameRun(overview, group.job, group.attempt),
-                               group.backend, members, std::to_string(group.traffic.calls),
-                               NameBytes(group.traffic.bytes)};
-                  });
+  return Tabulate(
+      {{"group", "backend", "members", "calls", "bytes"}, {}, 0b11000}, overview.groups, max_rows,
+      "group", [&](const Overview::GroupUse& group) {
+        std::string members = NameRanks(group.ranks);
+        constexpr size_t kLongestList = 32;
+        if (members.size() > kLongestList) {
+          members = fmt::format("{} ranks, {} to {}", group.ranks.size(),
+                                NumberOf(group.ranks.front()), NumberOf(group.ranks.back()));
+        }
+        return Row{group.name + NameRun(overview, group.job, group.attempt), group.backend, members,
+                   std::to_string(group.traffic.calls), NameBytes(group.traffic.bytes)};
+      });
 }
 
 OverviewTable SiteTable(const Overview& overview, size_t max_rows) {

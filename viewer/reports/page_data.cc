@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "collector/wording/names.h"
-#include "collector/wording/phrases.h"
 #include "collector/views/stack_tree.h"
 #include "collector/views/wait_diagram.h"
+#include "collector/wording/names.h"
+#include "collector/wording/phrases.h"
 #include "viewer/reports/call_lines.h"
 #include "viewer/reports/json_values.h"
 #include "viewer/reports/overview_text.h"

@@ -118,8 +118,8 @@ class PerfettoWriter::Tracks {
   }
 
   void MarkEnd(const Process& process) {
-    packets_.Mark(packets_.AddTrack("end", TrackOf(process)), process.started_unix_us + process.gone_us(),
-                  NameEnd(EndRef(process), redactor_));
+    packets_.Mark(packets_.AddTrack("end", TrackOf(process)),
+                  process.started_unix_us + process.gone_us(), NameEnd(EndRef(process), redactor_));
   }
 
   PerfettoPackets packets_;

@@ -178,7 +178,10 @@ class Aligner {
 
     if (const SkippedIteration* iteration = best_.iteration) {
       const Call* missed = reference_.At(iteration->position);
-      return {Type::kSkipped, iteration->position, {missed != nullptr ? *missed : iteration->call}, *iteration};
+      return {Type::kSkipped,
+              iteration->position,
+              {missed != nullptr ? *missed : iteration->call},
+              *iteration};
     }
     Edit edit{best_.type, begin_ + best_.start};
     const std::span tokens = (best_.type == Type::kExtra ? its_ : theirs_).tokens;
@@ -324,12 +327,15 @@ class Aligner {
     const Step theirs = theirs_.StepAt(unequal_);
     const Step its = its_.StepAt(unequal_);
     for (const SkippedIteration& iteration : suspect_.loop_watch->skipped()) {
-      const uint64_t loop = iteration.call.spec->labels[iteration.call.spec->counters[iteration.counter]].source;
-      if (iteration.position > position || !IsSuspectsAlone(iteration) || !CounterFrom(*theirs.call, loop))
+      const uint64_t loop =
+          iteration.call.spec->labels[iteration.call.spec->counters[iteration.counter]].source;
+      if (iteration.position > position || !IsSuspectsAlone(iteration) ||
+          !CounterFrom(*theirs.call, loop))
         continue;
-      const double age = HasRunOutFirst(its, theirs, loop)
-                             ? 0
-                             : cost::kAgePerCall * static_cast<double>(position - iteration.position);
+      const double age =
+          HasRunOutFirst(its, theirs, loop)
+              ? 0
+              : cost::kAgePerCall * static_cast<double>(position - iteration.position);
       const Candidate dropped{.type = Type::kSkipped, .start = unequal_, .iteration = &iteration};
       Consider(dropped, age, unequal_, 1, 1);
       for (size_t calls = 1; calls <= kMaxShift; ++calls)
@@ -339,9 +345,11 @@ class Aligner {
 
   bool IsSuspectsAlone(const SkippedIteration& iteration) const {
     // The reference may have dropped the same iteration within a gap.
-    if (reference_.member->process->gaps > 0 && reference_.first_kept() >= iteration.position) return false;
+    if (reference_.member->process->gaps > 0 && reference_.first_kept() >= iteration.position)
+      return false;
     return !reference_.loop_watch ||
-           std::ranges::count(reference_.loop_watch->skipped(), iteration.position, &SkippedIteration::position) == 0;
+           std::ranges::count(reference_.loop_watch->skipped(), iteration.position,
+                              &SkippedIteration::position) == 0;
   }
 
   const Sequence& reference_;
@@ -367,8 +375,8 @@ std::optional<bool> Deviates(const Sequence& sequence, uint64_t position, Differ
   for (uint64_t at = std::max(sequence.first_kept(), position - std::min(position, kMaxLookBack));
        at <= position; ++at) {
     const Call& call = *sequence.At(at);
-    tokens.push_back(
-        Mix(TokenOf(sequence, call, call.spec->use_hash).role, HashOf(call.spec->signature, aspect)));
+    tokens.push_back(Mix(TokenOf(sequence, call, call.spec->use_hash).role,
+                         HashOf(call.spec->signature, aspect)));
     counted.push_back(Mix(tokens.back(), call.spec->counters.empty() ? 0 : call.counters[0]));
   }
   // In a long run of equal calls, only the loop's counter says how near its end should be.
@@ -381,7 +389,8 @@ std::optional<bool> Deviates(const Sequence& sequence, uint64_t position, Differ
 }
 
 // The evidence against `side`, which is the cost of blaming `other`.
-double EvidenceAgainst(const Sequence& side, const Sequence& other, uint64_t position, Pairing pairing) {
+double EvidenceAgainst(const Sequence& side, const Sequence& other, uint64_t position,
+                       Pairing pairing) {
   const Edit edit = Aligner(other, side, position, pairing).Cheapest();
   if (edit.iteration) return cost::kDroppedIteration;
   const Signature& its = side.At(edit.start)->spec->signature;

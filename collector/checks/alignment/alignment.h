@@ -21,7 +21,8 @@ struct Edit {
   Type type = Type::kDifferent;
   uint64_t start = 0;  // Where the drift began.
   std::vector<Call> calls;
-  std::optional<SkippedIteration> iteration;  // The suspect's dropped iteration, if that is where it began.
+  std::optional<SkippedIteration>
+      iteration;  // The suspect's dropped iteration, if that is where it began.
 };
 
 // The cheapest edit that explains why the two differ at `position`. The reference has a call there.

@@ -87,9 +87,9 @@ Dispute DisputeOf(const Side& reference, const Side& suspect, uint64_t position,
   const auto calls_at = [&](uint64_t at) {
     return Dispute::Calls{CallRef::At(*reference.sequence, at), CallRef::At(*suspect.sequence, at)};
   };
-  Dispute dispute{reference.ranks, suspect.ranks,        decided,
-                  edit.type,       edit.start,           position,
-                  calls_at(edit.start), calls_at(position), edit.calls.size()};
+  Dispute dispute{
+      reference.ranks,      suspect.ranks,      decided,          edit.type, edit.start, position,
+      calls_at(edit.start), calls_at(position), edit.calls.size()};
   dispute.iteration = edit.iteration;
   const Sequence& maker = *(edit.type == Edit::Type::kExtra ? suspect : reference).sequence;
   for (size_t i = 0; i < std::min(edit.calls.size(), kMaxEditedCallsKept); ++i)

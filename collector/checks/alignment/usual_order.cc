@@ -5,7 +5,6 @@
 namespace lockstep {
 namespace {
 
-
 // A short history after a gap may be only a part of one step, whose inner loop would pass for the
 // usual order. That is unlikely if it is most of the run.
 bool ShowsUsualOrder(const Process& process) {

@@ -12,8 +12,8 @@ namespace lockstep {
 // sequence number. The deviation's indices are into its recent calls.
 std::optional<Deviation> FindDeviationUpTo(const Process& process, uint64_t call_id);
 
-// Whether the sequence's process left its usual order on the way to its call at `position`. Empty if that
-// call is no longer among its recent ones.
+// Whether the sequence's process left its usual order on the way to its call at `position`. Empty
+// if that call is no longer among its recent ones.
 std::optional<bool> LeftUsualOrderBefore(const Sequence& sequence, uint64_t position);
 
 }  // namespace lockstep

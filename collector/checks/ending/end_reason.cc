@@ -82,8 +82,9 @@ uint64_t MannerOfEnd(const Process& process) {
   // What follows a message's first line or sentence often names the rank, or an address.
   constexpr size_t kShortestSentence = 30;
   const std::string_view message = process.exception->message.Reveal();
-  return Mix(Mix(process.exception->stack.site->CitedLine(), process.exception->type),
-             message.substr(0, std::min(message.find('\n'), message.find(". ", kShortestSentence))));
+  return Mix(
+      Mix(process.exception->stack.site->CitedLine(), process.exception->type),
+      message.substr(0, std::min(message.find('\n'), message.find(". ", kShortestSentence))));
 }
 
 }  // namespace lockstep

@@ -71,7 +71,8 @@ bool IsLeftToLauncher(const CheckInput& input, const Process& process, Micros fa
   if (process.identity.restart_count >= process.identity.max_restarts) return false;
   const Micros stall_after = input.settings.stall_after;
   const auto goes_on_waiting = [&](const Process* peer) {
-    const Micros patience = std::min(thresholds::kWaitForRestart, stall_after > 0 ? stall_after : INT64_MAX);
+    const Micros patience =
+        std::min(thresholds::kWaitForRestart, stall_after > 0 ? stall_after : INT64_MAX);
     const auto is_long = [&](const PendingCall& call) { return peer->AgeOf(call) >= patience; };
     return peer->heard_at - failed_at >= patience && EndReasonOf(*peer) == EndReason::kAlive &&
            (!peer->joins.empty() || std::ranges::any_of(peer->pending, is_long));

@@ -42,7 +42,8 @@ bool Needs::IsStuckAt(const Sequence& sequence, uint64_t position) {
   return std::ranges::any_of(process.pending, [&](const PendingCall& call) {
     return call.sequence == &sequence && call.position >= position &&
            (call.failed_us || (call.blocks | call.blocks_launch) != 0 ||
-            (call.stream != 0 && call.observed && process.AgeOf(call) >= thresholds::kShortestWait));
+            (call.stream != 0 && call.observed &&
+             process.AgeOf(call) >= thresholds::kShortestWait));
   });
 }
 

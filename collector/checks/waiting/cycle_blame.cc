@@ -8,7 +8,6 @@
 namespace lockstep {
 namespace {
 
-
 constexpr size_t kMaxHistoriesRead = 1024;
 
 // The culprit may have got further than the cycle, so all that it holds up are looked at.
@@ -31,8 +30,11 @@ CycleBlame BlameByHistory(const WaitGraph& graph, const WaitCause& cause) {
     }
   }
   blame.ranks = Sorted(std::move(blame.ranks));
-  // When most ranks have left their usual order, the program has moved on and the deviation shows nothing.
-  return thresholds::kRanksPerDeviatingRank * blame.ranks.size() <= Sorted(std::move(read)).size() ? blame : CycleBlame{};
+  // When most ranks have left their usual order, the program has moved on and the deviation shows
+  // nothing.
+  return thresholds::kRanksPerDeviatingRank * blame.ranks.size() <= Sorted(std::move(read)).size()
+             ? blame
+             : CycleBlame{};
 }
 
 // Each call of more than two ranks votes against its minority, present or missing. A rank that

@@ -13,7 +13,8 @@ using Remark = Waiting::Remark;
 bool FailedWhilePeerLives(const CheckInput& input, const WaitGraph& graph, const WaitCause& cause,
                           size_t node) {
   const Wait& wait = graph.LongestIn(node);
-  if (!wait.failed || wait.member->IsGivenUp() || cause.type != WaitCause::Type::kAbsent || !wait.process->failure_seen_at)
+  if (!wait.failed || wait.member->IsGivenUp() || cause.type != WaitCause::Type::kAbsent ||
+      !wait.process->failure_seen_at)
     return false;
   const Micros failed_at = *wait.process->failure_seen_at;
   const auto failed_too = [](const Process* gone) { return gone->failure_seen_at.has_value(); };
@@ -131,7 +132,8 @@ std::vector<std::optional<Grade>> GradeAtOneMoment(const CheckInput& input, cons
   std::vector<std::optional<Grade>> grades(causes.size());
   if (causes.empty()) return grades;
   const Telling best = std::ranges::min(tellings);
-  const bool at_standstill = best == Telling::kCulprit && IsAtStandstill(input.attempt, graph, causes);
+  const bool at_standstill =
+      best == Telling::kCulprit && IsAtStandstill(input.attempt, graph, causes);
   for (size_t i = 0; i < causes.size(); ++i) {
     if (tellings[i] != best || best == Telling::kNothing) continue;
     const bool is_cycle = causes[i].type == WaitCause::Type::kCycle;

@@ -77,7 +77,9 @@ std::set<const Process*> FindStaleSnapshots(const Attempt& attempt) {
 }
 
 void CutOffWhatIsOver(WaitGraph& graph) {
-  const auto is_stale = [&](size_t wait) { return graph.stale.contains(graph.waits[wait].process); };
+  const auto is_stale = [&](size_t wait) {
+    return graph.stale.contains(graph.waits[wait].process);
+  };
   std::vector<bool> is_over(graph.nodes.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     WaitGraph::Node& node = graph.nodes[index];

@@ -27,7 +27,8 @@ const Site& Wait::site() const {
 
 bool Wait::HasTimedOut() const {
   const Micros timeout = member->group->timeout;
-  const bool was_given_up = failed || process->IsGone() || (member->closed && member->closed->aborted);
+  const bool was_given_up =
+      failed || process->IsGone() || (member->closed && member->closed->aborted);
   return type != Type::kClose && was_given_up && timeout > 0 &&
          age + thresholds::kTimeoutSlack >= timeout;
 }
@@ -134,11 +135,11 @@ void ProcessWaits::AddCallWaits() {
       wait.blocks = threads;
     }
     // A Gloo receive that was only posted holds nothing up, but a control call must end.
-    const bool waits = call.stream != 0
-                           ? each.ahead().empty()
-                           : (wait.blocks | wait.perhaps_blocks) != 0 ||
-                                 (call.sequence->channel->type == Channel::Type::kControl &&
-                                  !call.observed);
+    const bool waits =
+        call.stream != 0
+            ? each.ahead().empty()
+            : (wait.blocks | wait.perhaps_blocks) != 0 ||
+                  (call.sequence->channel->type == Channel::Type::kControl && !call.observed);
     if (waits || wait.failed || wait.type == Wait::Type::kLaunch) Add(wait);
   }
 }

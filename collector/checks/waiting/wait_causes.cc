@@ -20,8 +20,10 @@ class CauseFinder {
     using enum WaitGraph::Certainty;
     using enum WaitCause::Type;
     for (const auto certainty : {kSure, kUnlessBrief, kLikely}) FindCycles(certainty);
-    FindCycles(kAssumed, [&](const WaitCause& cycle) { return HistoryShowsBlocking(graph_, cycle); });
-    AddCauses(kLiveGraph, [](const Node& node) { return node.has_live_graph && node.gone.empty(); });
+    FindCycles(kAssumed,
+               [&](const WaitCause& cycle) { return HistoryShowsBlocking(graph_, cycle); });
+    AddCauses(kLiveGraph,
+              [](const Node& node) { return node.has_live_graph && node.gone.empty(); });
     AddCauses(kAbsent, [](const Node& node) { return !node.absent.empty(); });
     AddCauses(kDeparted, [&](const Node& node) { return WasLeft(node); });
     // Those that wait for a rank which ended badly have that for their cause.
@@ -58,8 +60,7 @@ class CauseFinder {
     const auto still_waits = [&](size_t wait) {
       return EndReasonOf(*graph_.waits[wait].process) == EndReason::kAlive;
     };
-    return !node.gone.empty() &&
-           std::ranges::all_of(node.gone, left_unprompted) &&
+    return !node.gone.empty() && std::ranges::all_of(node.gone, left_unprompted) &&
            std::ranges::any_of(node.waits, still_waits);
   }
 
@@ -89,7 +90,8 @@ class CauseFinder {
     const Node& node = graph_.nodes[index];
     Ranks ranks;
     if (type == WaitCause::Type::kAbsent) {
-      for (const WaitGraph::Absentee& absentee : node.absent) ranks.push_back(absentee.member->global);
+      for (const WaitGraph::Absentee& absentee : node.absent)
+        ranks.push_back(absentee.member->global);
     } else if (type == WaitCause::Type::kDeparted) {
       for (const Process* process : node.gone) ranks.push_back(process->rank.value_or(0));
     } else {
@@ -206,8 +208,8 @@ std::vector<const Member*> CulpritsOf(const WaitGraph& graph, const WaitCause& c
     const WaitGraph::Node& node = graph.nodes[index];
     const auto on_device = std::ranges::count(node.absent, true, &WaitGraph::Absentee::on_device);
     // If no GPU has got there, none of them is later than another.
-    const bool none_is_there = node.channel != nullptr &&
-                               std::cmp_equal(on_device, node.channel->sequences.size());
+    const bool none_is_there =
+        node.channel != nullptr && std::cmp_equal(on_device, node.channel->sequences.size());
     if (cause.type == WaitCause::Type::kAbsent && !none_is_there) {
       for (const WaitGraph::Absentee& absentee : node.absent) {
         // Beside a rank that has not made the call at all, a GPU that is still busy is no news.

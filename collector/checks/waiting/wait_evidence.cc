@@ -22,7 +22,8 @@ class EvidenceGatherer {
     const Kind kind = DescribeCause();
     culprits_ = Sorted(std::move(culprits_));
     for (const size_t node : cause_.held_up) {
-      if (cause_.type == WaitCause::Type::kCycle || evidence_.chain.size() == kMaxWaitsInChain) break;
+      if (cause_.type == WaitCause::Type::kCycle || evidence_.chain.size() == kMaxWaitsInChain)
+        break;
       evidence_.chain.push_back(RefTo(node));
     }
     const bool is_error = severity == Severity::kError;
@@ -46,7 +47,9 @@ class EvidenceGatherer {
       if (!is_error || node.type == Wait::Type::kClose)
         diagnosis.concerns.processes.push_back(graph_.LongestIn(index).process->id);
     }
-    if (culprits_.empty()) diagnosis.merges_as = Mix(static_cast<uint64_t>(cause_.type), graph_.FirstIn(cause_.nodes.front()).site().path);
+    if (culprits_.empty())
+      diagnosis.merges_as =
+          Mix(static_cast<uint64_t>(cause_.type), graph_.FirstIn(cause_.nodes.front()).site().path);
     diagnosis.culprits = diagnosis.follows_blame_of_all = std::move(culprits_);
     return diagnosis;
   }
@@ -108,12 +111,14 @@ class EvidenceGatherer {
         if (root_.type == Wait::Type::kClose) return Kind::kStalled;
         return root_.type == Wait::Type::kJoin ? Kind::kInit : Kind::kTransport;
       case WaitCause::Type::kLagging:
-        evidence_.cause = Waiting::Lagging{ProcessRef(*graph_.FirstIn(cause_.nodes.front()).process)};
+        evidence_.cause =
+            Waiting::Lagging{ProcessRef(*graph_.FirstIn(cause_.nodes.front()).process)};
         return Kind::kTransport;
       case WaitCause::Type::kDeparted: {
         for (const Process* process : root_.gone) culprits_.push_back(process->rank.value_or(0));
         const Process& first = *root_.gone.front();
-        evidence_.cause = Waiting::Departed{first.IsGone() ? std::optional(EndRef(first)) : std::nullopt};
+        evidence_.cause =
+            Waiting::Departed{first.IsGone() ? std::optional(EndRef(first)) : std::nullopt};
         return Kind::kExited;
       }
       default:
@@ -126,8 +131,11 @@ class EvidenceGatherer {
     Waiting::Cycle cycle{.length = cause_.cycle.size()};
     for (const size_t index : cause_.nodes) {
       const WaitGraph::Node& node = graph_.nodes[index];
-      const auto is_on = [&](Channel::Type type) { return node.channel && node.channel->type == type; };
-      for (const size_t wait : node.waits) cycle.members.push_back(graph_.waits[wait].member->global);
+      const auto is_on = [&](Channel::Type type) {
+        return node.channel && node.channel->type == type;
+      };
+      for (const size_t wait : node.waits)
+        cycle.members.push_back(graph_.waits[wait].member->global);
       cycle.has_set_up |= node.type == Wait::Type::kJoin || is_on(Channel::Type::kControl);
       cycle.has_message |= is_on(Channel::Type::kPair);
       cycle.has_close |= node.type == Wait::Type::kClose;
@@ -135,7 +143,8 @@ class EvidenceGatherer {
     cycle.members = Sorted(std::move(cycle.members));
     const CycleBlame blame = BlameInCycle(graph_, cause_);
     culprits_ = blame.ranks.empty() ? cycle.members : blame.ranks;
-    if (blame.made != nullptr) cycle.deviation = {blame.ranks, CallRef(*blame.made), CallRef(*blame.usual)};
+    if (blame.made != nullptr)
+      cycle.deviation = {blame.ranks, CallRef(*blame.made), CallRef(*blame.usual)};
 
     // The round starts where a culprit waits instead of coming.
     const auto odd = std::ranges::find_if(cause_.cycle, [&](const WaitGraph::Edge& edge) {

@@ -203,10 +203,10 @@ class GraphBuilder {
       if (IsOut(process) || process.IsGone()) node.gone.push_back(&process);
       waits_for_peers |= closing.waits_for_host_peers;
       is_orderly |= !closing.aborted;
-      const bool has_calls = !closing.aborted &&
-                             AddEdges(node, member, process, Certainty::kSure, [&](const Wait& wait) {
-                               return wait.IsOnStream() && wait.member == &member;
-                             });
+      const bool has_calls =
+          !closing.aborted &&
+          AddEdges(node, member, process, Certainty::kSure,
+                   [&](const Wait& wait) { return wait.IsOnStream() && wait.member == &member; });
       // Freeing its memory waits for the whole device.
       if (!has_calls && !AddEdges(node, member, process, Certainty::kPossible, &Wait::IsOnStream))
         node.has_live_graph |= closing.live_graphs > 0;
@@ -228,7 +228,8 @@ class GraphBuilder {
   void AddLatecomer(Node& node, const Member& member, const Process& process,
                     const Sequence* sequence, Certainty at_best) {
     if (process.IsSilent(now_)) return node.unknown.push_back(&member);
-    const bool has_left = IsOut(process) || ((member.closed || member.superseded) && !(after_timeout_ && IsVictim(process)));
+    const bool has_left = IsOut(process) || ((member.closed || member.superseded) &&
+                                             !(after_timeout_ && IsVictim(process)));
     const bool failed_elsewhere = process.failure_seen_at && waiters_.contains(&process);
     if (has_left && !failed_elsewhere) return node.gone.push_back(&process);
 
@@ -270,7 +271,8 @@ class GraphBuilder {
                 Predicate holds_up) {
     const auto waiter = waiters_.find(&process);
     if (waiter == waiters_.end()) return false;
-    if (const Wait& own = FirstIn(node); own.call != nullptr && own.process != &process && MayFinishAlone(*own.call)) {
+    if (const Wait& own = FirstIn(node);
+        own.call != nullptr && own.process != &process && MayFinishAlone(*own.call)) {
       // Its age says nothing before its GPU has got to it.
       const auto* queued = waiters_.at(own.process).own.Find(*own.call->sequence, node.position);
       const bool is_reached = own.type == Wait::Type::kLaunch || queued->started != false;
@@ -298,7 +300,8 @@ class GraphBuilder {
     }
     std::vector<size_t> lacking;
     for (size_t node = 0; node < graph_.nodes.size(); ++node) {
-      if (!graph_.nodes[node].LacksNothing() || graph_.nodes[node].is_moving) lacking.push_back(node);
+      if (!graph_.nodes[node].LacksNothing() || graph_.nodes[node].is_moving)
+        lacking.push_back(node);
     }
     for (size_t next = 0; next < lacking.size(); ++next) {
       for (const size_t index : graph_.nodes[lacking[next]].waits) {

@@ -73,7 +73,8 @@ void SetTensor(CallSpec& spec, const Tensors& tensors, bool counted) {
     spec.signature.element_bytes = 1;
   }
   if (counted) {
-    spec.signature.count = std::accumulate(tensors.elements.begin(), tensors.elements.end(), uint64_t{0});
+    spec.signature.count =
+        std::accumulate(tensors.elements.begin(), tensors.elements.end(), uint64_t{0});
   }
   if (tensors.elements.size() == 1) spec.shape = tensors.first_shape;
 }

@@ -181,16 +181,17 @@ class Reader {
     if (added) {
       const bool is_default =
           words[0].empty() ? id == 0 : words[0] == "0" || words[1] == "default_pg";
-      dump_.groups.push_back({.id = id,
-                              .name = is_default && words[0].empty() ? "0" : KeptText(words[0]),
-                              .is_default = is_default,
-                              .backend = &backends::Named(catalogue_.operations[entry.operation].backend),
-.on_device = on_device,
-                              .hooked = fields.Integer(Field::kOperationId, -2) + 1 ==
-                                        entry.collective_seq + entry.p2p_seq,
-                              .timeout = std::clamp<int64_t>(fields.Integer(Field::kTimeout, 0), 0,
-                                                             kLongestTimeoutMs) *
-                                         kMillisecond});
+      dump_.groups.push_back(
+          {.id = id,
+           .name = is_default && words[0].empty() ? "0" : KeptText(words[0]),
+           .is_default = is_default,
+           .backend = &backends::Named(catalogue_.operations[entry.operation].backend),
+           .on_device = on_device,
+           .hooked =
+               fields.Integer(Field::kOperationId, -2) + 1 == entry.collective_seq + entry.p2p_seq,
+           .timeout =
+               std::clamp<int64_t>(fields.Integer(Field::kTimeout, 0), 0, kLongestTimeoutMs) *
+               kMillisecond});
     }
     return known->second;
   }
@@ -268,10 +269,10 @@ class Reader {
     if (IsNative(file)) return std::nullopt;
     const std::string_view function = fields.Text(Field::kName);
     const auto line = std::clamp<int64_t>(fields.Integer(Field::kLine, 0), 0, INT32_MAX);
-    return catalogue_.frames.Find(fmt::format("{} {} {}{}", line, file.size(), file, function),
-                                  [&] {
-return Frame{KeptText(file), static_cast<uint32_t>(line), KeptText(function)};
-                                  });
+    return catalogue_.frames.Find(
+        fmt::format("{} {} {}{}", line, file.size(), file, function), [&] {
+          return Frame{KeptText(file), static_cast<uint32_t>(line), KeptText(function)};
+        });
   }
 
   Document& document_;

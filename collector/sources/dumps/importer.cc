@@ -1,14 +1,13 @@
 #include "collector/sources/dumps/importer.h"
 
 #include <fmt/format.h>
-
 #include <google/protobuf/stubs/common.h>
 
 #include <algorithm>
 #include <set>
 
-#include "collector/wording/phrases.h"
 #include "collector/sources/dumps/rank_facts.h"
+#include "collector/wording/phrases.h"
 #include "proto/format.h"
 
 namespace lockstep::dumps {

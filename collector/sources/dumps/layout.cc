@@ -105,8 +105,7 @@ class LayoutBuilder {
       }
       const uint32_t index = entry->second;
       listeds_[index].seen_by[rank] = &local;
-      if (!earlier.empty())
-        listeds_[earlier.back()].was_remade = listeds_[index].was_remade = true;
+      if (!earlier.empty()) listeds_[earlier.back()].was_remade = listeds_[index].was_remade = true;
       earlier.push_back(index);
       memberships.push_back({index});
     }
@@ -241,13 +240,15 @@ Layout::Layout(const Job& job, const Catalogue& catalogue) {
   LayoutBuilder(*this, job, catalogue).Build();
 }
 
-std::optional<Layout::PairKey> Layout::PairOf(const Membership& membership, const Operation& message) const {
+std::optional<Layout::PairKey> Layout::PairOf(const Membership& membership,
+                                              const Operation& message) const {
   if (message.own != membership.rank || !message.peer ||
       *message.peer >= groups[membership.group].members.size()) {
     return std::nullopt;
   }
-  return message.role == Operation::Role::kSend ? PairKey{membership.group, membership.rank, *message.peer}
-                                                : PairKey{membership.group, *message.peer, membership.rank};
+  return message.role == Operation::Role::kSend
+             ? PairKey{membership.group, membership.rank, *message.peer}
+             : PairKey{membership.group, *message.peer, membership.rank};
 }
 
 }  // namespace lockstep::dumps

@@ -52,8 +52,8 @@ struct Layout {
 
   uint32_t world_size = 0;
   std::vector<Group> groups;
-  // By global rank. A dump's own groups come first, in their order. A member has only a lower bound where its
-  // dump does not show how far it has got.
+  // By global rank. A dump's own groups come first, in their order. A member has only a lower bound
+  // where its dump does not show how far it has got.
   std::map<Rank, std::vector<Membership>> members;
   std::map<PairKey, Pair> pairs;
 };

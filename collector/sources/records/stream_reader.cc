@@ -121,13 +121,15 @@ void StreamReader::OnChapter(const pb::Process& process, bool resumed) {
   ReleaseHeld();
   ForgetDefinitions();
   if (facts_) return;
-  facts_.emplace(model_, Facts::Introduction{process_id_,
-                                             process.host(),
-                                             process.pid(),
-                                             {process.ancestors().begin(), process.ancestors().end()},
-                                             Time(process.started_at_us()),
-                                             resumed,
- Maybe(process.started_monotonic_us() != 0, Time(process.started_monotonic_us()))});
+  facts_.emplace(model_,
+                 Facts::Introduction{process_id_,
+                                     process.host(),
+                                     process.pid(),
+                                     {process.ancestors().begin(), process.ancestors().end()},
+                                     Time(process.started_at_us()),
+                                     resumed,
+                                     Maybe(process.started_monotonic_us() != 0,
+                                           Time(process.started_monotonic_us()))});
 }
 
 void StreamReader::OnRecord(const pb::Record& record) {
@@ -238,10 +240,10 @@ void StreamReader::StateOfGroup(const pb::Record& record, Micros time_us) {
       return;
     case pb::Record::kClose:
       if (const pb::Close& close = record.close(); Member* member = MemberOf(close.group())) {
-        facts_->BeginsClose(*member, {close.operation(), close.aborted(), StackOf(close.stack()),
-                                      Maybe(close.has_thread(), close.thread()),
-                                      close.live_graphs(), StackOf(close.graph_stack()),
-                                      close.waits_for_host_peers(), time_us});
+        facts_->BeginsClose(*member,
+                            {close.operation(), close.aborted(), StackOf(close.stack()),
+                             Maybe(close.has_thread(), close.thread()), close.live_graphs(),
+                             StackOf(close.graph_stack()), close.waits_for_host_peers(), time_us});
       }
       return;
     case pb::Record::kCloseEnd:
@@ -258,7 +260,8 @@ void StreamReader::StateOfProcess(const pb::Record& record, Micros time_us) {
       const pb::Identity& identity = record.identity();
       return facts_->LauncherSays({Maybe(identity.has_rank(), identity.rank()),
                                    identity.world_size(), identity.source(), identity.job(),
-                                   identity.restart_count(), identity.max_restarts(), identity.job_is_allocation(), identity.launch()});
+                                   identity.restart_count(), identity.max_restarts(),
+                                   identity.job_is_allocation(), identity.launch()});
     }
     case pb::Record::kStacks: {
       std::vector<ThreadStack> stacks;
@@ -292,13 +295,13 @@ void StreamReader::StateOfProcess(const pb::Record& record, Micros time_us) {
 }
 
 void StreamReader::OnCallKind(const pb::CallKind& kind) {
-  Kind& added = kinds_.emplace_back(
-      Kind{SequenceOn(kind.channel()),
-           {.call = {Intern(model_, SpecOf(kind, sites_[kind.site()]))},
-            .thread = kind.thread(),
-            .stream = kind.stream(),
-            .launched_with_previous = kind.launched_with_previous(),
-            .observed = kind.completion() == pb::CallKind::OBSERVED}});
+  Kind& added =
+      kinds_.emplace_back(Kind{SequenceOn(kind.channel()),
+                               {.call = {Intern(model_, SpecOf(kind, sites_[kind.site()]))},
+                                .thread = kind.thread(),
+                                .stream = kind.stream(),
+                                .launched_with_previous = kind.launched_with_previous(),
+                                .observed = kind.completion() == pb::CallKind::OBSERVED}});
   if (added.sequence != nullptr) added.group = added.sequence->channel->group->serial;
   if (kind.channel().type() == pb::Channel::UNMATCHED) {
     // A collective of no elements leaves nothing to compare.
@@ -325,7 +328,7 @@ void StreamReader::OnGroup(const pb::Group& group) {
                          .parent = group.has_parent() ? MemberOf(group.parent()) : nullptr,
                          .timeout = Time(group.timeout_ms() * kMillisecond),
                          .ambiguous = group.ambiguous(),
-.store_host = group.store_host()},
+                         .store_host = group.store_host()},
                         group.has_stack() ? StackOf(group.stack()) : Stack{},
                         !backend.joins_at_first_use || wraps_split || process()->missed_start);
   members_[group.id()] = {member, member == nullptr ? 0 : member->group->serial};

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "collector/wording/finding.h"
 #include "collector/model/model.h"
 #include "collector/sources/traces/inventory.h"
+#include "collector/wording/finding.h"
 
 namespace lockstep {
 

@@ -84,7 +84,7 @@ bool RunPlayer::Advance(TraceStream& stream) {
 
 void RunPlayer::Check() {
   const size_t cost = std::min<size_t>(engine_.model().processes.size(),
- engine_.model().processes_seen - earlier_processes_);
+                                       engine_.model().processes_seen - earlier_processes_);
   if (cost > check_allowance_) return;
   check_allowance_ -= cost;
   engine_.Check();

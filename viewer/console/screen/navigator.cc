@@ -1,12 +1,11 @@
 #include "viewer/console/screen/navigator.h"
 
-#include "collector/wording/phrases.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "collector/wording/phrases.h"
 #include "viewer/console/screen/overview.h"
 #include "viewer/console/screen/pages.h"
 

@@ -6,6 +6,8 @@
 #include <array>
 #include <bit>
 
+#include "collector/wording/phrases.h"
+
 namespace lockstep::console {
 namespace {
 
@@ -45,9 +47,11 @@ Line NameHost(std::string_view name, int width = kLongestName) {
 }
 
 std::string NameRange(std::span<const uint32_t> ranks) {
-  if (ranks.size() == 1) return std::to_string(ranks.front());
+  if (ranks.size() == 1) return NumberOf(ranks.front());
+  if (WorldOf(ranks.front()) != WorldOf(ranks.back())) return Count(ranks.size(), "rank");
   const bool is_run = ranks.back() - ranks.front() + 1 == ranks.size();
-  return fmt::format("{}{}{}", ranks.front(), is_run ? "-" : "..", ranks.back());
+  return fmt::format("{}{}{}", LocalRank(ranks.front()), is_run ? "-" : "..",
+                     NumberOf(ranks.back()));
 }
 
 }  // namespace

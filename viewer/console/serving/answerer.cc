@@ -58,8 +58,8 @@ void Answerer::Refresh() {
   if (!reported_at_ || now() - *reported_at_ >= kLongestKept) SetReport(engine_.MakeReport());
   std::erase_if(cache_, [&](const auto& entry) { return now() - entry.second.at >= kLongestKept; });
   if (cache_.size() > kMaxCachedParts) cache_.clear();
-  std::erase_if(rates_,
-                [&](const auto& entry) { return engine_.model().attempts[entry.first].HasEnded(); });
+  std::erase_if(
+      rates_, [&](const auto& entry) { return engine_.model().attempts[entry.first].HasEnded(); });
 }
 
 // Each part is a whole Answer: protobuf merges messages that follow each other.

@@ -64,11 +64,13 @@ void MarkAwaited(Census& census, const Attempt& attempt, const WaitGraph& graph,
     group->second.awaited.push_back(entry->rank);
     if (!waits_for_nobody) return;
     entry->awaited_for = std::max(entry->awaited_for, graph.LongestIn(index).age);
-    if (entry->state == wire::RUNNING || entry->state == wire::WAITING) entry->state = wire::AWAITED;
+    if (entry->state == wire::RUNNING || entry->state == wire::WAITING)
+      entry->state = wire::AWAITED;
   };
   for (const WaitGraph::Edge& edge : node.edges) mark(*edge.member, false);
   for (const WaitGraph::Absentee& absentee : node.absent) mark(*absentee.member, true);
-  for (const Process* process : node.gone) group->second.awaited.push_back(process->rank.value_or(0));
+  for (const Process* process : node.gone)
+    group->second.awaited.push_back(process->rank.value_or(0));
 }
 
 void MarkBlamed(Census& census, const Finding& finding) {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/wording/finding.h"
 #include "collector/model/attempt.h"
+#include "collector/wording/finding.h"
 #include "proto/console.pb.h"
 
 namespace lockstep::console {

@@ -7,9 +7,9 @@
 #include <sstream>
 
 #include "collector/checks/waiting/process_waits.h"
+#include "collector/views/stack_tree.h"
 #include "collector/wording/names.h"
 #include "collector/wording/phrases.h"
-#include "collector/views/stack_tree.h"
 #include "viewer/console/serving/brief.h"
 #include "viewer/reports/text_report.h"
 
@@ -71,7 +71,8 @@ void AddAligned(wire::FindingDetail& detail, const AlignedCalls& table) {
 
 std::string NameState(const Process& process, Micros now) {
   if (process.exception)
-    return fmt::format("raised {}: {}", process.exception->type, process.exception->message.Reveal());
+    return fmt::format("raised {}: {}", process.exception->type,
+                       process.exception->message.Reveal());
   if (process.end && process.end->signal) return "was ended by " + NameSignal(*process.end->signal);
   if (process.end && process.end->exit_code)
     return fmt::format("exited with code {}", *process.end->exit_code);
@@ -84,11 +85,11 @@ std::string NameState(const Process& process, Micros now) {
   if (wait == waits.waits().end())
     return process.joined() ? "is running" : "has not joined a group yet";
   Redactor plain;
-  return fmt::format(
-      "has waited {} {}", NameDuration(wait->age),
-      wait->call != nullptr
-          ? "in the " + NameCallAt({wait->call->call, *wait->call->sequence}, plain)
-          : (wait->join != nullptr ? "to join " : "to close ") + NameGroup(GroupRef(*wait->member->group)));
+  return fmt::format("has waited {} {}", NameDuration(wait->age),
+                     wait->call != nullptr
+                         ? "in the " + NameCallAt({wait->call->call, *wait->call->sequence}, plain)
+                         : (wait->join != nullptr ? "to join " : "to close ") +
+                               NameGroup(GroupRef(*wait->member->group)));
 }
 
 wire::Thread DescribeThread(const std::string& title, const Stack& stack) {
