@@ -1,6 +1,6 @@
 """A collector's memory and disk at one and at ten times the length, as jobs and groups come and go.
 
-Each round is one short job on the GPU stand-in's null mode. Beside them runs a long job, which
+Short jobs run a few at a time in the GPU stand-in's null mode. Beside them runs a long job, which
 makes and destroys groups all the time. Every job raises a warning that recurs in each of its steps.
 """
 
@@ -17,6 +17,7 @@ from shim.harness import GPULESS, wait_for
 # The collector holds the 16 newest jobs, and older ones until they have been quiet for 6 s.
 JOBS = 20
 QUIET_S = 7
+AT_ONCE = 4
 LONGER = 10
 GROUPS_PER_JOB = 40
 ENDLESS = 10**9
@@ -42,8 +43,10 @@ def main():
             return start(*wrapper, *job, GPULESS_NULL=1, LOCKSTEP_JOB=name)
 
         def sizes_after(numbers):
-            for number in numbers:
-                start_job(f"short{number}", GROUPS_PER_JOB).finish()
+            for first in numbers[::AT_ONCE]:
+                names = [f"short{first + offset}" for offset in range(AT_ONCE)]
+                for job in [start_job(name, GROUPS_PER_JOB) for name in names]:
+                    job.finish()
             time.sleep(QUIET_S)
             return {
                 "Collector's memory": anonymous_bytes(collector.process.pid),
