@@ -4,13 +4,14 @@ add_subdirectory(sites)
 add_library(lockstep_ring STATIC ring/event_cursor.cc ring/note_queue.cc ring/notes.cc)
 
 add_library(lockstep_shim SHARED
-  cuda/driver.cc cuda/faults.cc cuda/hooks.cc cuda/markers.cc cuda/poller.cc cuda/stream_order.cc
+  cuda/driver.cc cuda/faults.cc cuda/hooks.cc cuda/markers.cc cuda/stream_order.cc
+  lookup/dlsym.cc
   nccl/all_to_all.cc nccl/communicator.cc nccl/creation.cc nccl/cuda_calls.cc nccl/following.cc
   nccl/graphs.cc nccl/hooks.cc nccl/launch.cc nccl/library.cc nccl/lifetime.cc nccl/registry.cc
   nccl/stream_numbers.cc
   runtime/arming.cc runtime/asan_hook.cc runtime/background.cc runtime/call.cc runtime/detach.cc
-  runtime/dlsym.cc runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
-  runtime/original_by_caller.cc runtime/process_hooks.cc runtime/sender_launch.cc
+  runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
+  runtime/original_by_caller.cc runtime/poller.cc runtime/process_hooks.cc runtime/sender_launch.cc
   runtime/session.cc runtime/stack_watch.cc runtime/system.cc runtime/thread.cc
   torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
   torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/seat.cc torch/stores.cc)
@@ -34,7 +35,7 @@ set_target_properties(lockstep_ring lockstep_shim PROPERTIES
 target_compile_options(lockstep_shim PRIVATE -fno-plt)
 target_compile_options(lockstep_sites PRIVATE -fno-plt)
 # These run before a sanitizer is ready, or where it cannot follow.
-set_source_files_properties(runtime/asan_hook.cc runtime/detach.cc runtime/dlsym.cc PROPERTIES
+set_source_files_properties(runtime/asan_hook.cc runtime/detach.cc lookup/dlsym.cc PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=all)
 # A job may pass NCCL any number as a type or a reduction.
 set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)

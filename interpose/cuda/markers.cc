@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "interpose/cuda/poller.h"
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/local.h"
+#include "interpose/runtime/poller.h"
 
 namespace lockstep {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "interpose/cuda/poller.h"
 #include "interpose/runtime/arming.h"
+#include "interpose/runtime/poller.h"
 #include "interpose/runtime/stack_watch.h"
 #include "interpose/runtime/system.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "interpose/sites/python_layout.h"
+#include "interpose/sites/layouts/python_layout.h"
 
 namespace lockstep {
 

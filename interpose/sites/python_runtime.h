@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "interpose/sites/python_layout.h"
+#include "interpose/sites/layouts/python_layout.h"
 #include "interpose/sites/real_dlsym.h"
 
 namespace lockstep {

@@ -1,7 +1,7 @@
 // Written by scripts/generate-python-layouts. Do not edit.
 #pragma once
 
-#include "interpose/sites/python_layout.h"
+#include "interpose/sites/layouts/python_layout.h"
 
 namespace lockstep {
 

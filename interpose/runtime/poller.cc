@@ -1,4 +1,4 @@
-#include "interpose/cuda/poller.h"
+#include "interpose/runtime/poller.h"
 
 #include <atomic>
 #include <cstring>
