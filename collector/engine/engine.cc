@@ -46,6 +46,20 @@ std::vector<UncheckedCalls> UncheckedIn(const Model& model) {
   return unchecked;
 }
 
+// Two launches each lack members of a rendezvous at the same port, but call its host differently.
+bool MayHaveSplitJob(const Model& model) {
+  std::map<Attempt::GroupKey, const Group*> incomplete;
+  for (const Attempt& attempt : model.attempts) {
+    for (const Group& group : attempt.groups) {
+      if (!group.whole_world || group.announced == group.members.size()) continue;
+      const Group& other = *incomplete.try_emplace(group.key, &group).first->second;
+      if (other.store_host != group.store_host && other.members.size() == group.members.size())
+        return true;
+    }
+  }
+  return false;
+}
+
 Verdict VerdictOf(const Report& report) {
   const Severity worst = report.findings.empty() ? Severity::kNote : report.findings[0].severity;
   if (worst == Severity::kError) return Verdict::kFault;
@@ -281,6 +295,11 @@ Report Engine::MakeReport() const {
     report.limitations.push_back(
         fmt::format("some records of {} were lost; the calls in them were not checked",
                     NameRanks(Sorted(std::move(with_gaps)))));
+  }
+  if (MayHaveSplitJob(model)) {
+    report.limitations.emplace_back(
+        "processes that name one port on different hosts were checked as separate jobs; if they "
+        "are one job, give them the same LOCKSTEP_JOB");
   }
   if (model.over_budget > 0) {
     report.limitations.push_back(fmt::format(
