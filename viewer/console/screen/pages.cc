@@ -16,7 +16,7 @@ using Row = wire::FindingDetail::Row;
 
 enum class Layout { kWide, kPlacesBelow };
 
-Line NumberOf(const Row& row) {
+Line CallNumber(const Row& row) {
   return {fmt::format("{} {}", row.marked() ? '>' : ' ', row.call()),
           row.marked() ? Style::kError : Style::kFaint};
 }
@@ -40,7 +40,7 @@ Lines AlignSideBySide(const wire::FindingDetail& detail, Layout layout) {
     const Row& row = detail.rows(index);
     if (index > 0 && row.call() != detail.rows(index - 1).call() + 1)
       rows.push_back({Line("  ..")});
-    Lines calls{NumberOf(row)};
+    Lines calls{CallNumber(row)};
     Lines places{Line()};
     for (int i = 0; i < row.cells_size(); ++i) {
       const wire::FindingDetail::Cell& cell = row.cells(i);
@@ -62,7 +62,7 @@ Lines AlignOneBelowAnother(const wire::FindingDetail& detail, int width) {
     const int count = std::min(row.cells_size(), detail.columns_size());
     bool all_same = true;
     for (int i = 1; i < count; ++i) all_same &= IsSame(row, i);
-    const Line number = NumberOf(row).Add("  ");
+    const Line number = CallNumber(row).Add("  ");
     for (int i = 0; i < (all_same ? std::min(count, 1) : count); ++i) {
       const wire::FindingDetail::Cell& cell = row.cells(i);
       Line line = i == 0 ? number : Line().PadTo(number.width());
