@@ -81,6 +81,7 @@ class EndFinder {
     Layer layer = Layer::kEvents;
     bool have_vanished = false;
     Severity severity = Severity::kError;
+    Grounds grounds = Grounds::kProved;
   };
 
   bool HasOutsideEnd() const {
@@ -147,8 +148,9 @@ class EndFinder {
       break;
     }
     const Micros stall_after = input_.settings.stall_after;
-    const bool is_error = stall_after > 0 && waited >= stall_after;
-    if (!is_error && waited < thresholds::kNoteAfter && !(input_.is_last && need)) return;
+    const bool is_overdue = stall_after > 0 && waited >= stall_after;
+    const bool is_error = is_overdue || (input_.is_last && need && !ends_.interruption());
+    if (!is_error && waited < thresholds::kNoteAfter) return;
     const auto [entry, added] =
         by_manner_.try_emplace(Mix(MannerOfEnd(process), is_error), alike_.size());
     if (added) {
@@ -157,7 +159,8 @@ class EndFinder {
                         process.gone_at(),
                         is_error ? Layer::kEvents : Layer::kAdvice,
                         false,
-                        is_error ? Severity::kError : Severity::kWarning});
+                        is_error ? Severity::kError : Severity::kWarning,
+                        is_overdue ? Grounds::kThreshold : Grounds::kInferred});
     }
     alike_[entry->second].processes.push_back(&process);
   }
@@ -270,8 +273,7 @@ class EndFinder {
   Diagnosis Diagnose(const Alike& alike) const {
     const Ending ending = EvidenceOf(alike);
     Diagnosis diagnosis(ending.skipped ? Kind::kSkipped : Kind::kExited, alike.severity,
-                        alike.severity == Severity::kError ? Grounds::kProved : Grounds::kInferred,
-                        alike.layer, ending);
+                        alike.grounds, alike.layer, ending);
     diagnosis.id = alike.processes.front()->id;
     diagnosis.began_at = diagnosis.order = alike.at;
     if (ending.need) diagnosis.waiting = ending.need->waiting;

@@ -83,16 +83,32 @@ struct Engine::State {
           (!is_last && checked_at > attempt.active_at + thresholds::kLongestTimer)) {
         continue;
       }
-      Settle(attempt, model.now);
-      ReleaseClosedGroups(model, attempt);
-      const CheckInput input{
-          attempt,           settings, model.now, is_last, ReportInterval(model.live_processes),
-          model.interruption};
-      findings.Update(attempt, settings, Fold(RunAll(checks[attempt.serial], input)), model.now);
+      Check(attempt, is_last);
     }
     if (model.now - swept_at > thresholds::kLongestTimer) Sweep();
     checked_at = model.now;
     return findings.TakeChanges();
+  }
+
+  void Check(Attempt& attempt, bool is_last) {
+    Settle(attempt, model.now);
+    ReleaseClosedGroups(model, attempt);
+    const CheckInput input{
+        attempt,           settings, model.now, is_last, ReportInterval(model.live_processes),
+        model.interruption};
+    findings.Update(attempt, settings, Fold(RunAll(checks[attempt.serial], input)), model.now);
+  }
+
+  // The collector that wrote a trace may have ended the job sooner than this one would.
+  void ConcludeIfFaultless(Attempt& attempt) {
+    if (concluded || attempt.frozen) return;
+    Redactor plain;
+    const auto is_its_error = [&](const Finding& finding) {
+      return finding.attempt_serial == attempt.serial && finding.severity == Severity::kError;
+    };
+    if (std::ranges::any_of(findings.Findings(plain), is_its_error)) return;
+    checks.resize(model.attempts.size());
+    Check(attempt, true);
   }
 
   void Sweep() {
@@ -194,14 +210,22 @@ void Engine::InterruptJobOf(uint64_t process, uint32_t signal) {
 }
 
 void Engine::FreezeJobOf(uint64_t process) {
-  if (Attempt* attempt = state_->AttemptOf(process)) attempt->frozen = true;
+  Attempt* attempt = state_->AttemptOf(process);
+  if (attempt == nullptr) return;
+  state_->ConcludeIfFaultless(*attempt);
+  attempt->frozen = true;
 }
 
 std::vector<Finding> Engine::Check() { return state_->Check(false); }
 
 std::vector<Finding> Engine::Conclude() { return state_->Check(true); }
 
-void Engine::Freeze() { state_->concluded = true; }
+void Engine::Freeze() {
+  Model& model = state_->model;
+  if (model.attempts.size() > model.first_attempt_of_run)
+    state_->ConcludeIfFaultless(model.attempts.back());
+  state_->concluded = true;
+}
 
 void Engine::BeginRun(bool may_lack_processes) {
   Model& model = state_->model;

@@ -125,6 +125,7 @@ void FakeProcess::Meet(Rank size, uint32_t generation) {
   wrapper.set_backend(pb::Group::TORCH_NCCL);
   wrapper.set_key(Mix(options_.store_port, "default"));
   wrapper.set_generation(generation);
+  wrapper.set_store_host(options_.store_host);
   Announce(std::move(wrapper), {});
   BeginJoin({.line = 5, .group = id + 1});
   EndJoin(id + 1);
@@ -143,6 +144,7 @@ pb::Group FakeProcess::Describe(uint32_t id, const Ranks& members) const {
   group.set_backend(options_.nccl ? pb::Group::NCCL : pb::Group::GLOO);
   group.set_key(options_.nccl ? Mix(id, options_.restart_count) : id);
   if (options_.store_port != 0) group.set_key(Mix(Mix(0, group.key()), options_.store_port));
+  if (options_.store_port != 0 && !options_.nccl) group.set_store_host(options_.store_host);
   group.set_name(std::to_string(id));
   group.set_rank(IndexOf(members, options_.rank));
   group.set_size(members.size());

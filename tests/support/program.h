@@ -76,7 +76,9 @@ struct Op {
   bool is_message() const { return operation == "send" || operation == "recv"; }
   // It returns at once and the job polls it, so neither a wait nor its end is seen.
   bool is_nonblocking_split() const { return nonblocking && operation == "split"; }
-  uint32_t element_bytes() const { return dtype.ends_with("64") ? 8 : 4; }
+  uint32_t element_bytes() const {
+    return dtype.ends_with("64") ? 8 : dtype.ends_with("16") ? 2 : 4;
+  }
 };
 
 using Program = std::vector<Op>;

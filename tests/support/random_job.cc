@@ -131,7 +131,7 @@ class Generator {
         at->count = at->operation == "recv" ? 10 : at->count + 200;
         return "passes another size" + place;
       case 3:
-        at->dtype = "float64";
+        at->dtype = at->operation == "recv" ? "float16" : "float64";
         return "passes another dtype" + place;
       case 4: {
         const int64_t step = *at->step;

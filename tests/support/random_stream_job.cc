@@ -290,8 +290,9 @@ class StreamJobGenerator {
                                               : repeats_ > 1 ? Pick(70, 80)
                                               : OneIn(10)    ? Pick(35, 50)
                                                              : Pick(6, 9));
-  // Late, so that the earlier steps have shown what is usual.
-  const int64_t odd_step_ = steps_ - static_cast<int64_t>(Pick(1, 3));
+  // Late, so that the earlier steps have shown what is usual. In the first step, connecting would
+  // tie the calls.
+  const int64_t odd_step_ = steps_ - static_cast<int64_t>(Pick(1, is_brief_ ? 2 : 3));
   const int64_t steps_ahead_ = static_cast<int64_t>(Pick(1, 3));
   const Rank size_ = Pick(2, is_brief_ ? 3 : steps_ < 10 && OneIn(4) ? 12 : 5);
   const bool destroys_groups_ = OneIn(2);

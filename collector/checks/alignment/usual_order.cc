@@ -14,14 +14,23 @@ bool ShowsUsualOrder(const Process& process) {
 
 }  // namespace
 
-std::optional<Deviation> FindDeviationUpTo(const Process& process, uint64_t call_id) {
+std::optional<Deviation> FindDeviationUpTo(const Member& member, uint64_t call_id) {
+  const Process& process = *member.process;
   if (!ShowsUsualOrder(process)) return std::nullopt;
+  const ThreadSet threads = member.threads != 0 ? member.threads : process.threads;
   std::vector<uint64_t> tokens;
-  for (const RecentCall& call : process.recent) {
+  std::vector<size_t> indices;
+  for (size_t index = 0; index < process.recent.size(); ++index) {
+    const RecentCall& call = process.recent[index];
     if (call.call_id > call_id) break;
+    // Another thread's calls fall between these at random.
+    if ((call.sequence->member->threads & threads) == 0) continue;
     tokens.push_back(Mix(call.spec->site->path, reinterpret_cast<uintptr_t>(call.sequence)));
+    indices.push_back(index);
   }
-  return FindRecentDeviation(tokens);
+  const std::optional<Deviation> deviation = FindRecentDeviation(tokens);
+  if (!deviation) return std::nullopt;
+  return {{indices[deviation->index], indices[deviation->expected]}};
 }
 
 std::optional<bool> LeftUsualOrderBefore(const Sequence& sequence, uint64_t position) {
@@ -30,7 +39,7 @@ std::optional<bool> LeftUsualOrderBefore(const Sequence& sequence, uint64_t posi
   for (size_t index = process.recent.size(); index-- > 0;) {
     const RecentCall& call = process.recent[index];
     if (call.sequence == &sequence && --at == position)
-      return FindDeviationUpTo(process, call.call_id).has_value();
+      return FindDeviationUpTo(*sequence.member, call.call_id).has_value();
   }
   return std::nullopt;
 }

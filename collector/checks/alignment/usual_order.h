@@ -8,9 +8,10 @@
 
 namespace lockstep {
 
-// Where the process left its usual order, across all its groups, on the way to the call with this
-// sequence number. The deviation's indices are into its recent calls.
-std::optional<Deviation> FindDeviationUpTo(const Process& process, uint64_t call_id);
+// Where the threads that use this group left their usual order, across all their groups, on the way
+// to the call with this sequence number. The deviation's indices are into the process's recent
+// calls.
+std::optional<Deviation> FindDeviationUpTo(const Member& member, uint64_t call_id);
 
 // Whether the sequence's process left its usual order on the way to its call at `position`. Empty
 // if that call is no longer among its recent ones.

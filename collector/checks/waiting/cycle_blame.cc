@@ -20,7 +20,7 @@ CycleBlame BlameByHistory(const WaitGraph& graph, const WaitCause& cause) {
       const Wait& wait = graph.waits[index];
       read.push_back(wait.member->global);
       const std::optional<Deviation> deviation =
-          FindDeviationUpTo(*wait.process, wait.call != nullptr ? wait.call->launch : UINT64_MAX);
+          FindDeviationUpTo(*wait.member, wait.call != nullptr ? wait.call->launch : UINT64_MAX);
       if (!deviation) continue;
       if (std::ranges::all_of(blame.ranks, [&](Rank rank) { return wait.member->global < rank; })) {
         blame.made = &wait.process->recent[deviation->index];

@@ -21,6 +21,14 @@ bool MayFinishAlone(const PendingCall& call) {
          call.sequence == &channel.sequences[Channel::kSender];
 }
 
+// Nothing has been seen to finish on its stream since the last gap.
+bool MayBeBehindLostCall(const Process& process, const PendingCall& call) {
+  return process.gaps > 0 && std::ranges::none_of(process.recent, [&](const RecentCall& recent) {
+           return recent.sequence->stream == call.stream &&
+                  process.FindPending(recent.call_id) == nullptr;
+         });
+}
+
 class GraphBuilder {
  public:
   GraphBuilder(WaitGraph& graph, const Attempt& attempt, Micros now, Micros min_age)
@@ -147,6 +155,7 @@ class GraphBuilder {
       if (!AddEdges(node, member, process, Certainty::kPossible, [&](const Wait& wait) {
             return wait.IsOnStream() && wait.call->launch < call.launch;
           })) {
+        if (MayBeBehindLostCall(process, call)) return node.unknown.push_back(&member);
         node.absent.push_back({&member, &process, true});
       }
     } else if (call.stream != 0) {
