@@ -14,7 +14,7 @@ add_library(lockstep_shim SHARED
   runtime/original_by_caller.cc runtime/poller.cc runtime/process_hooks.cc runtime/sender_launch.cc
   runtime/session.cc runtime/stack_watch.cc runtime/system.cc runtime/thread.cc
   torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
-  torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/seat.cc torch/stores.cc)
+  torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/membership.cc torch/stores.cc)
 target_link_libraries(lockstep_shim PRIVATE
   lockstep_ring lockstep_sites lockstep_old_glibc nvidia_headers)
 # A shared libstdc++ could displace the job's own. A static libgcc would abort when one of the

@@ -155,7 +155,8 @@ AlignedCalls::Cell CellOf(Writer& out, const CallRef& call, const Dispute& dispu
 void ShowSideBySide(Writer& out, const UnequalCalls& calls) {
   if (calls.rows.empty()) return;
   const Dispute& dispute = calls.disputes.front();
-  AlignedCalls& table = out.finding.aligned.emplace(NameGroupInFull(calls.group), calls.sides);
+  AlignedCalls& table =
+      out.finding.aligned.emplace(AlignedCalls{NameGroupInFull(calls.group), calls.sides});
   for (const UnequalCalls::Row& row : calls.rows) {
     AlignedCalls::Row& shown =
         table.rows.emplace_back(AlignedCalls::Row{row.position + 1, row.position == dispute.start});

@@ -6,7 +6,9 @@
 namespace lockstep {
 namespace {
 
-size_t MembersOf(const PendingCall& pending) { return pending.communicator->group()->seat().size; }
+size_t MembersOf(const PendingCall& pending) {
+  return pending.communicator->group()->membership().size;
+}
 
 // A message's place among the send counts and then the receive counts.
 std::optional<size_t> CountIndex(const PendingCall& message) {

@@ -6,15 +6,18 @@
 
 namespace lockstep {
 
-Communicator::Communicator(Session& session, NcclLibrary& library, note::Group seat,
+Communicator::Communicator(Session& session, NcclLibrary& library, note::Group membership,
                            bool nonblocking)
-    : session_(session), library_(library), nonblocking_(nonblocking), seat_(std::move(seat)) {
+    : session_(session),
+      library_(library),
+      nonblocking_(nonblocking),
+      membership_(std::move(membership)) {
   WatchCudaCalls(session);
 }
 
 Group& Communicator::Announce() {
   const std::lock_guard lock(mutex_);
-  if (!group_) announced_ = &group_.emplace(session_, std::move(seat_));
+  if (!group_) announced_ = &group_.emplace(session_, std::move(membership_));
   return *group_;
 }
 
@@ -27,9 +30,10 @@ Group* Communicator::AnnounceIfUsable(ncclComm_t handle) {
   if (!size || !rank || *size <= 0) return nullptr;
   {
     const std::lock_guard lock(mutex_);
-    seat_.rank = *rank;
-    seat_.size = *size;
-    if (!seat_.label.members.empty() && seat_.label.members.size() != seat_.size) seat_.label = {};
+    membership_.rank = *rank;
+    membership_.size = *size;
+    if (!membership_.label.members.empty() && membership_.label.members.size() != membership_.size)
+      membership_.label = {};
   }
   return &Announce();
 }

@@ -16,7 +16,7 @@ namespace lockstep {
 // One ncclComm_t. NCCL lets one thread at a time launch on it, while any may poll or abort it.
 class Communicator {
  public:
-  Communicator(Session& session, NcclLibrary& library, note::Group seat, bool nonblocking);
+  Communicator(Session& session, NcclLibrary& library, note::Group membership, bool nonblocking);
 
   // Its calls may return before NCCL has done anything.
   bool nonblocking() const { return nonblocking_; }
@@ -60,7 +60,7 @@ class Communicator {
   const bool nonblocking_;
 
   std::mutex mutex_;
-  note::Group seat_;
+  note::Group membership_;
   std::optional<Group> group_;
   std::atomic<Group*> announced_ = nullptr;
   std::map<uint64_t, uint64_t> children_;

@@ -27,11 +27,11 @@ GroupLabel FrameworkLabel(uint32_t size) {
   return framework != nullptr ? framework->LabelCommunicator(size) : GroupLabel{};
 }
 
-note::Group ChildSeat(const Communicator& parent, uint64_t way, uint64_t ordinal) {
-  const note::Group& seat = parent.group()->seat();
-  return {.key = ExtendKey(ExtendKey(seat.key, way), ordinal),
-          .parent = seat.id,
-          .ambiguous = seat.ambiguous};
+note::Group ChildMembership(const Communicator& parent, uint64_t way, uint64_t ordinal) {
+  const note::Group& membership = parent.group()->membership();
+  return {.key = ExtendKey(ExtendKey(membership.key, way), ordinal),
+          .parent = membership.id,
+          .ambiguous = membership.ambiguous};
 }
 
 // Without a configuration, a child takes after its parent.
@@ -59,11 +59,11 @@ void Deliver(Session& session, ncclResult_t result, ncclComm_t* made,
   });
 }
 
-ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group seat,
+ncclResult_t Create(const NcclHook& hook, ncclComm_t* made, note::Group membership,
                     const ncclConfig_t* config, const Communicator* parent = nullptr) {
   CollectExpected(hook.session);  // The job may be about to reuse a slot.
-  auto communicator = std::make_shared<Communicator>(hook.session, hook.library, std::move(seat),
-                                                     IsNonblocking(config, parent));
+  auto communicator = std::make_shared<Communicator>(
+      hook.session, hook.library, std::move(membership), IsNonblocking(config, parent));
   const bool returns_at_once =
       communicator->nonblocking() || (parent != nullptr && parent->nonblocking());
   communicator->Announce().Join(std::nullopt, returns_at_once);
@@ -93,11 +93,11 @@ ncclResult_t InitRank(const NcclHook& hook, ncclComm_t* made, int size, const nc
 ncclResult_t InitAll(const NcclHook& hook, ncclComm_t* made, int size) {
   const ncclResult_t result = hook.Forward();
   if (made == nullptr || !IsAccepted(result)) return result;
-  note::Group seat{.key = PrivateKey(hook.session), .size = static_cast<uint32_t>(size)};
+  note::Group membership{.key = PrivateKey(hook.session), .size = static_cast<uint32_t>(size)};
   for (int rank = 0; rank < size; ++rank) {
-    seat.rank = rank;
-    auto communicator =
-        std::make_shared<Communicator>(hook.session, hook.library, seat, IsNonblocking(nullptr));
+    membership.rank = rank;
+    auto communicator = std::make_shared<Communicator>(hook.session, hook.library, membership,
+                                                       IsNonblocking(nullptr));
     communicator->Announce();
     Deliver(hook.session, result, &made[rank], communicator);
   }
@@ -113,12 +113,12 @@ ncclResult_t Split(const NcclHook& hook, ncclComm_t comm, int color, ncclComm_t*
   const ncclResult_t result = Control(hook, comm, Operation::kSplit);
   if (IsRejected(result)) return result;
 
-  note::Group seat = ChildSeat(*parent, kBySplit, parent->CountChild(kBySplit));
+  note::Group membership = ChildMembership(*parent, kBySplit, parent->CountChild(kBySplit));
   if (color == NCCL_SPLIT_NOCOLOR) return result;
-  seat.key = ExtendKey(seat.key, static_cast<uint32_t>(color));
-  seat.label = std::move(label);
+  membership.key = ExtendKey(membership.key, static_cast<uint32_t>(color));
+  membership.label = std::move(label);
   Deliver(hook.session, result, made,
-          std::make_shared<Communicator>(hook.session, hook.library, std::move(seat),
+          std::make_shared<Communicator>(hook.session, hook.library, std::move(membership),
                                          IsNonblocking(config, parent.get())));
   return result;
 }
@@ -127,31 +127,32 @@ ncclResult_t Shrink(const NcclHook& hook, ncclComm_t comm, const int* excluded, 
                     ncclComm_t* made, const ncclConfig_t* config, int flags) {
   const auto parent = UseCommunicator(hook.session, comm);
   if (!parent || made == nullptr || excluded == nullptr || count <= 0) return hook.Forward();
-  const note::Group& old = parent->group()->seat();
+  const note::Group& old = parent->group()->membership();
   const std::set<uint32_t> gone(excluded, excluded + count);
   if (gone.contains(old.rank) || *gone.rbegin() >= old.size) return hook.Forward();
 
   uint64_t way = kByShrink;
   for (const uint32_t rank : gone) way = ExtendKey(way, rank);
-  note::Group seat = ChildSeat(*parent, way, parent->CountChild(way));
-  seat.rank = old.rank - std::distance(gone.begin(), gone.lower_bound(old.rank));
-  seat.size = old.size - gone.size();
-  FrameworkLabel(seat.size);  // It has no name for the child yet, but must know that one is made.
-  seat.label.timeout_ms = old.label.timeout_ms;
+  note::Group membership = ChildMembership(*parent, way, parent->CountChild(way));
+  membership.rank = old.rank - std::distance(gone.begin(), gone.lower_bound(old.rank));
+  membership.size = old.size - gone.size();
+  FrameworkLabel(
+      membership.size);  // It has no name for the child yet, but must know that one is made.
+  membership.label.timeout_ms = old.label.timeout_ms;
   for (uint32_t rank = 0; rank < old.size; ++rank) {
     const std::optional<uint32_t> global = GlobalRank(old.label, rank);
-    if (global && !gone.contains(rank)) seat.label.members.push_back(*global);
+    if (global && !gone.contains(rank)) membership.label.members.push_back(*global);
   }
   // Its kernels will quit, and their markers fire without success.
   if ((flags & NCCL_SHRINK_ABORT) != 0) parent->SettleLaunches(Outcome::kFailed);
-  return Create(hook, made, std::move(seat), config, parent.get());
+  return Create(hook, made, std::move(membership), config, parent.get());
 }
 
 ncclResult_t IssueGrowthId(const NcclHook& hook, ncclComm_t comm, const ncclUniqueId* id) {
   const ncclResult_t result = hook.Forward();
   if (result != ncclSuccess || id == nullptr) return result;
   if (const auto parent = UseCommunicator(hook.session, comm)) {
-    const uint64_t key = ChildSeat(*parent, kByGrowth, parent->ChildrenMade(kByGrowth)).key;
+    const uint64_t key = ChildMembership(*parent, kByGrowth, parent->ChildrenMade(kByGrowth)).key;
     hook.session.Post(note::GroupAlias{KeyOf(*id), key});
   }
   return result;
@@ -160,20 +161,20 @@ ncclResult_t IssueGrowthId(const NcclHook& hook, ncclComm_t comm, const ncclUniq
 ncclResult_t Grow(const NcclHook& hook, ncclComm_t comm, int size, const ncclUniqueId* id, int rank,
                   ncclComm_t* made, const ncclConfig_t* config) {
   if (made == nullptr || size <= 0) return hook.Forward();
-  note::Group seat;
+  note::Group membership;
   const auto parent = UseCommunicator(hook.session, comm);
   if (parent) {
-    seat = ChildSeat(*parent, kByGrowth, parent->CountChild(kByGrowth));
-    seat.rank = parent->group()->seat().rank;
+    membership = ChildMembership(*parent, kByGrowth, parent->CountChild(kByGrowth));
+    membership.rank = parent->group()->membership().rank;
   } else if (comm == nullptr && id != nullptr && rank >= 0 && rank < size) {
-    seat.key = KeyOf(*id);
-    seat.rank = rank;
-    seat.awaits_alias = true;
+    membership.key = KeyOf(*id);
+    membership.rank = rank;
+    membership.awaits_alias = true;
   } else {
     return hook.Forward();
   }
-  seat.size = size;
-  return Create(hook, made, std::move(seat), config, parent.get());
+  membership.size = size;
+  return Create(hook, made, std::move(membership), config, parent.get());
 }
 
 }  // namespace lockstep

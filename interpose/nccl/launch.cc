@@ -34,7 +34,7 @@ class Batch {
     if (previous != nullptr && previous->call.facts().stream == facts.stream) {
       facts.completion = previous->call.facts().completion;
       pending.capture = previous->capture;
-    } else if (IsLegacyStream(stream) && pending.communicator->group()->seat().size > 1) {
+    } else if (IsLegacyStream(stream) && pending.communicator->group()->membership().size > 1) {
       // It cannot be captured, and NCCL fails if using it would break another stream's capture.
       facts.completion = FindDriver(session) ? Completion::kObserved : Completion::kUnobserved;
     } else {

@@ -13,7 +13,8 @@ constexpr int kFinalizeWaitsFrom = NCCL_VERSION(2, 32, 0);
 
 // With NCCL_HOSTID, members that share a host may not count as doing so.
 bool WaitsForHostPeers(NcclLibrary& library, const Group& group, Closing closing) {
-  if (group.closed() || group.seat().size == 1 || !Environment("NCCL_HOSTID").empty()) return false;
+  if (group.closed() || group.membership().size == 1 || !Environment("NCCL_HOSTID").empty())
+    return false;
   return closing == Closing::kDestroy ||
          (closing == Closing::kFinalize && library.Version() >= kFinalizeWaitsFrom);
 }

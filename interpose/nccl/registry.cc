@@ -58,8 +58,8 @@ std::shared_ptr<Communicator> CommunicatorOf(Session& session, const note::Group
   size_t count = 0;
   ProcessLocal<Registry>(session).handles.ForEach([&](const std::shared_ptr<Communicator>& each) {
     const Group* group = each->group();
-    if (group == nullptr || group->closed() || group->seat().size != torch_group.size ||
-        group->seat().label.name != torch_group.label.name) {
+    if (group == nullptr || group->closed() || group->membership().size != torch_group.size ||
+        group->membership().label.name != torch_group.label.name) {
       return;
     }
     found = each;

@@ -15,9 +15,9 @@ namespace {
 // A job that tags each message with its step would otherwise grow without bound.
 constexpr size_t kMaxTaggedChannels = 4096;
 // Keys that recur do so soon, and random ones never do.
-constexpr size_t kMaxRememberedSeats = 16384;
+constexpr size_t kMaxRememberedMemberships = 16384;
 
-struct Seats {
+struct Memberships {
   std::atomic<uint32_t> count = 0;
   std::atomic<uint64_t> private_keys = 0;
   std::mutex mutex;
@@ -25,40 +25,41 @@ struct Seats {
   std::deque<uint64_t> oldest_first;
 };
 
-uint32_t NextGeneration(Seats& seats, uint64_t seat) {
-  const std::lock_guard lock(seats.mutex);
-  const uint32_t generation = seats.generations[seat]++;
-  if (generation == 0) seats.oldest_first.push_back(seat);
-  if (seats.oldest_first.size() > kMaxRememberedSeats) {
-    const auto oldest = seats.generations.find(seats.oldest_first.front());
-    if (oldest->second == 1) seats.generations.erase(oldest);
-    seats.oldest_first.pop_front();
+uint32_t NextGeneration(Memberships& memberships, uint64_t membership) {
+  const std::lock_guard lock(memberships.mutex);
+  const uint32_t generation = memberships.generations[membership]++;
+  if (generation == 0) memberships.oldest_first.push_back(membership);
+  if (memberships.oldest_first.size() > kMaxRememberedMemberships) {
+    const auto oldest = memberships.generations.find(memberships.oldest_first.front());
+    if (oldest->second == 1) memberships.generations.erase(oldest);
+    memberships.oldest_first.pop_front();
   }
   return generation;
 }
 
-note::Group Announce(Session& session, note::Group seat) {
-  auto& seats = ProcessLocal<Seats>(session);
-  seat.id = ++seats.count;
-  if (seat.id == 1) IntroduceRank(session);
+note::Group Announce(Session& session, note::Group membership) {
+  auto& memberships = ProcessLocal<Memberships>(session);
+  membership.id = ++memberships.count;
+  if (membership.id == 1) IntroduceRank(session);
   // A process may hold several ranks of a communicator, while PyTorch may renumber its one.
-  const bool by_rank = seat.backend == Backend::kNccl;
-  seat.generation = NextGeneration(seats, by_rank ? ExtendKey(seat.key, seat.rank) : seat.key);
-  note::Group announced = seat;
-  if (seat.backend == Backend::kTorchNccl) announced.stack = CurrentStack();
+  const bool by_rank = membership.backend == Backend::kNccl;
+  membership.generation = NextGeneration(
+      memberships, by_rank ? ExtendKey(membership.key, membership.rank) : membership.key);
+  note::Group announced = membership;
+  if (membership.backend == Backend::kTorchNccl) announced.stack = CurrentStack();
   session.Post(std::move(announced));
-  return seat;
+  return membership;
 }
 
 }  // namespace
 
-bool HasGroups(Session& session) { return ProcessLocal<Seats>(session).count > 0; }
+bool HasGroups(Session& session) { return ProcessLocal<Memberships>(session).count > 0; }
 
 uint64_t PrivateKey(Session& session) {
   const SharedMemory& shared = session.shared();
   const uint64_t process =
       ExtendKey(ExtendKey(shared.started_unix_ns, shared.started_ns), shared.pid);
-  return ExtendKey(process, ++ProcessLocal<Seats>(session).private_keys);
+  return ExtendKey(process, ++ProcessLocal<Memberships>(session).private_keys);
 }
 
 std::optional<uint32_t> GlobalRank(const GroupLabel& label, uint32_t rank) {
@@ -67,8 +68,8 @@ std::optional<uint32_t> GlobalRank(const GroupLabel& label, uint32_t rank) {
   return std::nullopt;
 }
 
-Group::Group(Session& session, note::Group seat)
-    : session_(session), seat_(Announce(session, std::move(seat))) {}
+Group::Group(Session& session, note::Group membership)
+    : session_(session), membership_(Announce(session, std::move(membership))) {}
 
 void Group::Join(std::optional<uint32_t> peer, bool nonblocking) {
   if (joining_.exchange(true)) return;

@@ -17,18 +17,19 @@ bool HasGroups(Session& session);
 // A key for a group that no other process shares.
 uint64_t PrivateKey(Session& session);
 
-// The global rank of a seat, where the label tells.
+// The global rank of a member, where the label tells.
 std::optional<uint32_t> GlobalRank(const GroupLabel& label, uint32_t rank);
 
-// This process's seat in a group. Positions are counted here, so that they survive an overrun.
+// This process's membership in a group. Positions are counted here, so that they survive an
+// overrun.
 class Group {
  public:
   // Announces it, with `id` and `generation` filled in.
-  Group(Session& session, note::Group seat);
+  Group(Session& session, note::Group membership);
 
   Session& session() const { return session_; }
-  const note::Group& seat() const { return seat_; }
-  uint32_t id() const { return seat_.id; }
+  const note::Group& membership() const { return membership_; }
+  uint32_t id() const { return membership_.id; }
   bool closed() const { return closed_; }
 
   void Join(std::optional<uint32_t> peer = std::nullopt, bool nonblocking = false);
@@ -54,7 +55,7 @@ class Group {
   std::atomic<uint64_t>* OtherCounter(const CallFacts& facts);
 
   Session& session_;
-  const note::Group seat_;
+  const note::Group membership_;
   std::atomic<bool> joining_ = false;
   std::atomic<bool> closed_ = false;
   std::atomic<uint64_t> collectives_ = 0;

@@ -134,17 +134,18 @@ Variable CodeObject::VariableInSlot(uint32_t slot) const {
     constexpr uint8_t kCellOrFree = 0xc0;
     const auto kind =
         reader_.memory().Get<uint8_t>(Member(layout.code_slot_kinds) + kBytesData + slot);
-    return {kind & kCellOrFree ? Variable::Place::kCell : Variable::Place::kSlot, slot};
+    return {kind & kCellOrFree ? Variable::Storage::kCell : Variable::Storage::kSlot, slot};
   }
   const uint32_t locals = Count(layout.code_slot_names);
-  if (slot >= locals) return {Variable::Place::kCell, slot};
+  if (slot >= locals) return {Variable::Storage::kCell, slot};
   // An argument that a closure captures has moved to the cell of the same name.
   const Object name = SlotName(slot);
   const uint32_t cells = std::min<size_t>(Count(layout.code_cell_names), UINT8_MAX);
   for (uint32_t cell = 0; cell < cells; ++cell) {
-    if (Item(layout.code_cell_names, cell) == name) return {Variable::Place::kCell, locals + cell};
+    if (Item(layout.code_cell_names, cell) == name)
+      return {Variable::Storage::kCell, locals + cell};
   }
-  return {Variable::Place::kSlot, slot};
+  return {Variable::Storage::kSlot, slot};
 }
 
 std::optional<Variable> CodeObject::VariableOf(const LoopTarget& target) const {
@@ -152,13 +153,13 @@ std::optional<Variable> CodeObject::VariableOf(const LoopTarget& target) const {
   if (target.store == Op::kStoreName || target.store == Op::kStoreGlobal) {
     if (target.index >= Count(layout.code_names)) return std::nullopt;
     const bool global = target.store == Op::kStoreGlobal;
-    return Variable{global ? Variable::Place::kGlobals : Variable::Place::kNames, target.index};
+    return Variable{global ? Variable::Storage::kGlobals : Variable::Storage::kNames, target.index};
   }
   const bool cell = target.store == Op::kStoreDeref;
   const uint32_t slot =
       target.index + (cell && layout.minor < 11 ? Count(layout.code_slot_names) : 0);
   if (slot >= SlotCount()) return std::nullopt;
-  return Variable{cell ? Variable::Place::kCell : Variable::Place::kSlot, slot};
+  return Variable{cell ? Variable::Storage::kCell : Variable::Storage::kSlot, slot};
 }
 
 std::vector<Variable> CodeObject::Arguments() const {
@@ -182,7 +183,7 @@ std::optional<Variable> CodeObject::FindLocal(std::string_view name) const {
 
 std::string CodeObject::NameOf(Variable variable) const {
   const bool in_slot =
-      variable.place == Variable::Place::kSlot || variable.place == Variable::Place::kCell;
+      variable.storage == Variable::Storage::kSlot || variable.storage == Variable::Storage::kCell;
   const Object name =
       in_slot ? SlotName(variable.index) : Item(reader_.layout().code_names, variable.index);
   return reader_.Text(name, kMaxNameBytes).value_or("");

@@ -12,9 +12,9 @@ namespace lockstep {
 
 // Where a frame keeps one variable.
 struct Variable {
-  enum class Place : uint8_t { kSlot, kCell, kNames, kGlobals };
+  enum class Storage : uint8_t { kSlot, kCell, kNames, kGlobals };
 
-  Place place = Place::kSlot;
+  Storage storage = Storage::kSlot;
   uint32_t index = 0;  // Of the slot or, for the two dicts, into the code's names.
 
   bool operator==(const Variable&) const = default;

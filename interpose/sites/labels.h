@@ -38,7 +38,7 @@ struct ChosenLabels {
 
 inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable variable) {
   const Object value = reader.Reference(frame + reader.layout().frame_slots + 8 * variable.index);
-  return variable.place == Variable::Place::kCell ? reader.CellContent(value) : value;
+  return variable.storage == Variable::Storage::kCell ? reader.CellContent(value) : value;
 }
 
 // Most sources are arguments that hold no string, so they are passed over in a loop of their own.
@@ -72,10 +72,10 @@ inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable
 
     const RawFrame& frame = frames[source.raw_frame];
     Object value = 0;
-    if (source.variable.place != Variable::Place::kSlot && !reader.memory().guarded()) {
+    if (source.variable.storage != Variable::Storage::kSlot && !reader.memory().guarded()) {
       value = CopySharedValue(reader.python(), frame, source.variable, source.dict_position,
                               chosen.copies[count]);
-    } else if (source.variable.place <= Variable::Place::kCell) {
+    } else if (source.variable.storage <= Variable::Storage::kCell) {
       value = ValueInFrame(reader, frame.frame, source.variable);
     }
 

@@ -33,13 +33,13 @@ const ModuleMap::Mapping* ModuleMap::MappingAt(uint64_t address) const {
   return found == mappings_.end() ? nullptr : &*found;
 }
 
-std::optional<ModuleMap::Place> ModuleMap::Locate(uint64_t address) {
+std::optional<ModuleMap::Mapped> ModuleMap::Locate(uint64_t address) {
   const Mapping* mapping = MappingAt(address);
   if (mapping == nullptr || !mapping->path.starts_with('/')) return std::nullopt;
   // The kernel marks a replaced file's path "(deleted)", so its successor is not opened.
   ElfModule& module = open_.try_emplace(mapping->path, mapping->path).first->second;
   const auto own = module.AddressOfOffset(address - mapping->start + mapping->offset);
-  return own ? std::optional(Place{&module, *own}) : std::nullopt;
+  return own ? std::optional(Mapped{&module, *own}) : std::nullopt;
 }
 
 }  // namespace lockstep

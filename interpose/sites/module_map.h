@@ -21,7 +21,7 @@ class ModuleMap {
     std::string path;  // Empty for generated code.
   };
 
-  struct Place {
+  struct Mapped {
     ElfModule* module;
     uint64_t address;  // The module's own.
   };
@@ -31,7 +31,7 @@ class ModuleMap {
 
   const Mapping* MappingAt(uint64_t address) const;
   // Opens the module if need be. The place is valid until CloseFiles.
-  std::optional<Place> Locate(uint64_t address);
+  std::optional<Mapped> Locate(uint64_t address);
   // Gives back the memory that libdw has gathered.
   void CloseFiles() { open_.clear(); }
 

@@ -115,7 +115,7 @@ Object CopyWhileOthersRun(Binding binding, ObjectCopy& copy) {
                                     uint16_t& dict_position, ObjectCopy& copy) {
   const ObjectReader reader(python, Memory::Direct());
   const PythonLayout& layout = python.layout;
-  if (variable.place == Variable::Place::kCell) {
+  if (variable.storage == Variable::Storage::kCell) {
     const Object cell = reader.Reference(frame.frame + layout.frame_slots + 8 * variable.index);
     if (reader.TypeOf(cell) != python.cell_type) return 0;
     const GilPause pause(python);
@@ -123,7 +123,7 @@ Object CopyWhileOthersRun(Binding binding, ObjectCopy& copy) {
     return pause.holds() ? CopyWhilePaused(reader, value, copy)
                          : CopyWhileOthersRun({cell + kCellContent, value}, copy);
   }
-  const bool is_global = variable.place == Variable::Place::kGlobals;
+  const bool is_global = variable.storage == Variable::Storage::kGlobals;
   const Object dict =
       reader.Reference(frame.frame + (is_global ? layout.frame_globals : layout.frame_names));
   if (reader.TypeOf(dict) != python.dict_type) return 0;

@@ -73,7 +73,7 @@ class Unwinder {
 
   // Moves to the caller, if it can be established.
   bool Step() {
-    const std::optional<ModuleMap::Place> place = modules_.Locate(pc_ - 1);
+    const std::optional<ModuleMap::Mapped> place = modules_.Locate(pc_ - 1);
     Dwarf_Frame* rules = nullptr;
     if (!place ||
         dwarf_cfi_addrframe(place->module->CallFrameInformation(), place->address, &rules) != 0) {
@@ -100,7 +100,7 @@ class Unwinder {
   }
 
   // DWARF's canonical frame address: the caller's sp.
-  std::optional<uint64_t> FrameBase(Dwarf_Frame* rules, const ModuleMap::Place& place) {
+  std::optional<uint64_t> FrameBase(Dwarf_Frame* rules, const ModuleMap::Mapped& place) {
     Dwarf_Op* ops = nullptr;
     size_t count = 0;
     if (dwarf_frame_cfa(rules, &ops, &count) != 0 || count != 1 || ops->atom != DW_OP_bregx) {
@@ -122,7 +122,7 @@ class Unwinder {
   }
 
   // A frame of fixed size is its saved registers and what its prologue reserves.
-  std::optional<uint64_t> BaseFromPrologue(Dwarf_Frame* rules, const ModuleMap::Place& place) {
+  std::optional<uint64_t> BaseFromPrologue(Dwarf_Frame* rules, const ModuleMap::Mapped& place) {
     constexpr uint64_t kMaxDistance = 4096;
     const uint64_t distance = std::min(place.address, kMaxDistance);
     const std::optional<uint64_t> reserved =
@@ -133,17 +133,17 @@ class Unwinder {
       pushed = std::max(pushed, SavedDepth(rules, number).value_or(0));
     }
     const uint64_t base = sp_ + *reserved + pushed;
-    const std::optional<ModuleMap::Place> caller = modules_.Locate(Word(base - 8).value_or(0));
+    const std::optional<ModuleMap::Mapped> caller = modules_.Locate(Word(base - 8).value_or(0));
     if (!caller || !EndsWithCall(caller->module->BytesAt(caller->address - 8, 8))) return {};
     return base;
   }
 
   // For any other frame, looks up the stack for the return address of a direct call to it.
-  std::optional<uint64_t> SearchForFrameBase(const ModuleMap::Place& place) {
+  std::optional<uint64_t> SearchForFrameBase(const ModuleMap::Mapped& place) {
     const auto function = place.module->FunctionAt(place.address, /*exported_only=*/false);
     if (!function) return {};
     for (uint64_t slot = sp_; const std::optional<uint64_t> word = Word(slot); slot += 8) {
-      const std::optional<ModuleMap::Place> caller = modules_.Locate(*word);
+      const std::optional<ModuleMap::Mapped> caller = modules_.Locate(*word);
       if (!caller || caller->module != place.module) continue;
       const std::string_view call = place.module->BytesAt(caller->address - 5, 5);
       if (!call.starts_with(kDirectCall)) continue;

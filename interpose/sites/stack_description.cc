@@ -26,7 +26,7 @@ void AddLabelSources(const CodeObject& code, const std::vector<Loop>& loops, uin
       return source.raw_frame == raw_frame && source.variable == variable;
     };
     if (std::any_of(sources.begin(), sources.end(), same)) return;
-    const bool is_plain_argument = !is_loop_target && variable.place == Variable::Place::kSlot;
+    const bool is_plain_argument = !is_loop_target && variable.storage == Variable::Storage::kSlot;
     sources.push_back({variable, raw_frame, is_loop_target, is_plain_argument});
     description.label_names.push_back({frame, code.NameOf(variable)});
   };

@@ -32,7 +32,7 @@ std::vector<NativeFrame> FramesAt(ModuleMap& modules, uint64_t address, Symboliz
   const ModuleMap::Mapping* mapping = modules.MappingAt(address);
   if (mapping == nullptr || mapping->path.empty() || IsShim(mapping->path)) return {};
   const bool with_lines = detail == Symbolizer::Detail::kLines;
-  const std::optional<ModuleMap::Place> place = modules.Locate(address);
+  const std::optional<ModuleMap::Mapped> place = modules.Locate(address);
 
   std::vector<NativeFrame> frames;
   if (place && with_lines) frames = place->module->DebugFrames(place->address);

@@ -2,7 +2,7 @@
 
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/handle_table.h"
-#include "interpose/torch/seat.h"
+#include "interpose/torch/membership.h"
 
 namespace lockstep {
 namespace {
@@ -30,7 +30,7 @@ uint64_t Address(const void* work) { return reinterpret_cast<uintptr_t>(work); }
     return;
   }
   // Now, since the method may move from its arguments.
-  exchange_ = Describe(*session, request, group_->seat().size, call_);
+  exchange_ = Describe(*session, request, group_->membership().size, call_);
   if (request.is_transfer() || request.operation == Operation::kMonitoredBarrier) Enter(nullptr);
 }
 
@@ -93,7 +93,7 @@ GlooConstruction::GlooConstruction(const void* backend, const Pointer* store, in
   Session* session = ArmRank();
   if (session == nullptr || rank < 0 || size <= 0) return;
   group_ = std::make_shared<Group>(
-      *session, SeatOfBackend(*session, Backend::kGloo, store, rank, size, options));
+      *session, MembershipOfBackend(*session, Backend::kGloo, store, rank, size, options));
   group_->Join();
 }
 

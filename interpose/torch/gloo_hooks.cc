@@ -2,8 +2,8 @@
 #include "interpose/torch/gloo.h"
 #include "interpose/torch/hook.h"
 #include "interpose/torch/manglings.h"
+#include "interpose/torch/membership.h"
 #include "interpose/torch/methods.h"
-#include "interpose/torch/seat.h"
 
 namespace lockstep::gloo_hooks {
 namespace {
@@ -36,7 +36,7 @@ ReturnedPointer Split(const void* backend, const Pointer* store, const Vector<in
   Session* session = CurrentSession();
   const auto parent = session != nullptr ? FindGlooGroup(*session, backend) : nullptr;
   if (!parent) return forward();
-  const SplitScope split(*session, parent->seat().label, store, ranks, options);
+  const SplitScope split(*session, parent->membership().label, store, ranks, options);
   return forward();
 }
 

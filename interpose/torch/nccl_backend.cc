@@ -3,8 +3,8 @@
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/handle_table.h"
 #include "interpose/runtime/local.h"
+#include "interpose/torch/membership.h"
 #include "interpose/torch/nccl_call.h"
-#include "interpose/torch/seat.h"
 
 namespace lockstep {
 namespace {
@@ -27,7 +27,7 @@ void NcclBackend::Construct(const void* backend, const Pointer* store, int rank,
   Destroy(backend);
   if (rank < 0 || size <= 0 || shrink_depth > 0) return;
   auto made = std::make_shared<NcclBackend>(
-      *session, SeatOfBackend(*session, Backend::kTorchNccl, store, rank, size, options),
+      *session, MembershipOfBackend(*session, Backend::kTorchNccl, store, rank, size, options),
       pairs_connect_alone);
   if (NcclSplit::HasMadeCommunicator()) made->SetConnected(std::nullopt);
   ProcessLocal<NcclBackends>(*session).Bind(backend, std::move(made));

@@ -21,8 +21,8 @@ class NcclBackend {
                         const Pointer* options, bool pairs_connect_alone);
   static void Destroy(const void* backend);
 
-  NcclBackend(Session& session, note::Group seat, bool pairs_connect_alone)
-      : group(session, std::move(seat)), pairs_connect_alone(pairs_connect_alone) {}
+  NcclBackend(Session& session, note::Group membership, bool pairs_connect_alone)
+      : group(session, std::move(membership)), pairs_connect_alone(pairs_connect_alone) {}
 
   // Whether a call may have to wait for a communicator with this peer, or with all members.
   bool IsConnected(std::optional<uint32_t> peer);

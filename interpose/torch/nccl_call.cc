@@ -79,7 +79,7 @@ void NcclCall::Returned() {
   }
   EndJoin();
   if (all_to_all_number_ != 0 && !explained_ && !recorded_here_ && !request_.tensors.empty()) {
-    LaunchEmptyAllToAll(session, backend_->group.seat(),
+    LaunchEmptyAllToAll(session, backend_->group.membership(),
                         AsNcclMovesIt(ReadTensor(request_.tensors[0]).dtype));
   }
   if (explained_ || recorded_here_ || !request_.is_transfer() || request_.tensors.empty()) return;
@@ -108,7 +108,7 @@ void NcclCall::RecordHere() {
   if (request_.operation == Operation::kNone) return;
   Group& group = backend_->group;
   Call& call = recorded_here_.emplace();
-  const auto exchange = Describe(group.session(), request_, group.seat().size, call);
+  const auto exchange = Describe(group.session(), request_, group.membership().size, call);
   call.facts().tag = 0;  // NCCL has none.
   call.facts().completion = Completion::kUnobserved;
   if (call.facts().count == 0 && !request_.is_transfer()) {
@@ -122,13 +122,13 @@ GroupLabel NcclCall::LabelCommunicator(uint32_t size) {
   if (outermost_ != this) return outermost_->LabelCommunicator(size);
   NoteNcclReached();
   if (!backend_) return {};
-  const note::Group& seat = backend_->group.seat();
-  if (size == 0 || size == seat.size) return seat.label;
+  const note::Group& membership = backend_->group.membership();
+  if (size == 0 || size == membership.size) return membership.label;
 
-  GroupLabel label{.name = seat.label.name, .timeout_ms = seat.label.timeout_ms};
+  GroupLabel label{.name = membership.label.name, .timeout_ms = membership.label.timeout_ms};
   if (!request_.is_transfer()) return label;
-  for (const uint32_t rank : std::set{seat.rank, static_cast<uint32_t>(request_.peer)}) {
-    if (const auto global = GlobalRank(seat.label, rank)) label.members.push_back(*global);
+  for (const uint32_t rank : std::set{membership.rank, static_cast<uint32_t>(request_.peer)}) {
+    if (const auto global = GlobalRank(membership.label, rank)) label.members.push_back(*global);
   }
   if (label.members.size() != size) label.members.clear();
   return label;
@@ -172,8 +172,8 @@ NcclBatchEnd::~NcclBatchEnd() {
 
 GroupLabel NcclBatchEnd::LabelCommunicator(uint32_t size) {
   NoteNcclReached();
-  return backend_ && size == backend_->group.seat().size ? backend_->group.seat().label
-                                                         : GroupLabel{};
+  return backend_ && size == backend_->group.membership().size ? backend_->group.membership().label
+                                                               : GroupLabel{};
 }
 
 bool NcclBatchEnd::Explain(Call& call) {
@@ -193,7 +193,8 @@ NcclSplit::NcclSplit(const void* backend, const Pointer* store, const Vector<int
                      const Pointer* options) {
   current_ = this;
   if (const auto parent = NcclBackend::Find(backend)) {
-    scope_.emplace(parent->group.session(), parent->group.seat().label, store, ranks, options);
+    scope_.emplace(parent->group.session(), parent->group.membership().label, store, ranks,
+                   options);
   }
 }
 

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "interpose/nccl/framework.h"
+#include "interpose/torch/membership.h"
 #include "interpose/torch/nccl_backend.h"
 #include "interpose/torch/request.h"
-#include "interpose/torch/seat.h"
 
 namespace lockstep {
 

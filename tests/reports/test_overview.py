@@ -36,7 +36,14 @@ def test_the_json_overview_counts_calls_that_the_engine_has_let_go_of(trace):
     ]
     assert sum(group["calls"] for group in report["groups"]) == report["collectives"]
     assert report["waited_for"] == [
-        {"rank": 2, "host": "acme-host0", "job": "acme-job", "attempt": 0, "seconds": 6.0}
+        {
+            "rank": 2,
+            "world": 1,
+            "host": "acme-host0",
+            "job": "acme-job",
+            "attempt": 0,
+            "seconds": 6.0,
+        }
     ]
 
 

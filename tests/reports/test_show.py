@@ -25,6 +25,7 @@ def test_a_json_line_has_every_field(trace):
             "job": "acme-job",
             "attempt": 0,
             "rank": 5,
+            "world": 1,
             "host": "acme-host0",
             "sequence": 7,
             "group": "2",

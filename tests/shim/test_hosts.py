@@ -87,7 +87,7 @@ def test_a_thread_that_calls_during_exit(start_c: Start) -> None:
 
 def test_a_thread_for_each_rank(start_c: Start) -> None:
     rank = start_c("hosts", "thread_per_rank").finish().rank()
-    assert sorted(fields(rank.groups("NCCL"), "rank")) == [(seat,) for seat in range(8)]
+    assert sorted(fields(rank.groups("NCCL"), "rank")) == [(member,) for member in range(8)]
     assert list(Counter(fields(rank.calls, "group", "thread", "stream")).values()) == [200] * 8
     assert len(rank.all("finished")) == 1600
 

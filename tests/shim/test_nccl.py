@@ -121,7 +121,9 @@ def test_a_thread_inside_nccl_is_blocked(start_c: Start) -> None:
     job = start_c("nccl_calls", "late_split")
     job.expect("held")
     waiting = job.await_rank(lambda rank: rank.all("blocked"))
-    assert waiting.all("blocked") == [{"sequence": "1", "thread": 1, "released": False}]
+    assert fields(waiting.all("blocked"), "sequence", "thread", "released", "synchronizing") == [
+        ("1", 1, False, False)
+    ]
     absent = job.await_rank(lambda rank: rank.all("stacks") and not rank.calls)
     main = absent.all("stacks")[-1]["threads"][0]
     assert (main["thread"], main["activity"]) == (1, "read")

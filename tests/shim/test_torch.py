@@ -19,6 +19,7 @@ from shim.harness import (
     Start,
     build_setting,
     fields,
+    output_of,
     own_frame,
     read_trace,
     rig_libraries,
@@ -27,9 +28,16 @@ from shim.harness import (
 
 PYTHONS = [sys.executable, *filter(None, os.getenv("LOCKSTEP_TEST_TORCH_PYTHONS", "").split(":"))]
 each_python = pytest.mark.parametrize("python", PYTHONS)
+SANITIZERS = build_setting("LOCKSTEP_SANITIZE")
 pytestmark = pytest.mark.skipif(
-    bool(build_setting("LOCKSTEP_SANITIZE")), reason="PyTorch is not instrumented"
+    SANITIZERS == "thread", reason="TSan cannot see PyTorch's own synchronisation"
 )
+
+
+def preload(*libraries: object) -> str:
+    """Python is not instrumented, so ASan's runtime goes first, and C++'s right after."""
+    runtime = [output_of("cc", "-print-file-name=libasan.so"), "libstdc++.so.6"]
+    return ":".join(map(str, [*(runtime if "address" in SANITIZERS else []), *libraries]))
 
 
 def start_ranks(
@@ -37,8 +45,8 @@ def start_ranks(
 ) -> list[Job]:
     with unanswered_port() as port:
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": size}
-    preload = f"LD_PRELOAD={settings.pop('LD_PRELOAD', SHIM)}"
-    command = [GPULESS, "env", preload, python, PROGRAMS / program, *arguments]
+    libraries = preload(settings.pop("LD_PRELOAD", SHIM))
+    command = [GPULESS, "env", f"LD_PRELOAD={libraries}", python, PROGRAMS / program, *arguments]
     environment = {"LD_PRELOAD": None, "GLOO_SOCKET_IFNAME": "lo", **meeting, **settings}
     return [start(*command, RANK=rank, **environment) for rank in range(size)]
 
@@ -238,8 +246,8 @@ def test_waits_and_deaths_on_gloo(start: Start, python: str) -> None:
 
 def test_nccl_that_no_hook_can_reach(start: Start) -> None:
     # Ahead of the shim, NCCL takes PyTorch's calls as a static copy would.
-    preload = f"{rig_libraries()}/libnccl.so.2:{SHIM}"
-    jobs = start_ranks(start, sys.executable, 2, "c10d_calls.py", "nccl", LD_PRELOAD=preload)
+    libraries = f"{rig_libraries()}/libnccl.so.2:{SHIM}"
+    jobs = start_ranks(start, sys.executable, 2, "c10d_calls.py", "nccl", LD_PRELOAD=libraries)
     ranks = finished(jobs)
     assert_agree(ranks)
     for rank in ranks:
@@ -250,7 +258,7 @@ def test_nccl_that_no_hook_can_reach(start: Start) -> None:
 
 
 def test_spawned_workers(start: Start) -> None:
-    job = start(sys.executable, PROGRAMS / "spawned.py").finish(1)
+    job = start(sys.executable, PROGRAMS / "spawned.py", LD_PRELOAD=preload(SHIM)).finish(1)
     assert "lockstep:" not in job.stderr
     processes = {process.pid: process for process in read_trace(job.trace)}
     launcher = processes.pop(job.pid)
@@ -267,8 +275,8 @@ def test_unknown_versions(start_c: Start, built: Callable[[str], Path], tmp_path
     torch = shutil.copy(
         Path(rig_libraries(), "libcublasLt.so.13"), tmp_path / "lib/libtorch_cpu.so"
     )
-    preload = f"{SHIM}:{torch}:{built('future_python')}"
-    rank = start_c("workloads", "steps", 2, LD_PRELOAD=preload).finish(7).rank()
+    libraries = preload(SHIM, torch, built("future_python"))
+    rank = start_c("workloads", "steps", 2, LD_PRELOAD=libraries).finish(7).rank()
     about_python, about_torch = (each["text"] for each in rank.all("limitation"))
     assert "Python 3.99.0" in about_python and "PyTorch 9.0.0" in about_torch
     assert len(rank.calls) == 2

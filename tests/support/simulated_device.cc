@@ -27,8 +27,8 @@ void SimulatedDevices::Advance(SimulatedRank& rank) {
   for (const SimulatedWork* work : rank.unfinished) {
     if (work->state != SimulatedWork::State::kRunning) continue;
     for (const SimulatedNetwork::Transfer& transfer : work->transfers) {
-      const Ranks& members = *transfer.meeting->members;
-      if (network_.TryToComplete(*transfer.meeting))
+      const Ranks& members = *transfer.matched->members;
+      if (network_.TryToComplete(*transfer.matched))
         affected.insert(affected.end(), members.begin(), members.end());
     }
   }

@@ -234,7 +234,7 @@ void SimulatedJob::Await(SimulatedRank& rank, SimulatedThread& thread,
 // Gloo raises where NCCL hangs.
 bool SimulatedJob::FailIfHopeless(SimulatedRank& rank, const SimulatedWork& call) {
   if (call.ends_at || network_.UsesNccl(call.op->group)) return false;
-  const bool peer_is_gone = std::ranges::any_of(*call.transfers.front().meeting->members,
+  const bool peer_is_gone = std::ranges::any_of(*call.transfers.front().matched->members,
                                                 [&](Rank member) { return ranks_[member].ended; });
   if (!peer_is_gone && now_ - call.entered_at < options_.timeout) return false;
   rank.process.EndGap();

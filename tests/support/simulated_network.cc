@@ -43,38 +43,38 @@ SimulatedNetwork::Transfer SimulatedNetwork::TakePosition(Transfer::Type type, R
   if (channel.members.empty())
     channel.members = is_message ? Ranks{rank, peer} : plan_.groups[op.group];
   const uint64_t position = channel.next_position[rank]++;
-  Meeting& meeting =
-      channel.meetings.emplace(position, Meeting{&channel.members, position, &channel.completed})
+  MatchedCall& matched =
+      channel.calls.emplace(position, MatchedCall{&channel.members, position, &channel.completed})
           .first->second;
-  ++meeting.entered;
-  return {type, rank, &op, count, &meeting};
+  ++matched.entered;
+  return {type, rank, &op, count, &matched};
 }
 
 bool SimulatedNetwork::IsConnected(const Transfer& transfer) const {
-  const Meeting& meeting = *transfer.meeting;
-  return !options_.connects_on_first_use || meeting.position > 0 ||
-         meeting.entered == meeting.members->size();
+  const MatchedCall& matched = *transfer.matched;
+  return !options_.connects_on_first_use || matched.position > 0 ||
+         matched.entered == matched.members->size();
 }
 
-bool SimulatedNetwork::TryToComplete(Meeting& meeting) {
-  if (meeting.is_complete || meeting.running.size() < meeting.members->size()) return false;
+bool SimulatedNetwork::TryToComplete(MatchedCall& matched) {
+  if (matched.is_complete || matched.running.size() < matched.members->size()) return false;
   const auto can_complete = [&](const Transfer& transfer) {
     return (!disconnected_[transfer.rank] || IsBuffered(transfer)) &&
            (transfer.op->line != options_.stuck_line || options_.stuck_rank) &&
-           Fits(transfer, meeting.running.front());
+           Fits(transfer, matched.running.front());
   };
-  if (!std::ranges::all_of(meeting.running, can_complete)) return false;
-  ++*meeting.completed_in_channel;
-  meeting.is_complete = true;
+  if (!std::ranges::all_of(matched.running, can_complete)) return false;
+  ++*matched.completed_in_channel;
+  matched.is_complete = true;
   return true;
 }
 
 bool SimulatedNetwork::IsOver(const Transfer& transfer) const {
-  const Meeting& meeting = *transfer.meeting;
+  const MatchedCall& matched = *transfer.matched;
   if (transfer.op->line == options_.stuck_line && transfer.rank == options_.stuck_rank)
     return false;
-  return meeting.is_complete ||
-         (IsBuffered(transfer) && meeting.position < *meeting.completed_in_channel + kBufferSteps);
+  return matched.is_complete ||
+         (IsBuffered(transfer) && matched.position < *matched.completed_in_channel + kBufferSteps);
 }
 
 bool SimulatedNetwork::Fits(const Transfer& one, const Transfer& other) const {

@@ -13,7 +13,7 @@ namespace lockstep::testing {
 // and calls that do not fit each other hang.
 class SimulatedNetwork {
  public:
-  struct Meeting;
+  struct MatchedCall;
   // One rank's part in a collective, or one end of a message.
   struct Transfer {
     enum class Type { kCollective, kControl, kSend, kReceive };
@@ -21,9 +21,9 @@ class SimulatedNetwork {
     Rank rank;
     const Op* op;
     uint64_t count;
-    Meeting* meeting;
+    MatchedCall* matched;
   };
-  struct Meeting {
+  struct MatchedCall {
     const Ranks* members;
     uint64_t position;
     uint64_t* completed_in_channel;
@@ -40,9 +40,9 @@ class SimulatedNetwork {
   // The host makes the call, which takes its positions.
   void Enter(Rank rank, const Op& op, std::vector<Transfer>& transfers);
   bool IsConnected(const Transfer& transfer) const;
-  void Start(const Transfer& transfer) { transfer.meeting->running.push_back(transfer); }
-  // True if this has completed the meeting.
-  bool TryToComplete(Meeting& meeting);
+  void Start(const Transfer& transfer) { transfer.matched->running.push_back(transfer); }
+  // True if this has completed the call.
+  bool TryToComplete(MatchedCall& matched);
   bool IsOver(const Transfer& transfer) const;
   // The rank has ended or its GPU has faulted, so what it has started goes no further.
   void Disconnect(Rank rank) { disconnected_[rank] = true; }
@@ -53,7 +53,7 @@ class SimulatedNetwork {
   struct Channel {
     Ranks members;
     std::map<Rank, uint64_t> next_position;
-    std::map<uint64_t, Meeting> meetings;
+    std::map<uint64_t, MatchedCall> calls;
     uint64_t completed = 0;
   };
 

@@ -87,13 +87,13 @@ void AddFindings(Families& families, const std::string& job,
 }
 
 void AddProgress(Families& families, const std::string& job, const Attempt& attempt,
-                 const console::Census& census) {
+                 const console::RankStates& states) {
   for (size_t state = 0; state < kStateNames.size(); ++state) {
     families.Add("lockstep_job_ranks", "Ranks, by what they are doing.",
-                 {{"job_name", job}, {"state", kStateNames[state]}}, census.counts[state]);
+                 {{"job_name", job}, {"state", kStateNames[state]}}, states.counts[state]);
   }
   Micros longest = 0;
-  for (const auto& [group, wait] : census.waits) longest = std::max(longest, wait.longest);
+  for (const auto& [group, wait] : states.waits) longest = std::max(longest, wait.longest);
   uint64_t calls = 0;
   calls += attempt.calls_in_released_groups;
   for (const Group& group : attempt.groups) calls += console::CallsOf(group);

@@ -130,6 +130,9 @@ void ProcessWaits::AddCallWaits() {
         progress != process_.stream_progress.end()) {
       wait.age = std::min(wait.age, process_.now_us - progress->second.started_us);
     }
+    // An abort ends the kernel, and it may have finished since the last poll.
+    if (const auto& closed = wait.member->closed; closed && closed->aborted && call.stream != 0)
+      wait.age = std::min(wait.age, closed->entered_us - call.entered_us);
     if (const ThreadSet threads = threads_in(launching, call.launch)) {
       wait.type = Wait::Type::kLaunch;
       wait.blocks = threads;

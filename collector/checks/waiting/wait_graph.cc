@@ -163,6 +163,8 @@ class GraphBuilder {
       // Its host may still be inside the backend, or its kernel have only just begun.
       const std::vector<Wait>& waits = waiters_.at(&process).own.waits();
       const auto own = std::ranges::find_if(waits, is_in_node);
+      if (own == waits.end() && member.closed && member.closed->aborted)
+        return node.gone.push_back(&process);
       node.is_moving |= own == waits.end();
       AddEdges(node, member, process, Certainty::kPossible, is_in_node);
     }

@@ -168,7 +168,7 @@ std::string Answerer::AnswerOnJob(const Attempt& attempt) {
                collector_ == 0 || attempt.HasEnded() ? nullptr : &rates_[attempt.serial];
            if (rates != nullptr) rates->Update(attempt, now());
            *answer.mutable_job() =
-               ViewJob(attempt, Census(attempt, report_.findings, now()), rates, now());
+               ViewJob(attempt, RankStates(attempt, report_.findings, now()), rates, now());
          });
 }
 

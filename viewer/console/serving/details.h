@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "viewer/console/serving/census.h"
+#include "viewer/console/serving/rank_states.h"
 
 // What a console is told of one finding, one rank, or all stacks. Each has a bounded size.
 namespace lockstep::console {

@@ -12,7 +12,7 @@
 namespace lockstep::console {
 namespace {
 
-using Entry = Census::Entry;
+using Entry = RankStates::Entry;
 
 constexpr size_t kMaxHosts = 16'384;
 constexpr size_t kMaxRanks = 65'536;
@@ -27,11 +27,11 @@ struct HostRanks {
   wire::RankState worst = wire::ENDED;
 };
 
-std::vector<HostRanks> ByHost(const Census& census) {
+std::vector<HostRanks> ByHost(const RankStates& states) {
   std::vector<HostRanks> hosts;
   std::unordered_map<std::string_view, size_t> indices;
   size_t index = 0;
-  for (const Entry& entry : census.ranks) {
+  for (const Entry& entry : states.ranks) {
     const std::string_view name = entry.process ? entry.process->host : std::string_view();
     if (hosts.empty() || hosts[index].name != name) {
       index = indices.try_emplace(name, hosts.size()).first->second;
@@ -53,9 +53,9 @@ Micros SilenceOf(const HostRanks& host, Micros now) {
   return now - heard_at.value_or(now);
 }
 
-void AddHosts(wire::JobView& view, const Census& census, Micros now) {
-  std::vector<HostRanks> hosts = ByHost(census);
-  if (hosts.size() > kMaxHosts || census.ranks.size() > kMaxRanks) {
+void AddHosts(wire::JobView& view, const RankStates& states, Micros now) {
+  std::vector<HostRanks> hosts = ByHost(states);
+  if (hosts.size() > kMaxHosts || states.ranks.size() > kMaxRanks) {
     std::ranges::stable_sort(hosts, std::greater(), [](const HostRanks& host) {
       return std::pair(!host.name.empty(), host.worst);
     });
@@ -85,17 +85,17 @@ std::string NameMembers(const Group& group) {
          std::to_string(members.back());
 }
 
-void AddGroups(wire::JobView& view, const Attempt& attempt, const Census& census,
+void AddGroups(wire::JobView& view, const Attempt& attempt, const RankStates& states,
                const RateMeter* rates) {
   struct Listed {
     const Group* group;
-    const Census::GroupWait* wait;
+    const RankStates::GroupWait* wait;
   };
   std::vector<Listed> listed;
   for (const Group& group : attempt.groups) {
-    const auto wait = census.waits.find(&group);
-    if (wait != census.waits.end() || !group.channels.empty())
-      listed.push_back({&group, wait == census.waits.end() ? nullptr : &wait->second});
+    const auto wait = states.waits.find(&group);
+    if (wait != states.waits.end() || !group.channels.empty())
+      listed.push_back({&group, wait == states.waits.end() ? nullptr : &wait->second});
   }
   const size_t count = std::min(listed.size(), kMaxGroups);
   // Whole seconds, so that groups which stopped together do not swap places all the time.
@@ -124,14 +124,14 @@ void AddGroups(wire::JobView& view, const Attempt& attempt, const Census& census
   }
 }
 
-void AddLaggards(wire::JobView& view, const Census& census) {
+void AddLaggards(wire::JobView& view, const RankStates& states) {
   struct Laggard {
     Micros now_us;
     Micros total_us;
     const Entry* entry;
   };
   std::vector<Laggard> laggards;
-  for (const Entry& entry : census.ranks) {
+  for (const Entry& entry : states.ranks) {
     const Micros total = entry.awaited_for + (entry.process ? entry.process->KeptWaiting() : 0);
     if (total >= kMillisecond) laggards.push_back({entry.awaited_for, total, &entry});
   }
@@ -173,13 +173,13 @@ std::optional<double> RateMeter::RateOf(const Group& group) const {
          static_cast<double>(readings_.back().at - readings_.front().at);
 }
 
-wire::JobView ViewJob(const Attempt& attempt, const Census& census, const RateMeter* rates,
+wire::JobView ViewJob(const Attempt& attempt, const RankStates& states, const RateMeter* rates,
                       Micros now) {
   wire::JobView view;
-  view.mutable_counts()->Add(census.counts.begin(), census.counts.end());
-  AddHosts(view, census, now);
-  AddGroups(view, attempt, census, rates);
-  AddLaggards(view, census);
+  view.mutable_counts()->Add(states.counts.begin(), states.counts.end());
+  AddHosts(view, states, now);
+  AddGroups(view, attempt, states, rates);
+  AddLaggards(view, states);
   return view;
 }
 

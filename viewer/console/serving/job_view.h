@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "viewer/console/serving/census.h"
+#include "viewer/console/serving/rank_states.h"
 
 namespace lockstep::console {
 
@@ -27,7 +27,7 @@ class RateMeter {
 };
 
 // All but `job`. `rates` is null for a run that is over.
-wire::JobView ViewJob(const Attempt& attempt, const Census& census, const RateMeter* rates,
+wire::JobView ViewJob(const Attempt& attempt, const RankStates& states, const RateMeter* rates,
                       Micros now);
 
 }  // namespace lockstep::console

@@ -1,4 +1,4 @@
-#include "interpose/torch/seat.h"
+#include "interpose/torch/membership.h"
 
 #include <utility>
 
@@ -57,11 +57,11 @@ uint64_t Timeout(Session& session, const Pointer* options) {
 
 }  // namespace
 
-note::Group SeatOfBackend(Session& session, Backend backend, const Pointer* store, int rank,
-                          int size, const Pointer* options) {
+note::Group MembershipOfBackend(Session& session, Backend backend, const Pointer* store, int rank,
+                                int size, const Pointer* options) {
   const StorePath path = FindStore(session, store->target);
   const bool is_private = !path.rooted && size == 1;
-  note::Group seat{
+  note::Group membership{
       .backend = backend,
       .key = is_private ? PrivateKey(session) : ExtendKey(path.key, static_cast<uint64_t>(backend)),
       .rank = static_cast<uint32_t>(rank),
@@ -69,9 +69,9 @@ note::Group SeatOfBackend(Session& session, Backend backend, const Pointer* stor
       .label = Label(path),
       .ambiguous = !path.rooted && !is_private,
       .store_host = path.host};
-  seat.label.timeout_ms = Timeout(session, options);
-  if (seat.label.members.size() != seat.size) seat.label.members.clear();
-  return seat;
+  membership.label.timeout_ms = Timeout(session, options);
+  if (membership.label.members.size() != membership.size) membership.label.members.clear();
+  return membership;
 }
 
 SplitScope::SplitScope(Session& session, const GroupLabel& parent, const Pointer* store,

@@ -11,13 +11,13 @@
 namespace lockstep {
 
 // From the arguments of a backend's constructor.
-note::Group SeatOfBackend(Session& session, Backend backend, const Pointer* store, int rank,
-                          int size, const Pointer* options);
+note::Group MembershipOfBackend(Session& session, Backend backend, const Pointer* store, int rank,
+                                int size, const Pointer* options);
 
 // Lasts while a backend's split() runs, which makes the child before Python knows of it.
 class SplitScope {
  public:
-  // `ranks` are seats in the parent.
+  // `ranks` are ranks in the parent.
   SplitScope(Session& session, const GroupLabel& parent, const Pointer* store,
              const Vector<int>* ranks, const Pointer* options);
   SplitScope(const SplitScope&) = delete;

@@ -15,7 +15,7 @@ namespace wire = pb::console;
 
 // What each rank of an attempt is doing, as the wait graph has it. It describes and judges nothing:
 // blame comes from the findings.
-struct Census {
+struct RankStates {
   struct Entry {
     Rank rank = 0;
     wire::RankState state = wire::UNSEEN;
@@ -29,7 +29,7 @@ struct Census {
   };
 
   // `findings` may hold other attempts' too.
-  Census(const Attempt& attempt, const std::vector<Finding>& findings, Micros now);
+  RankStates(const Attempt& attempt, const std::vector<Finding>& findings, Micros now);
 
   std::vector<Entry> ranks;  // In order.
   std::array<uint32_t, wire::RankState_ARRAYSIZE> counts{};

@@ -1,4 +1,4 @@
-#include "viewer/console/serving/census.h"
+#include "viewer/console/serving/rank_states.h"
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,7 @@
 namespace lockstep::console {
 namespace {
 
-using Entry = Census::Entry;
+using Entry = RankStates::Entry;
 
 wire::RankState StateOf(const Process& process, Micros now) {
   if (process.exception) return wire::DIED;
@@ -43,23 +43,23 @@ Entry* Find(std::vector<Entry>& ranks, Rank rank) {
   return found != ranks.end() && found->rank == rank ? &*found : nullptr;
 }
 
-void MarkWaiting(Census& census, const WaitGraph& graph) {
+void MarkWaiting(RankStates& states, const WaitGraph& graph) {
   for (const Wait& wait : graph.waits) {
-    Entry* entry = Find(census.ranks, wait.member->global);
+    Entry* entry = Find(states.ranks, wait.member->global);
     if (entry == nullptr || wait.failed || entry->state != wire::RUNNING) continue;
     entry->state = wire::WAITING;
-    Census::GroupWait& group = census.waits[wait.member->group];
+    RankStates::GroupWait& group = states.waits[wait.member->group];
     ++group.waiting;
     group.longest = std::max(group.longest, wait.age);
   }
 }
 
-void MarkAwaited(Census& census, const Attempt& attempt, const WaitGraph& graph, size_t index) {
+void MarkAwaited(RankStates& states, const Attempt& attempt, const WaitGraph& graph, size_t index) {
   const WaitGraph::Node& node = graph.nodes[index];
-  const auto group = census.waits.find(node.group);
-  if (group == census.waits.end()) return;
+  const auto group = states.waits.find(node.group);
+  if (group == states.waits.end()) return;
   const auto mark = [&](const Member& member, bool waits_for_nobody) {
-    Entry* entry = attempt.KnowsGlobalRank(member) ? Find(census.ranks, member.global) : nullptr;
+    Entry* entry = attempt.KnowsGlobalRank(member) ? Find(states.ranks, member.global) : nullptr;
     if (entry == nullptr) return;
     group->second.awaited.push_back(entry->rank);
     if (!waits_for_nobody) return;
@@ -73,11 +73,11 @@ void MarkAwaited(Census& census, const Attempt& attempt, const WaitGraph& graph,
     group->second.awaited.push_back(process->rank.value_or(0));
 }
 
-void MarkBlamed(Census& census, const Finding& finding) {
+void MarkBlamed(RankStates& states, const Finding& finding) {
   if (finding.severity == Severity::kNote || finding.closed_at) return;
   const bool rests_on_absence = finding.kind == Kind::kStalled || finding.kind == Kind::kTransport;
   for (const Rank rank : finding.culprits) {
-    Entry* entry = Find(census.ranks, rank);
+    Entry* entry = Find(states.ranks, rank);
     if (entry != nullptr && !(rests_on_absence && entry->state == wire::UNREACHABLE))
       entry->state = wire::BLAMED;
   }
@@ -85,7 +85,7 @@ void MarkBlamed(Census& census, const Finding& finding) {
 
 }  // namespace
 
-Census::Census(const Attempt& attempt, const std::vector<Finding>& findings, Micros now)
+RankStates::RankStates(const Attempt& attempt, const std::vector<Finding>& findings, Micros now)
     : ranks(ListRanks(attempt)) {
   for (Entry& entry : ranks) {
     if (entry.process != nullptr) entry.state = StateOf(*entry.process, now);
