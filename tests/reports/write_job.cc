@@ -109,7 +109,7 @@ class FakeRank {
       kind.mutable_channel()->set_group(group);
       kind.set_site(encoder_.DefineSite(StackAt(line)));
       kind.set_operation(operation);
-      if (operation == "all_reduce") kind.set_reduction("sum");
+      if (std::string_view(operation) == "all_reduce") kind.set_reduction("sum");
       kind.set_count(count);
       kind.set_dtype("float32");
       kind.set_element_bytes(4);
