@@ -42,7 +42,8 @@ set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-saniti
 
 add_library(lockstep_sending STATIC
   sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/doorbell.cc
-  sender/open_calls.cc sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
+  sender/open_calls.cc sender/outlines.cc sender/python_source.cc
+  sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
   sender/stacks.cc sender/stream_progress.cc sender/trace_file.cc sender/translator.cc
   sender/warnings.cc)
 target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring lockstep_symbolizer)

@@ -34,6 +34,7 @@ std::optional<Diagnosis> ExplainMessage(const Sequence& sender, const Sequence& 
   if (!sent || !received) return std::nullopt;
   UnequalMessage message{GroupRef(*channel.group), position, sender.member->global,
                          receiver.member->global,  *sent,    *received};
+  message.when = WhenOf(sent->call, sender, receiver, position + 1);
   const bool is_exchange = channel.type != Channel::Type::kPair;
   if (is_exchange) {
     message.shares = {*sent->spec().SentTo(receiver.member->rank),
@@ -47,6 +48,18 @@ std::optional<Diagnosis> ExplainMessage(const Sequence& sender, const Sequence& 
   diagnosis.waiting = Without(both, diagnosis.culprits);
   diagnosis.awaits_members = is_exchange && channel.settled <= position;
   return diagnosis;
+}
+
+// Replicas that leave out or add one call in one iteration, each in its own group, share one bug.
+uint64_t MergeKeyOf(const UnequalCalls& calls) {
+  const Dispute& dispute = calls.disputes.front();
+  if (calls.disputes.size() > 1 || !dispute.decided || dispute.edited.empty() ||
+      dispute.edited.front().site().cited() == nullptr) {
+    return 0;
+  }
+  uint64_t key = MistakeOf(dispute);
+  for (const Label& counter : dispute.when.counters) key = Mix(key, counter.number);
+  return key;
 }
 
 std::optional<Diagnosis> ExplainDivergence(const Channel& channel) {
@@ -64,7 +77,9 @@ std::optional<Diagnosis> ExplainDivergence(const Channel& channel) {
   }
   const Kind kind = blame->calls.kind();
   const uint64_t start = blame->calls.disputes.front().start;
+  const uint64_t merge_key = MergeKeyOf(blame->calls);
   Diagnosis diagnosis = ProvedUnequal(kind, std::move(blame->calls), channel, start);
+  diagnosis.merges_as = merge_key;
   diagnosis.culprits = std::move(blame->culprits);
   diagnosis.waiting = std::move(blame->waiting);
   diagnosis.awaits_members = blame->awaits_members;

@@ -16,6 +16,7 @@ struct UnequalMessage {
   CallRef received;
   std::optional<std::pair<uint64_t, uint64_t>>
       shares;  // Elements sent and expected, in an exchange.
+  When when;
 };
 
 // Finds unequal calls at one position: skipped, extra, reordered and mismatch.

@@ -56,6 +56,13 @@ class Folder {
     Diagnosis& into = causes_[first->second];
     into.waiting = United(into.waiting, diagnosis.waiting);
     into.count = std::max(into.count, diagnosis.count);
+    if (diagnosis.layer == Layer::kCalls && !diagnosis.is_held_back) {
+      const Ranks added = Without(diagnosis.culprits, into.culprits);
+      for (const Rank rank : added) blamed_.insert({rank, {first->second}});
+      into.merged_culprits = United(into.merged_culprits, added);
+      into.culprits = United(into.culprits, added);
+      into.waiting = Without(into.waiting, into.culprits);
+    }
     return first->second;
   }
 

@@ -92,7 +92,8 @@ void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
 
   if (!entered.call.spec->counters.empty()) {
     if (!sequence.loop_watch) sequence.loop_watch = std::make_unique<LoopWatch>();
-    sequence.loop_watch->See(position, entered.call);
+    if (sequence.loop_watch->See(position, entered.call))
+      AddSlip(channel, {Slip::Type::kSkippedIteration, position, model_.now});
   }
   sequence.gaps_before = process_.gaps;
   sequence.stream = sequence.stream == 0 || sequence.stream == entered.stream

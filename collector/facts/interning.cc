@@ -28,6 +28,14 @@ class PoolKey {
     Add(label.name);
     Add(label.text);
   }
+  void Add(const Branch& branch) {
+    Add(static_cast<uint64_t>(branch.type));
+    Add(branch.line);
+    Add(branch.source);
+    Add(branch.clause);
+    Add(branch.names);
+    Add(branch.only_rank);
+  }
   template <typename T>
   void Add(const Interned<T>& handle) {
     Add(reinterpret_cast<uintptr_t>(handle.get()));
@@ -61,7 +69,7 @@ void NameSources(std::vector<Label>& labels, const Site& site) {
 
 Interned<Frame> Intern(Model& model, Frame frame) {
   const PoolKey key(frame.file, frame.line, frame.function, frame.module, frame.source,
-                    frame.loops);
+                    frame.loops, frame.branches);
   return model.frames.Get(key.bytes(), [&] {
     frame.origin = OriginOf(frame);
     return std::move(frame);

@@ -8,6 +8,8 @@ namespace {
 constexpr size_t kMessagesKept = 32;
 constexpr Micros kLongestChargedWait = kSecond * 3600 * 24;
 constexpr size_t kMaxHazardsPerChannel = 32;
+constexpr size_t kSlipsKept = 64;
+constexpr uint64_t kCallsBetweenSwapsKept = 8;
 
 // The oldest position that a check may still want, if members have got to `reached`.
 uint64_t OldestNeeded(const Channel& channel, uint64_t reached, const Retention& retention) {
@@ -104,6 +106,17 @@ void Match(const Sequence& sequence, uint64_t position, Arrivals& arrivals, cons
   }
 }
 
+// Whether this call and the one before are those of the first member to arrive, in the other order.
+bool SwapsLines(const Sequence& sequence, uint64_t position, const Call& call) {
+  const auto line = [](const Call* made) {
+    return made != nullptr && made->spec ? made->spec->site->cited() : nullptr;
+  };
+  const PositionWindow<Call>& shared = sequence.channel->shared;
+  const Frame* theirs = line(shared.At(position));
+  return theirs != line(&call) && theirs != nullptr && line(&call) != nullptr &&
+         line(shared.At(position - 1)) == line(&call) && line(sequence.At(position - 1)) == theirs;
+}
+
 }  // namespace
 
 void File(Sequence& sequence, const Call& call, const Filing& filing, const Retention& retention) {
@@ -127,6 +140,8 @@ void File(Sequence& sequence, const Call& call, const Filing& filing, const Rete
   Arrivals& arrivals = channel.arrivals.Reach(position);
   Match(sequence, position, arrivals, call,
         launch_is_known ? previous_launch == filing.launch : arrivals.continues_launch, filing.now);
+  if (!arrivals.uniform && SwapsLines(sequence, position, call))
+    AddSlip(channel, {Slip::Type::kSwappedLines, position, filing.now});
   if (filing.predecessor.earlier == nullptr) return;
   const Arrivals::Predecessor& first = arrivals.after[0];
   const bool repeats_first = first.earlier != nullptr &&
@@ -176,6 +191,20 @@ void ChargeLatest(Member& member, const PendingCall& call, Micros spent_us) {
     arrivals->latest->kept_waiting_us +=
         (arrivals->total_us - members * arrivals->least_us) / (members - 1);
   }
+}
+
+void AddSlip(Channel& channel, Slip slip) {
+  // Ranks that take turns in two branches swap lines all the time, and would push out the rest.
+  const uint64_t reach = slip.type == Slip::Type::kSwappedLines ? kCallsBetweenSwapsKept : 0;
+  const auto covers = [&](const Slip& known) {
+    return known.type == slip.type && slip.position - known.position <= reach;
+  };
+  if (channel.type != Channel::Type::kCollective ||
+      std::any_of(channel.slips.rbegin(), channel.slips.rend(), covers)) {
+    return;
+  }
+  if (channel.slips.size() == kSlipsKept) channel.slips.erase(channel.slips.begin());
+  channel.slips.push_back(slip);
 }
 
 void AddHazard(Channel& channel, Hazard hazard) {

@@ -22,6 +22,7 @@ void Withdraw(Sequence& sequence, Micros now);
 // The member finished a call after `spent_us` in it.
 void ChargeLatest(Member& member, const PendingCall& call, Micros spent_us);
 
+void AddSlip(Channel& channel, Slip slip);
 void AddHazard(Channel& channel, Hazard hazard);
 void StopChecking(Channel& channel, Unchecked reason);
 void StopChecking(Group& group, Unchecked reason);

@@ -134,6 +134,18 @@ struct Hazard {
   uint32_t count = 1;
 };
 
+// Where members may have parted, though their calls match.
+struct Slip {
+  enum class Type {
+    kSkippedIteration,  // By some member, just before the position.
+    kSwappedLines,      // Of the call at the position and the one before it.
+  };
+
+  Type type;
+  uint64_t position = 0;
+  Micros seen_at = 0;
+};
+
 // Calls that must match by position: a group's collectives, its host-blocking control calls, or the
 // messages from one member to another.
 struct Channel {
@@ -173,6 +185,7 @@ struct Channel {
   std::map<uint64_t, KeySource> key_sources;
   bool has_differing_keys = false;
   std::vector<Hazard> hazards;
+  std::vector<Slip> slips;  // The most recent.
 
   std::optional<Unchecked> stopped;  // From `stopped_at` on, its positions cannot be trusted.
   uint64_t stopped_at = 0;

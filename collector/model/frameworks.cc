@@ -38,6 +38,8 @@ constexpr std::string_view kRuntimeLibraries[] = {
     "ld-linux", "libnccl", "libasan",     "libtsan",   "libcuda", "libtorch",
     "libc10",   "python",  "liblockstep", "libpython", "_ctypes", "["};
 
+constexpr std::string_view kThreadStarters[] = {"/threading.py", "/concurrent/futures/thread.py"};
+
 constexpr std::string_view kReductionNames[] = {"sum", "mean", "avg", "product", "min", "max"};
 
 struct ExceptionRule {
@@ -104,6 +106,25 @@ bool IsInterpreter(const Frame& native) {
 bool IsSetting(const Label& key, const Site& site) {
   return IsFrameworks(key, site) && key.text &&
          std::ranges::count(kReductionNames, key.text->Reveal()) > 0;
+}
+
+const Frame* ThreadEntryOf(const Site& site) {
+  bool is_started = false;
+  for (auto outer = site.frames.rbegin(); outer != site.frames.rend(); ++outer) {
+    const Frame& frame = **outer;
+    if (!frame.module.empty()) continue;
+    const auto is_in = [&](std::string_view file) { return frame.file.ends_with(file); };
+    if (frame.origin != Origin::kRuntime || std::ranges::none_of(kThreadStarters, is_in))
+      return is_started ? &frame : nullptr;
+    is_started = true;
+  }
+  return nullptr;
+}
+
+bool ReducesExistingGradients(const Site& site) {
+  return std::ranges::any_of(site.frames, [](const Interned<Frame>& frame) {
+    return frame->function == "foreach_reduce" && frame->file.ends_with("/_fsdp_collectives.py");
+  });
 }
 
 ExceptionMeaning MeaningOf(std::string_view type, const Secret& message) {

@@ -16,6 +16,11 @@ bool IsInterpreter(const Frame& native);
 // Whether the string only tells a framework how to reduce.
 bool IsSetting(const Label& key, const Site& site);
 
+// The function that a Python thread was started for. Null on the main thread.
+const Frame* ThreadEntryOf(const Site& site);
+// Whether the call reduces, in one buffer, those of a module's gradients that exist.
+bool ReducesExistingGradients(const Site& site);
+
 enum class ExceptionMeaning {
   kOwnError,
   kCtrlC,

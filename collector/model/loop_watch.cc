@@ -10,7 +10,8 @@ constexpr size_t kSkippedKept = 16;
 
 }  // namespace
 
-void LoopWatch::See(uint64_t position, const Call& call) {
+bool LoopWatch::See(uint64_t position, const Call& call) {
+  bool has_skipped = false;
   for (uint32_t i = 0; i < call.spec->counters.size(); ++i) {
     const uint64_t source = call.spec->labels[call.spec->counters[i]].source;
     const int64_t value = call.counters[i];
@@ -25,11 +26,13 @@ void LoopWatch::See(uint64_t position, const Call& call) {
     if (counter->even && change > counter->stride && change % counter->stride == 0) {
       if (skipped_.size() == kSkippedKept) skipped_.erase(skipped_.begin());
       skipped_.push_back({position, call, i, previous + counter->stride});
+      has_skipped = true;
     } else {
       counter->even = change == counter->stride || (counter->stride == 0 && change == 1);
       counter->stride = change;
     }
   }
+  return has_skipped;
 }
 
 }  // namespace lockstep

@@ -20,7 +20,8 @@ struct SkippedIteration {
 // is unequal, far longer than calls are kept.
 class LoopWatch {
  public:
-  void See(uint64_t position, const Call& call);
+  // True if an iteration was skipped just before this call.
+  bool See(uint64_t position, const Call& call);
   // The most recent ones, oldest first.
   const std::vector<SkippedIteration>& skipped() const { return skipped_; }
 

@@ -11,6 +11,20 @@
 
 namespace lockstep {
 
+// A statement that decides whether a line runs. The schema's Outline says what each member holds.
+struct Branch {
+  enum class Type { kUnclear, kCondition, kLoop, kFixedLoop, kLoopExit, kHandler, kKey };
+
+  Type type = Type::kUnclear;
+  uint32_t line = 0;
+  std::string source;
+  uint32_t clause = 0;
+  std::vector<Secret> names;
+  std::optional<Rank> only_rank;
+
+  bool operator==(const Branch&) const = default;
+};
+
 struct Frame {
   // Whose code it is, best to cite first.
   enum class Origin { kUser, kFramework, kRuntime };
@@ -21,6 +35,7 @@ struct Frame {
   std::string module;  // Empty for Python.
   std::string source;
   std::vector<uint32_t> loops;  // Lines of the enclosing `for` statements, outermost first.
+  std::optional<std::vector<Branch>> branches;  // Outermost first. Unset where unknown.
   Origin origin = Origin::kRuntime;
 };
 

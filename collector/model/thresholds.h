@@ -85,6 +85,12 @@ inline constexpr uint32_t kCallsToTrustKey = 8;
 // After it has differed. The run must outgrow the differences, or chance would supply one.
 inline constexpr uint32_t kCallsToTrustKeyAgain = 16;
 inline constexpr uint32_t kCallsToOutweighDifference = 4;
+// Ranks whose counter has risen together so often, or that have made two calls in one order so
+// often, are meant to. No more calls than these are read to see that.
+inline constexpr uint32_t kRoundsInStep = 3;
+inline constexpr uint64_t kCallsReadForRoundsInStep = 4096;
+// A counter on which ranks have differed within so many calls counts a rank's own data.
+inline constexpr uint64_t kCallsToShareCounter = 64;
 // Calls past a difference that tell a skip from a swap. More would push its cause out.
 inline constexpr uint64_t kCallsPastDifferentKey = 64;
 inline constexpr uint64_t kCallsPastDivergence = 256;

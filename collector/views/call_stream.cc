@@ -79,6 +79,11 @@ std::shared_ptr<const CallFacts> CallStream::FactsOf(const CallSpec& spec) {
                   .key = KeyOf(spec),
                   .likeness = Mix(spec.signature_hash, spec.site->path)};
   if (const Frame* frame = spec.site->cited()) facts.code = CodeOf(*frame);
+  for (const uint32_t index : spec.site->own) {
+    const Frame& frame = *spec.site->frames[index];
+    if (index > spec.site->cited_index && frame.origin == Frame::Origin::kUser)
+      facts.callers.push_back(CodeOf(frame));
+  }
   if (spec.rules.reduces && spec.signature.reduction.empty()) facts.signature.reduction = "unknown";
   edit_(facts);
   return cached = std::make_shared<const CallFacts>(std::move(facts));

@@ -23,6 +23,7 @@ struct CallFacts {
   std::string tensor;  // "float32[3,4]"
   uint64_t bytes = 0;
   CodeLine code;
+  std::vector<CodeLine> callers;  // The job's own, innermost first.
   bool in_backward = false;
   std::vector<Label> labels;  // Innermost first.
   std::string key;            // The string label that names the call, or empty.

@@ -19,6 +19,19 @@ inline constexpr std::string_view kConditionalCall =
 inline constexpr std::string_view kUnevenSteps =
     "Every rank must run backward() equally often and through the same modules. Even out the "
     "batches (DistributedSampler, drop_last), or wrap the loop in Join.";
+inline constexpr std::string_view kCutGraph =
+    "Every rank must run backward() through the result of this forward call. Compute even an empty "
+    "result from its input: a new tensor cuts the graph.";
+inline constexpr std::string_view kMissingGradient =
+    "Let every parameter take part in the loss on every rank, if only with a weight of zero.";
+inline constexpr std::string_view kSharedGroup =
+    "Calls from two threads reach a group in no fixed order. Give each thread a group of its own.";
+inline constexpr std::string_view kForgottenGroup =
+    "If only these ranks are meant to make the call, pass their group as group=.";
+inline constexpr std::string_view kOneStore =
+    "Every rank must use the same store and the same prefix. A restart count in a prefix can differ "
+    "between nodes.";
+inline constexpr std::string_view kJoinOrder = "Join the groups in the same order on every rank.";
 inline constexpr std::string_view kDroppedStep =
     "A step that one rank drops must be dropped by all: all_reduce a flag first, or run the step "
     "on a zero loss.";

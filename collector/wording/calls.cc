@@ -2,6 +2,7 @@
 #include "collector/checks/divergence.h"
 #include "collector/checks/hazards.h"
 #include "collector/checks/keys.h"
+#include "collector/model/frameworks.h"
 #include "collector/wording/entries.h"
 
 namespace lockstep {
@@ -128,7 +129,21 @@ const Label& CounterOf(const SkippedIteration& iteration) {
   return iteration.call.spec->labels[iteration.call.spec->counters[iteration.counter]];
 }
 
+std::string NameWithThread(Writer& out, const CallRef& call) {
+  const Frame* entry = ThreadEntryOf(call.site());
+  const bool has_line =
+      call.site().cited() != nullptr && call.site().cited()->origin != Frame::Origin::kRuntime;
+  return fmt::format("{} from {}", has_line ? out.NameAt(call) : out.Name(call),
+                     entry == nullptr ? "the main thread" : "the thread of " + entry->function + "()");
+}
+
 std::string Summarise(Writer& out, const Dispute& dispute) {
+  if (dispute.threads_race) {
+    return fmt::format("two threads race on one group: {} made the {}, where {} made the {}",
+                       NameRanks(dispute.suspect), NameWithThread(out, *dispute.at_position.suspect),
+                       NameRanks(dispute.reference),
+                       NameWithThread(out, *dispute.at_position.reference));
+  }
   if (dispute.edit == Edit::Type::kSwapped) return SummariseSwap(out, dispute);
   if (dispute.edit == Edit::Type::kDifferent) return SummariseOtherCall(out, dispute);
   const bool skipped = dispute.edit == Edit::Type::kSkipped;
@@ -180,7 +195,38 @@ void TellDrift(Writer& out, const Dispute& dispute) {
   }
 }
 
+// The side whose buffer of gradients is the shorter, or null if that is not what differs.
+const Ranks* LackingGradient(const Dispute& dispute) {
+  if (dispute.edit != Edit::Type::kDifferent || !dispute.at_position.suspect) return nullptr;
+  const CallSpec& own = dispute.at_position.suspect->spec();
+  const CallSpec& theirs = dispute.at_position.reference->spec();
+  if (Compare(own.signature, theirs.signature) != Difference::kCount ||
+      !ReducesExistingGradients(*own.site) || !ReducesExistingGradients(*theirs.site)) {
+    return nullptr;
+  }
+  return own.signature.count < theirs.signature.count ? &dispute.suspect : &dispute.reference;
+}
+
+void TellReason(Writer& out, const Dispute& dispute) {
+  if (const Ranks* lacking = LackingGradient(dispute)) {
+    out.Detail(
+        "FSDP reduces only the gradients that exist, so either a parameter had no gradient on {}, "
+        "or the ranks are in different modules.",
+        NameRanks(*lacking));
+  }
+  if (!dispute.forward) return;
+  const Site& site = dispute.forward->site();
+  const auto caller = std::ranges::upper_bound(site.own, site.cited_index);
+  out.Detail("On {}, backward() lacks the half that belongs to the forward {}{}.",
+             NameRanks(dispute.suspect), out.NameAt(*dispute.forward),
+             caller == site.own.end() ? "" : ", called from " + Where(CodeOf(*site.frames[*caller])));
+  out.Cite(dispute.suspect, *dispute.forward);
+}
+
 std::string_view AdviceFor(const Dispute& dispute) {
+  if (dispute.threads_race) return advice::kSharedGroup;
+  if (dispute.forward) return advice::kCutGraph;
+  if (LackingGradient(dispute) != nullptr) return advice::kMissingGradient;
   const CallRef& call =
       dispute.edited.empty() ? *dispute.at_position.reference : LeadingCall(dispute.edited);
   const bool has_key = call.key != nullptr && !call.spec().IsBarrier();
@@ -188,8 +234,11 @@ std::string_view AdviceFor(const Dispute& dispute) {
   if (dispute.edit == Edit::Type::kSwapped) return has_key ? advice::kKeyOrder : advice::kCallOrder;
   if (dispute.edit == Edit::Type::kDifferent) {
     if (has_key && DifferingKeys(dispute.at_position)) return advice::kKeys;
-    return advice::ForDifference(
-        Compare(call.spec().signature, dispute.at_position.suspect->spec().signature));
+    const Difference difference =
+        Compare(call.spec().signature, dispute.at_position.suspect->spec().signature);
+    // The size of a buffer of gradients is not the user's to pad.
+    if (difference == Difference::kCount && call.spec().in_backward) return "";
+    return advice::ForDifference(difference);
   }
   if (has_key) return advice::kKeys;
   if (dispute.iteration) return advice::kDroppedStep;
@@ -200,15 +249,24 @@ std::string_view AdviceFor(const Dispute& dispute) {
 
 LOCKSTEP_WORDING(UnequalCalls, calls) {
   const Dispute& dispute = calls.disputes.front();
-  out.Summary("{}", Summarise(out, dispute));
+  Dispute of_all_groups = dispute;
+  of_all_groups.suspect = United(dispute.suspect, out.merged_culprits);
+  out.Summary("{}", Summarise(out, of_all_groups));
+  const bool names_innermost = dispute.iteration && !dispute.when.counters.empty() &&
+                               dispute.when.counters.back().source == CounterOf(*dispute.iteration).source;
+  out.Date(dispute.when, names_innermost ? 1 : 0);
+  out.Decide(dispute.decision);
   out.Advise(AdviceFor(dispute));
   ShowSideBySide(out, calls);
   TellDrift(out, dispute);
   if (dispute.edit == Edit::Type::kSkipped) out.Cite(dispute.reference, dispute.edited.front());
+  TellReason(out, dispute);
   for (const Dispute::Calls* at : {&dispute.at_start, &dispute.at_position}) {
     if (at->suspect) out.Cite(dispute.suspect, *at->suspect);
     if (at->reference) out.Cite(dispute.reference, *at->reference);
   }
+  if (const Ranks& others = out.merged_culprits; !others.empty())
+    out.Detail("One group is shown, and {} did the same in another.", NameRanks(others));
   for (size_t i = 1; i < calls.disputes.size(); ++i)
     out.Detail("Also, {}.", Summarise(out, calls.disputes[i]));
 }
@@ -228,6 +286,7 @@ LOCKSTEP_WORDING(UnequalMessage, message) {
                NameGroupInFull(message.group));
     out.Advise(advice::kMessage);
   }
+  out.Date(message.when);
   out.Cite({message.sender}, message.sent);
   out.Cite({message.receiver}, message.received);
 }

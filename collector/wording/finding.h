@@ -91,6 +91,8 @@ struct Finding {
   Ranks culprits;
   Ranks waiting;
   std::string summary;
+  std::optional<int64_t> step;       // The outermost loop's counter where the drift began.
+  std::optional<CodeLine> decision;  // The statement that sent the ranks apart.
   std::vector<std::string> details;
   std::vector<CitedSite> sites;
   std::optional<AlignedCalls> aligned;

@@ -75,8 +75,30 @@ class WaitTeller {
       out_.Detail("This is call {} of {}.", *first_.position + 1, NameGroupInFull(first_.group));
   }
 
+  static std::string_view AdviceOn(const Waiting::Cycle& cycle) {
+    if (cycle.stores_differ) return advice::kOneStore;
+    if (cycle.deviation && cycle.deviation->left_group) return advice::kForgottenGroup;
+    if (cycle.has_close) return advice::kCloseOrder;
+    if (cycle.has_unnamed_members) return advice::kJoinOrder;
+    if (cycle.has_set_up) return advice::kNewGroup;
+    return cycle.has_message ? advice::kSendFirst : advice::kGroupOrder;
+  }
+
   void TellCause(const Waiting::Cycle& cycle) {
-    if (const auto& deviation = cycle.deviation) {
+    const auto& deviation = cycle.deviation;
+    if (cycle.stores_differ) {
+      out_.Summary("{} {} in the {} under another store prefix or address than {}",
+                   NameRanks(waiting_.chain.front().ranks),
+                   Agree(waiting_.chain.front().ranks, "waits", "wait"),
+                   NameWaitAt(waiting_.chain.front()), NameRanks(cycle.needing.ranks));
+    } else if (deviation && deviation->left_group) {
+      out_.Summary("{} made the {} on group default, whose other members wait elsewhere",
+                   NameRanks(deviation->ranks), out_.NameAt(deviation->made));
+      out_.Detail("These ranks form {}, on which they made the {} before it.",
+                  NameGroup(*deviation->left_group), out_.NameAt(deviation->usual));
+      out_.Cite(deviation->ranks, deviation->made);
+      out_.Cite(deviation->ranks, deviation->usual);
+    } else if (deviation) {
       const Rank rank = deviation->ranks.front();
       out_.Summary(
           "rank {} made the {} where it usually makes the {}, and now {} wait for each other",
@@ -96,10 +118,12 @@ class WaitTeller {
       out_.Detail("The cycle goes on for {}.",
                   Count(cycle.length - waiting_.chain.size(), "more wait"));
     for (const Location& location : cycle.locations) out_.Locate(location);
-    out_.Advise(cycle.has_close     ? advice::kCloseOrder
-                : cycle.has_set_up  ? advice::kNewGroup
-                : cycle.has_message ? advice::kSendFirst
-                                    : advice::kGroupOrder);
+    if (cycle.has_unnamed_members) {
+      out_.Detail(
+          "These groups do not say which processes they lack, and every rank that could join one "
+          "waits in another. A process that runs without lockstep could be the absent one too.");
+    }
+    out_.Advise(AdviceOn(cycle));
   }
 
   void TellCause(const Waiting::Absent& absent) {

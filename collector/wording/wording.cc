@@ -31,7 +31,9 @@ Finding Word(const Diagnosis& diagnosis, Redactor& redactor) {
                   .awaits_members = diagnosis.awaits_members,
                   .ends_job = diagnosis.EndsJob()};
   Writer out(finding, redactor);
+  out.merged_culprits = diagnosis.merged_culprits;
   Entries().at(diagnosis.evidence.type())(out, diagnosis.evidence);
+  if (!out.counters.empty()) out.Summary(" ({})", fmt::join(out.counters, ", "));
   return finding;
 }
 

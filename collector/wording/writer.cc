@@ -43,6 +43,20 @@ void Writer::Cite(const Ranks& ranks, const CallRef& call) {
   Cite(ranks, Stack{call.spec().site, LabelsOf(call.spec().labels, call.call.counters)});
 }
 
+void Writer::Date(const When& when, size_t told) {
+  if (!redactor.enabled()) finding.step = when.step;
+  for (size_t i = 0; i + told < when.counters.size(); ++i)
+    counters.push_back(redactor.Counter(when.counters[i].name, when.counters[i].number));
+}
+
+void Writer::Decide(const std::optional<Decision>& decision) {
+  if (!decision) return;
+  const auto& [frame, branch] = *decision;
+  finding.decision = Code({frame->file, branch.line,
+                           branch.type == Branch::Type::kKey ? "" : frame->function, "",
+                           branch.source});
+}
+
 // The innermost frames, which say what the thread is doing, and the job's own, which say why.
 std::vector<CodeLine> Writer::StackLines(const Site& site) const {
   std::vector<CodeLine> lines;

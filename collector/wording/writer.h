@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "collector/checks/alignment/decision.h"
 #include "collector/diagnosis/diagnosis.h"
 #include "collector/wording/advice.h"
 #include "collector/wording/names.h"
@@ -36,9 +37,14 @@ class Writer {
   void Cite(const Ranks& ranks, const CallRef& call);
   // Adds where a process is, merged with others that are in the same place.
   void Locate(const Location& location);
+  // Sets the step, and the counters that end the summary. It has named the innermost `told` itself.
+  void Date(const When& when, size_t told = 0);
+  void Decide(const std::optional<Decision>& decision);
 
   Finding& finding;
   Redactor& redactor;
+  Ranks merged_culprits;
+  std::vector<std::string> counters;
 
  private:
   CodeLine Code(const Frame& frame) const;

@@ -128,7 +128,7 @@ CallKinds::Kind CallKinds::Define(const CallFacts& facts, std::span<const uint64
   }
 
   const auto [site, is_new] = sites_.try_emplace(facts.site);
-  if (is_new) site->second = encoder_.DefineSite(stacks_.FramesOf(facts.site));
+  if (is_new) site->second = encoder_.DefineSite(stacks_.OutlinedFramesOf(facts.site));
   kind.set_site(site->second);
   CapturedSite captured{
       .site = facts.site, .label_count = facts.label_count, .text_mask = facts.text_mask};

@@ -88,6 +88,19 @@ pb::Stack Stacks::FramesOf(uint32_t site) {
   return known != sites_.end() ? Frames(known->second.frames, known->second.native) : pb::Stack();
 }
 
+pb::Stack Stacks::OutlinedFramesOf(uint32_t site) {
+  pb::Stack stack = FramesOf(site);
+  const auto known = sites_.find(site);
+  if (known == sites_.end()) return stack;
+  int index = 0;
+  for (const PythonFrame& from : known->second.frames) {
+    pb::Frame& frame = *stack.mutable_frames(index++);
+    if (frame.source().empty() || Contains(from.file, "-packages/")) continue;
+    if (auto outline = outlines_.Of(from)) *frame.mutable_outline() = std::move(*outline);
+  }
+  return stack;
+}
+
 uint32_t Stacks::AddLabels(const CapturedSite& site,
                            google::protobuf::RepeatedPtrField<pb::Label>& labels) const {
   const auto known = sites_.find(site.site);

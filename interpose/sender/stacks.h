@@ -6,6 +6,7 @@
 #include <string>
 
 #include "interpose/ring/notes.h"
+#include "interpose/sender/outlines.h"
 #include "interpose/sites/source_reader.h"
 #include "interpose/sites/symbolizer.h"
 #include "proto/lockstep.pb.h"
@@ -25,12 +26,14 @@ class Stacks {
   // With its labels. Empty for an unknown site.
   pb::Stack Convert(const CapturedSite& site);
 
-  pb::Stack FramesOf(uint32_t site);
+  // With the outlines of the user's own frames, for a call.
+  pb::Stack OutlinedFramesOf(uint32_t site);
   // Integer labels are left without a value. Returns a mask of the labels that gave those.
   uint32_t AddLabels(const CapturedSite& site,
                      google::protobuf::RepeatedPtrField<pb::Label>& labels) const;
 
  private:
+  pb::Stack FramesOf(uint32_t site);
   pb::Stack Frames(std::span<const PythonFrame> python, std::span<const uint64_t> native);
 
   std::map<uint32_t, SiteDefinition> sites_;
@@ -38,6 +41,7 @@ class Stacks {
   uint32_t generation_start_ = 0;
   Symbolizer symbolizer_;
   SourceReader sources_;
+  Outlines outlines_;
 };
 
 }  // namespace lockstep

@@ -44,11 +44,15 @@ std::string_view Trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
 }
 
+// Merely opening a device or a pipe can block, or disturb its other users.
+int OpenRegularFile(const std::string& path, struct stat& status) {
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return -1;
+  return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
 std::string ReadLine(const std::string& path, uint32_t line) {
-  // Merely opening a device or a pipe can block, or disturb its other users.
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  const int file = OpenRegularFile(path, status);
   if (file < 0) return {};
   const std::string text = ScanForLine(file, line);
   close(file);
@@ -56,6 +60,16 @@ std::string ReadLine(const std::string& path, uint32_t line) {
 }
 
 }  // namespace
+
+std::string ReadSource(const std::string& file, size_t max_bytes) {
+  struct stat status {};
+  const int descriptor = file.starts_with('/') ? OpenRegularFile(file, status) : -1;
+  if (descriptor < 0) return {};
+  std::string text(static_cast<size_t>(status.st_size) <= max_bytes ? status.st_size : 0, '\0');
+  if (read(descriptor, text.data(), text.size()) != status.st_size) text.clear();
+  close(descriptor);
+  return text;
+}
 
 std::string SourceReader::Line(const std::string& file, uint32_t line) {
   if (line == 0 || !file.starts_with('/')) return {};

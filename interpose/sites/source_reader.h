@@ -8,6 +8,9 @@
 
 namespace lockstep {
 
+// Empty unless `file` is the absolute path of a regular file of at most `max_bytes`.
+std::string ReadSource(const std::string& file, size_t max_bytes);
+
 // For the sender: the text of source lines, with a bounded cache. Not thread safe.
 class SourceReader {
  public:

@@ -49,7 +49,7 @@ def lanes_of(page):
 def test_it_opens_on_the_cause_and_shows_the_evidence(open_page, trace):
     page = open_page(trace("skip"))
     expect(page.locator("h1")).to_have_text(
-        "rank 13 skipped the all_reduce of 'acme-key' at train.py:30"
+        "rank 13 skipped the all_reduce of 'acme-key' at train.py:30 (step=12)"
     )
     expect(page.locator(".status")).to_contain_text("rank 13 is on acme-host1")
     marked = page.locator(".aligned .marked")

@@ -59,7 +59,9 @@ def test_each_call_is_a_slice_on_its_ranks_track_for_the_group(trace):
         (f"rank {call['rank']} on {call['host']}", f"group {call['group']}", call["position"])
         for call in calls_in(folder)
     )
-    assert finding.name == "error: rank 13 skipped the all_reduce of 'acme-key' at train.py:30"
+    assert finding.name == (
+        "error: rank 13 skipped the all_reduce of 'acme-key' at train.py:30 (step=12)"
+    )
     assert Counter(it.name for it in slices if it.arguments["state"] == "pending") == {
         "all_reduce 'acme-key' (pending)": 15,
         "all_reduce (pending)": 1,

@@ -47,6 +47,7 @@ def test_a_json_line_has_every_field(trace):
             "line": 10,
             "function": "step",
             "labels": {"step": 1},
+            "callers": [{"file": "/acme-folder/train.py", "line": 90, "function": "main"}],
         }
     ]
 

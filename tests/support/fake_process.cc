@@ -42,6 +42,16 @@ pb::Stack StackAt(uint32_t line, const std::vector<uint32_t>& loops = {},
   return stack;
 }
 
+pb::Stack StackOf(const Op& call) {
+  pb::Stack stack = StackAt(call.line, call.loops, call.callees);
+  pb::Frame& own = *stack.mutable_frames()->rbegin();
+  if (call.outline) own.mutable_outline()->ParseFromString(*call.outline);
+  if (call.thread_entry.empty()) return stack;
+  own.set_function(call.thread_entry);
+  stack.add_frames()->set_file("/env/lib/python3.12/threading.py");
+  return stack;
+}
+
 Rank IndexOf(const Ranks& members, Rank rank) {
   return std::ranges::find(members, rank) - members.begin();
 }
@@ -255,7 +265,7 @@ StreamEncoder::KindId FakeProcess::KindOf(const Op& op, const pb::Channel& chann
   if (const auto known = kinds_.find(key); known != kinds_.end()) return known->second;
 
   const auto [site, is_new] = sites_.try_emplace({path, op.loops});
-  if (is_new) site->second = encoder_.DefineSite(StackAt(op.line, op.loops, op.callees));
+  if (is_new) site->second = encoder_.DefineSite(StackOf(op));
   pb::CallKind kind;
   *kind.mutable_channel() = channel;
   kind.set_site(site->second);

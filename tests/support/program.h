@@ -55,6 +55,8 @@ struct Op {
   std::vector<uint32_t> loops;
   bool in_backward = false;
   std::vector<Callee> callees;  // Innermost first.
+  std::optional<std::string> outline;  // Of its line: a pb::Outline, serialised.
+  std::string thread_entry;            // The function that its thread was started for, if any.
 
   Micros duration = 0;    // For kSleep and kCompute.
   uint32_t number = 0;    // The exit code, or the signal to die of.

@@ -20,6 +20,7 @@ struct StandInNumbering : CallObserver {
 void Redact(CallFacts& facts, const Redactor& redactor) {
   if (!redactor.enabled()) return;
   redactor.Apply(facts.code);
+  for (CodeLine& caller : facts.callers) redactor.Apply(caller);
   facts.labels.clear();
   facts.key.clear();
 }

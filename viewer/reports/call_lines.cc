@@ -67,6 +67,15 @@ std::string LabelsJson(const SeenCall& call) {
   return "{" + text + "}";
 }
 
+std::string CallersJson(const CallFacts& facts) {
+  std::string text;
+  for (const CodeLine& caller : facts.callers) {
+    text += fmt::format(R"({}{{"file":{},"line":{},"function":{}}})", text.empty() ? "" : ",",
+                        JsonString(caller.file), caller.line, JsonString(caller.function));
+  }
+  return "[" + text + "]";
+}
+
 }  // namespace
 
 std::string NameOperands(const SeenCall& call) {
@@ -153,6 +162,7 @@ std::string CallJsonLine(const SeenCall& call, Redactor& redactor) {
   add("line", facts.code.line == 0 ? "null" : std::to_string(facts.code.line));
   add("function", StringOrNull(facts.code.function));
   add("labels", LabelsJson(call));
+  add("callers", CallersJson(facts));
   line.back() = '}';
   return line + "\n";
 }

@@ -115,6 +115,8 @@ Json FindingJson(const Finding& finding) {
           {"hosts", finding.hosts},
           {"waiting", RanksJson(finding.waiting)},
           {"summary", finding.summary},
+          {"step", finding.step ? Json(*finding.step) : Json()},
+          {"decision", finding.decision ? CodeJson(*finding.decision) : Json()},
           {"details", finding.details},
           {"advice", finding.advice},
           {"count", finding.count},

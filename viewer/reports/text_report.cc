@@ -147,8 +147,14 @@ std::string Headline(const Finding& finding, std::string_view remark) {
                      finding.attempt > 0 ? fmt::format(" (restart {})", finding.attempt) : "");
 }
 
+std::string NameDecision(const CodeLine& decision) {
+  return fmt::format("The ranks part at {}{}{}", Where(decision), decision.source.empty() ? "" : "  ",
+                     decision.source);
+}
+
 std::string Body(const Finding& finding) {
   std::vector<std::string> parts;
+  if (finding.decision) parts.push_back("  " + Printable(NameDecision(*finding.decision)) + "\n");
   if (finding.aligned) parts.push_back(AlignedView(*finding.aligned));
   if (!finding.waits.empty()) parts.push_back(WaitsView(finding.waits));
   for (const Whereabouts& place : finding.whereabouts) parts.push_back(WhereaboutsView(place));
@@ -196,11 +202,16 @@ std::string Outcome(const Report& report) {
   }
   const auto errors = std::ranges::count(report.findings, Severity::kError, &Finding::severity);
   const auto warnings = std::ranges::count(report.findings, Severity::kWarning, &Finding::severity);
+  // The end of a log is all that many people read.
+  const std::string headline = errors + warnings == 0
+                                   ? ""
+                                   : fmt::format("{}: {}", errors + warnings > 1 ? "; the first" : "",
+                                                 Printable(report.findings.front().summary));
   return text +
          fmt::format(
-             "lockstep: {}{} in {}\n", errors == 0 ? "no fault" : Count(errors, "error"),
+             "lockstep: {}{} in {}{}\n", errors == 0 ? "no fault" : Count(errors, "error"),
              warnings == 0 ? "" : (errors == 0 ? " but " : " and ") + Count(warnings, "warning"),
-             Totals(report));
+             Totals(report), headline);
 }
 
 std::string Placement(const Finding& finding, const Report& report, const Overview& overview) {

@@ -17,11 +17,13 @@ std::string Paragraph(std::string_view sentences);
 
 // "lockstep: error: rank 1 skipped ...", without a line end. `remark` follows the severity.
 std::string Headline(const Finding& finding, std::string_view remark = "");
+// "The ranks part at train.py:33  if regions > 0:", unescaped.
+std::string NameDecision(const CodeLine& decision);
 // All that follows the headline.
 std::string Body(const Finding& finding);
 // "81 calls by 3 ranks". Without an error, it adds how many ranks could be hiding one.
 std::string Totals(const Report& report);
-// The closing lines: what could not be seen, and the totals.
+// The closing lines: what could not be seen, the totals, and the first error or warning again.
 std::string Outcome(const Report& report);
 // The likely reason for the verdict `unknown`.
 std::string WhyNothingWasSeen(const Report& report);

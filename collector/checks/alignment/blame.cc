@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "collector/checks/alignment/circumstances.h"
+
 namespace lockstep {
 namespace {
 
@@ -82,41 +84,57 @@ bool ChooseReference(std::vector<Sequences>& sides, uint64_t position) {
   return false;
 }
 
+uint64_t CountAlikeBefore(const Sequence& reference, const Edit& edit) {
+  if (edit.type != Edit::Type::kSkipped || edit.iteration) return 0;
+  uint64_t alike = 0;
+  for (const Call* call = nullptr; (call = reference.At(edit.start - alike - 1)) != nullptr &&
+                                   call->spec == edit.calls.back().spec;) {
+    ++alike;
+  }
+  return alike;
+}
+
+// For a call that was skipped or added.
+void DescribeOneSided(const Side& maker, const Side& other, Dispute& dispute) {
+  const Sequence& made = *maker.sequence;
+  const Sequence& lacking = *other.sequence;
+  const CallRef& call = dispute.edited.front();
+  dispute.when = dispute.iteration ? WhenOf(*dispute.iteration, made, lacking)
+                                   : WhenOf(call.call, made, lacking, dispute.start);
+  if (made.At(dispute.start) == nullptr) return;
+  if (const auto forward = FindForwardExchange(made, dispute.start); forward && !dispute.iteration) {
+    if (dispute.edit == Edit::Type::kSkipped) dispute.forward = CallRef::At(lacking, *forward);
+    return;
+  }
+  dispute.decision = FindDecision(
+      {call, maker.ranks, made.At(dispute.start - 1), lacking.At(dispute.start)}, dispute.when);
+}
+
 Dispute DisputeOf(const Side& reference, const Side& suspect, uint64_t position, bool decided) {
-  const Edit edit = Align(*reference.sequence, *suspect.sequence, position);
+  const Sequence& theirs = *reference.sequence;
+  const Sequence& own = *suspect.sequence;
+  const bool threads_race = ThreadsRace(theirs, own, position);
+  Edit edit = threads_race ? Edit{Edit::Type::kDifferent, position} : Align(theirs, own, position);
+  uint64_t alike_before = CountAlikeBefore(theirs, edit);
+  if (PlaceByCounters(theirs, own, alike_before, edit)) alike_before = 0;
   const auto calls_at = [&](uint64_t at) {
-    return Dispute::Calls{CallRef::At(*reference.sequence, at), CallRef::At(*suspect.sequence, at)};
+    return Dispute::Calls{CallRef::At(theirs, at), CallRef::At(own, at)};
   };
   Dispute dispute{
       reference.ranks,      suspect.ranks,      decided,          edit.type, edit.start, position,
       calls_at(edit.start), calls_at(position), edit.calls.size()};
   dispute.iteration = edit.iteration;
-  const Sequence& maker = *(edit.type == Edit::Type::kExtra ? suspect : reference).sequence;
+  dispute.alike_before = alike_before;
+  dispute.threads_race = threads_race;
+  const bool is_extra = edit.type == Edit::Type::kExtra;
   for (size_t i = 0; i < std::min(edit.calls.size(), kMaxEditedCallsKept); ++i)
-    dispute.edited.emplace_back(edit.calls[i], maker);
-  if (edit.type != Edit::Type::kSkipped || edit.iteration) return dispute;
-  for (const Call* call = nullptr;
-       (call = reference.sequence->At(edit.start - dispute.alike_before - 1)) != nullptr &&
-       call->spec == edit.calls.back().spec;) {
-    ++dispute.alike_before;
+    dispute.edited.emplace_back(edit.calls[i], is_extra ? own : theirs);
+  if (is_extra || edit.type == Edit::Type::kSkipped) {
+    DescribeOneSided(is_extra ? suspect : reference, is_extra ? reference : suspect, dispute);
+  } else if (const Call* call = theirs.At(edit.start)) {
+    dispute.when = WhenOf(*call, theirs, own, edit.start + 1);
   }
   return dispute;
-}
-
-// Equal for sides that did the same thing.
-uint64_t MistakeOf(const Dispute& dispute) {
-  uint64_t hash = Mix(static_cast<uint64_t>(dispute.edit), dispute.edited_count);
-  const auto add = [&](const CallRef& call) {
-    hash = Mix(Mix(hash, call.site().CitedLine()), call.spec().shown());
-    if (call.key != nullptr) hash = Mix(hash, *call.key->text);
-  };
-  std::ranges::for_each(dispute.edited, add);
-  if (dispute.iteration) hash = Mix(hash, dispute.iteration->first_missed);
-  if (dispute.edit == Edit::Type::kSkipped || dispute.edit == Edit::Type::kExtra) return hash;
-  const CallRef& own =
-      *(dispute.edit == Edit::Type::kSwapped ? dispute.at_start : dispute.at_position).suspect;
-  add(own);
-  return Mix(hash, own.spec().signature_hash);
 }
 
 // `sides` has the reference, and then one for each dispute.
@@ -171,7 +189,23 @@ UnequalCalls CompareAll(const std::vector<Sequences>& sides, uint64_t position, 
 
 }  // namespace
 
+uint64_t MistakeOf(const Dispute& dispute) {
+  uint64_t hash = Mix(static_cast<uint64_t>(dispute.edit), dispute.edited_count);
+  const auto add = [&](const CallRef& call) {
+    hash = Mix(Mix(hash, call.site().CitedLine()), call.spec().shown());
+    if (call.key != nullptr) hash = Mix(hash, *call.key->text);
+  };
+  std::ranges::for_each(dispute.edited, add);
+  if (dispute.iteration) hash = Mix(hash, dispute.iteration->first_missed);
+  if (dispute.edit == Edit::Type::kSkipped || dispute.edit == Edit::Type::kExtra) return hash;
+  const CallRef& own =
+      *(dispute.edit == Edit::Type::kSwapped ? dispute.at_start : dispute.at_position).suspect;
+  add(own);
+  return Mix(hash, own.spec().signature_hash);
+}
+
 Kind UnequalCalls::kind() const {
+  if (disputes.front().threads_race) return Kind::kReordered;
   switch (disputes.front().edit) {
     case Edit::Type::kSkipped:
       return Kind::kSkipped;

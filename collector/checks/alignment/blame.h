@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "collector/checks/alignment/alignment.h"
+#include "collector/checks/alignment/decision.h"
 #include "collector/diagnosis/diagnosis.h"
 #include "collector/diagnosis/references.h"
 
@@ -29,7 +30,14 @@ struct Dispute {
   std::vector<CallRef> edited;  // The first few of those skipped, added or swapped.
   std::optional<SkippedIteration> iteration;
   uint64_t alike_before = 0;  // Calls before a skipped one that cannot be told from it.
+  When when;
+  std::optional<Decision> decision;
+  bool threads_race = false;
+  std::optional<CallRef> forward;  // The suspect's, if it skipped the backward half of this call.
 };
+
+// Equal for sides that did the same thing.
+uint64_t MistakeOf(const Dispute& dispute);
 
 struct UnequalCalls {
   struct Row {

@@ -3,11 +3,43 @@
 #include <algorithm>
 
 #include "collector/checks/waiting/cycle_blame.h"
+#include "collector/model/frameworks.h"
 
 namespace lockstep {
 namespace {
 
 constexpr size_t kMaxLocated = 256;
+
+// What a forgotten `group=` looks like: a whole subgroup goes on, in the same function, to a call
+// on the default group that it has never made before.
+std::optional<GroupRef> FindLeftGroup(const CycleBlame& blame) {
+  const Group& left = *blame.usual->sequence->channel->group;
+  const Member& member = *blame.made->sequence->member;
+  const Site& site = *blame.made->spec->site;
+  const Frame* before = blame.usual->spec->site->cited();
+  Ranks members;
+  for (const Member& each : left.members) members.push_back(each.global);
+  const auto was_made = [&](const RecentCall& call) {
+    return call.call_id < blame.made->call_id && call.spec->site->path == site.path;
+  };
+  if (member.group->name != kDefaultGroupName || members.size() >= member.group->members.size() ||
+      Sorted(std::move(members)) != blame.ranks || before == nullptr || site.cited() == nullptr ||
+      before->function != site.cited()->function ||
+      std::ranges::any_of(member.process->recent, was_made)) {
+    return std::nullopt;
+  }
+  return GroupRef(left);
+}
+
+// A key that is not unique comes from the store's address and prefixes.
+bool AreOneGroupInTwoStores(const WaitGraph::Node& a, const WaitGraph::Node& b) {
+  const Group& first = *a.group;
+  const Group& second = *b.group;
+  return a.type == Wait::Type::kJoin && b.type == Wait::Type::kJoin &&
+         first.name == kDefaultGroupName && second.name == kDefaultGroupName &&
+         first.backend == second.backend && !first.backend->key_is_unique &&
+         first.key.first != second.key.first;
+}
 
 class EvidenceGatherer {
  public:
@@ -139,12 +171,13 @@ class EvidenceGatherer {
       cycle.has_set_up |= node.type == Wait::Type::kJoin || is_on(Channel::Type::kControl);
       cycle.has_message |= is_on(Channel::Type::kPair);
       cycle.has_close |= node.type == Wait::Type::kClose;
+      cycle.has_unnamed_members |= node.lacks_unnamed_member;
     }
     cycle.members = Sorted(std::move(cycle.members));
     const CycleBlame blame = BlameInCycle(graph_, cause_);
     culprits_ = blame.ranks.empty() ? cycle.members : blame.ranks;
     if (blame.made != nullptr)
-      cycle.deviation = {blame.ranks, CallRef(*blame.made), CallRef(*blame.usual)};
+      cycle.deviation = {blame.ranks, CallRef(*blame.made), CallRef(*blame.usual), FindLeftGroup(blame)};
 
     // The round starts where a culprit waits instead of coming.
     const auto odd = std::ranges::find_if(cause_.cycle, [&](const WaitGraph::Edge& edge) {
@@ -153,6 +186,8 @@ class EvidenceGatherer {
     const size_t start = odd == cause_.cycle.end() ? 0 : odd - cause_.cycle.begin();
     cycle.odd_rank = cause_.cycle[start].member->global;
     cycle.needing = RefTo(cause_.nodes[start]);
+    cycle.stores_differ = AreOneGroupInTwoStores(
+        graph_.nodes[cause_.nodes[start]], graph_.nodes[cause_.nodes[(start + 1) % cycle.length]]);
     for (size_t i = 1; i <= std::min(cycle.length, kMaxWaitsInChain); ++i)
       evidence_.chain.push_back(RefTo(cause_.nodes[(start + i) % cycle.length]));
     for (const WaitGraph::Edge& edge : cause_.cycle) {

@@ -33,6 +33,8 @@ struct Waiting {
       Ranks ranks;
       CallRef made;
       CallRef usual;
+      // They are just the members of this group, and have moved from it to the default one.
+      std::optional<GroupRef> left_group;
     };
 
     Ranks members;
@@ -44,6 +46,8 @@ struct Waiting {
     bool has_set_up = false;
     bool has_message = false;
     bool has_close = false;
+    bool has_unnamed_members = false;  // A group does not say which processes it still lacks.
+    bool stores_differ = false;        // The odd rank and those that need it make one group apart.
   };
   struct Absent {
     std::vector<Location> locations;

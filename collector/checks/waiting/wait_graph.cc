@@ -170,7 +170,8 @@ class GraphBuilder {
         continue;
       }
       if (process == nullptr) {
-        node.absent.push_back({&member, nullptr});
+        if (attempt_.KnowsGlobalRank(member) || !AddPossibleJoiners(node))
+          node.absent.push_back({&member, nullptr});
         continue;
       }
       const auto join = std::ranges::find(process->joins, &member, &PendingJoin::member);
@@ -190,6 +191,32 @@ class GraphBuilder {
     node.is_moving |= node.LacksNothing() && std::ranges::all_of(node.waits, [&](size_t wait) {
                         return graph_.waits[wait].join->nonblocking;
                       });
+  }
+
+  // A group that is made straight on a store does not say which process an absent member is. If
+  // every process outside it is held up in another such group, it does not matter which.
+  bool AddPossibleJoiners(Node& node) {
+    if (node.lacks_unnamed_member) return true;
+    const auto is_unnamed = [&](const Member& member) { return !attempt_.KnowsGlobalRank(member); };
+    const auto lacks_unnamed = [&](const Wait& wait) {
+      return wait.type == Wait::Type::kJoin &&
+             std::ranges::any_of(wait.member->group->members, is_unnamed);
+    };
+    std::vector<const Wait*> elsewhere;
+    for (const Process* process : attempt_.processes) {
+      if (!process->joined() || std::ranges::count(process->members, node.group, &Member::group) > 0)
+        continue;
+      const auto waiter = waiters_.find(process);
+      if (waiter == waiters_.end() || process->IsGone()) return false;
+      const std::vector<Wait>& waits = waiter->second.own.waits();
+      const auto join = std::ranges::find_if(waits, lacks_unnamed);
+      if (join == waits.end()) return false;
+      elsewhere.push_back(&*join);
+    }
+    if (elsewhere.size() < node.group->members.size() - node.group->announced) return false;
+    for (const Wait* wait : elsewhere)
+      AddEdges(node, *wait->member, *wait->process, Certainty::kPossible, lacks_unnamed);
+    return node.lacks_unnamed_member = true;
   }
 
   // Closing waits for the member's own calls and graphs, and in newer NCCL for its host's members.

@@ -35,9 +35,23 @@ const Backend& BackendOf(pb::Group::Backend backend) {
   }
 }
 
+std::vector<Branch> BranchesOf(const pb::Outline& outline) {
+  std::vector<Branch> branches;
+  for (const pb::Outline::Branch& branch : outline.branches()) {
+    // The two enumerations are in one order.
+    const bool is_known = pb::Outline::Branch::Type_IsValid(branch.type());
+    branches.push_back({is_known ? static_cast<Branch::Type>(branch.type()) : Branch::Type::kUnclear,
+                        branch.line(), branch.source(), branch.clause(),
+                        std::vector<Secret>(branch.names().begin(), branch.names().end()),
+                        Maybe(branch.has_only_rank(), branch.only_rank())});
+  }
+  return branches;
+}
+
 Frame FrameOf(const pb::Frame& frame) {
   return {frame.file(),   frame.line(),   frame.function(),
-          frame.module(), frame.source(), {frame.loops().begin(), frame.loops().end()}};
+          frame.module(), frame.source(), {frame.loops().begin(), frame.loops().end()},
+          Maybe(frame.has_outline(), BranchesOf(frame.outline()))};
 }
 
 std::vector<Label> LabelsOf(const google::protobuf::RepeatedPtrField<pb::Label>& labels) {

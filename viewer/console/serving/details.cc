@@ -165,6 +165,7 @@ wire::FindingDetail DescribeFinding(const Finding& finding) {
   wire::FindingDetail detail;
   *detail.mutable_finding() = Summarise(finding);
   if (finding.aligned) AddAligned(detail, *finding.aligned);
+  if (finding.decision) detail.add_lines(Brief("  " + NameDecision(*finding.decision)));
   // The console lays out the rest itself, for its own width.
   std::istringstream body(
       Body({.sites = finding.sites, .waits = finding.waits, .whereabouts = finding.whereabouts}));

@@ -93,6 +93,7 @@ export function evidenceOf(finding, heading) {
   const list = (items) => html("ul.card.entries", {}, items);
   const { aligned, sites, graph } = finding;
   return [
+    finding.decision && html("div.decision", {}, "The ranks part at ", codeLine(finding.decision)),
     finding.details.map((detail) => html("p", {}, detail)),
     finding.advice && html("p.advice", {}, finding.advice),
     aligned && part("Aligned calls", alignedCalls(aligned), aligned.group),
