@@ -100,10 +100,16 @@ class WaitTeller {
       out_.Cite(deviation->ranks, deviation->usual);
     } else if (deviation) {
       const Rank rank = deviation->ranks.front();
-      out_.Summary(
-          "rank {} made the {} where it usually makes the {}, and now {} wait for each other",
-          NumberOf(rank), out_.NameAt(deviation->made), out_.NameAt(deviation->usual),
-          NameRanks(cycle.members));
+      if (deviation->made.site().path == deviation->usual.site().path &&
+          deviation->made_on.serial != deviation->usual_on.serial) {
+        out_.Summary("rank {} made the {} on {} where it usually uses {}", NumberOf(rank),
+                     out_.NameAt(deviation->made), NameGroup(deviation->made_on),
+                     NameGroup(deviation->usual_on));
+      } else {
+        out_.Summary("rank {} made the {} where it usually makes the {}", NumberOf(rank),
+                     out_.NameAt(deviation->made), out_.NameAt(deviation->usual));
+      }
+      out_.Summary(", and now {} wait for each other", NameRanks(cycle.members));
       out_.Cite({rank}, deviation->made);
       out_.Cite({rank}, deviation->usual);
       if (deviation->ranks.size() > 1)

@@ -33,6 +33,8 @@ struct Waiting {
       Ranks ranks;
       CallRef made;
       CallRef usual;
+      GroupRef made_on;
+      GroupRef usual_on;
       // They are just the members of this group, and have moved from it to the default one.
       std::optional<GroupRef> left_group;
     };
