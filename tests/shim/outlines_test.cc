@@ -102,8 +102,8 @@ TEST(Outline, IsUnknownIfTheSourceIsNotThatOfTheRunningCode) {
 }
 
 TEST(Outline, StaysWithinAnySource) {
-  const std::vector<std::string> pieces{"if ", "for ", "try", "except", "else", ":",     "\n",
-                                        "\n ", "\n  ", "(",   ")",      "[",    "] = ",  "'",
+  const std::vector<std::string> pieces{"if ", "for ", "try", "except", "else",  ":",        "\n",
+                                        "\n ", "\n  ", "(",   ")",      "[",     "] = ",     "'",
                                         "\"",  "\\",   "#",   "x",      "break", "rank == 1"};
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {

@@ -17,7 +17,7 @@ JobPlan KeysJob(Rank ranks, int64_t odd_step,
 
 TEST_P(Divergence, NamesTheRankLineAndKeyOfAMissingLastKey) {
   const Finding finding = Only(Diagnose(KeysJob(3, 3, {{1, {"cls", "mask"}}})));
-  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'box' at train.py:22");
+  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'box' at train.py:22 (step=3)");
   EXPECT_EQ(finding.kind, Kind::kSkipped);
   EXPECT_THAT(finding.culprits, ElementsAre(1));
   EXPECT_THAT(finding.waiting, ElementsAre(0, 2));
@@ -25,18 +25,18 @@ TEST_P(Divergence, NamesTheRankLineAndKeyOfAMissingLastKey) {
 
 TEST_P(Divergence, FindsAMissingMiddleKeyBeforeTheFirstUnequalCall) {
   const Finding finding = Only(Diagnose(KeysJob(3, 3, {{2, {"cls", "box"}}})));
-  EXPECT_EQ(finding.summary, "rank 2 skipped the all_reduce of 'mask' at train.py:22");
+  EXPECT_EQ(finding.summary, "rank 2 skipped the all_reduce of 'mask' at train.py:22 (step=3)");
   EXPECT_THAT(finding.details, Contains(HasSubstr("The drift began at call 15")));
 }
 
 TEST_P(Divergence, NeedsNoHistoryWhereThereIsAMajority) {
   EXPECT_EQ(Only(Diagnose(KeysJob(3, 0, {{0, {"cls", "box"}}}))).summary,
-            "rank 0 skipped the all_reduce of 'mask' at train.py:22");
+            "rank 0 skipped the all_reduce of 'mask' at train.py:22 (step=0)");
 }
 
 TEST_P(Divergence, FindsAKeyMissingInTheVeryLastStep) {
   EXPECT_EQ(Only(Diagnose(KeysJob(3, 5, {{0, {"cls", "mask"}}}))).summary,
-            "rank 0 skipped the all_reduce of 'box' at train.py:22");
+            "rank 0 skipped the all_reduce of 'box' at train.py:22 (step=5)");
 }
 
 TEST_P(Divergence, TakesARootsOwnBranchForTheSameCall) {
@@ -56,19 +56,19 @@ TEST_P(Divergence, NamesAKeyThatIsMissingJustAfterARootsOwnBranch) {
     if (rank == 1 && step == 4) program.erase(program.begin() + 1);
     return program;
   })));
-  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'cls' at train.py:22");
+  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'cls' at train.py:22 (step=4)");
 }
 
 TEST_P(Divergence, NamesSeveralMissingKeys) {
   EXPECT_EQ(Only(Diagnose(KeysJob(3, 3, {{1, {"cls"}}}))).summary,
-            "rank 1 skipped the all_reduce of 'mask' and 'box' at train.py:22");
+            "rank 1 skipped the all_reduce of 'mask' and 'box' at train.py:22 (step=3)");
 }
 
 TEST_P(Divergence, TellsEachCulpritsOwnKey) {
   const Finding finding =
       Only(Diagnose(KeysJob(5, 3, {{1, {"cls", "mask"}}, {4, {"mask", "box"}}})));
   EXPECT_THAT(finding.culprits, ElementsAre(1, 4));
-  EXPECT_EQ(finding.summary, "rank 4 skipped the all_reduce of 'cls' at train.py:22");
+  EXPECT_EQ(finding.summary, "rank 4 skipped the all_reduce of 'cls' at train.py:22 (step=3)");
   EXPECT_THAT(finding.details,
               Contains("Also, rank 1 skipped the all_reduce of 'box' at train.py:22."));
 }
@@ -95,7 +95,7 @@ TEST_P(Divergence, WarnsOfKeysInAnotherOrder) {
   EXPECT_EQ(finding.severity, Severity::kWarning);
   EXPECT_EQ(finding.summary,
             "rank 1 made the all_reduce of 'box' before the all_reduce of 'mask' at train.py:22, "
-            "and ranks 0,2 the other way round");
+            "and ranks 0,2 the other way round (step=3)");
 }
 
 TEST_P(Divergence, WarnsOfRanksThatLackDifferentKeys) {
@@ -107,9 +107,9 @@ TEST_P(Divergence, WarnsOfRanksThatLackDifferentKeys) {
 
 TEST_P(Divergence, OneOtherKeyAmongMatchingCallsIsAMismatch) {
   const Finding finding = Only(Diagnose(KeysJob(3, 3, {{0, {"cls", "other", "box"}}})));
-  EXPECT_EQ(
-      finding.summary,
-      "rank 0 passed 'other' to the all_reduce at train.py:22, where ranks 1,2 passed 'mask'");
+  EXPECT_EQ(finding.summary,
+            "rank 0 passed 'other' to the all_reduce at train.py:22, where ranks 1,2 passed 'mask' "
+            "(step=3)");
 }
 
 TEST_P(Divergence, ALoopCounterSettlesTwoRanksInALaterEpoch) {
@@ -246,7 +246,7 @@ TEST_P(Divergence, AnotherReductionForOneStepAddsNoCall) {
     })));
     EXPECT_EQ(finding.summary,
               "rank 1 passed op max to the all_reduce of 'head0' at train.py:22, where rank 0 "
-              "passed op sum");
+              "passed op sum (step=5)");
   }
 }
 
@@ -261,7 +261,8 @@ TEST_P(Divergence, APeriodicCallMadeAStepEarlyIsAnExtraOne) {
     program.insert(std::ranges::find(program, 24U, &Op::line) + 1,
                    {.type = Op::Type::kSleep, .line = 24, .duration = 3600 * kSecond});
   }
-  EXPECT_EQ(Only(Diagnose(plan)).summary, "rank 2 made an extra all_gather at train.py:24");
+  EXPECT_EQ(Only(Diagnose(plan)).summary,
+            "rank 2 made an extra all_gather at train.py:24 (step=3)");
 }
 
 TEST_P(Divergence, GivesBothValuesOfEachArgumentThatDiffers) {

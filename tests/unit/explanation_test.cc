@@ -51,7 +51,8 @@ TEST_P(Explanation, NamesTheOneConditionThatIsLeft) {
       Diagnose(BarrierUnder({{Outlined::CONDITION, 22, "step"}, {Outlined::CONDITION, 23, "x"}})));
   EXPECT_EQ(finding.step, 4);
   EXPECT_EQ(finding.decision, (CodeLine{"/job/train.py", 23, "train", "test of x"}));
-  EXPECT_THAT(Body(finding), ::testing::StartsWith("\n  The ranks part at train.py:23  test of x\n"));
+  EXPECT_THAT(Body(finding),
+              ::testing::StartsWith("\n  The ranks part at train.py:23  test of x\n"));
 }
 
 TEST_P(Explanation, NamesNoConditionWhereTwoMayDecide) {
@@ -64,8 +65,8 @@ TEST_P(Explanation, NamesNoConditionWhereTwoMayDecide) {
 
 TEST_P(Explanation, ATestOfTheRankDecidesIfItPicksTheCulprit) {
   for (const Rank tested : {0, 1}) {
-    const Finding finding = Only(Diagnose(BarrierUnder(
-        {{Outlined::CONDITION, 22, "rank", tested}, {Outlined::CONDITION, 23, "x"}})));
+    const Finding finding = Only(Diagnose(
+        BarrierUnder({{Outlined::CONDITION, 22, "rank", tested}, {Outlined::CONDITION, 23, "x"}})));
     EXPECT_EQ(finding.decision.value_or(CodeLine{}).line, tested == 1 ? 22U : 0U);
   }
 }
@@ -128,10 +129,11 @@ TEST_P(Explanation, AnExchangeThatBackwardLacksIsTracedToItsForwardCall) {
 TEST_P(Explanation, AShorterBufferOfGradientsGetsAdviceOnlyWhereFsdpMadeIt) {
   for (const std::string function : {"foreach_reduce", "other"}) {
     const Finding finding = Only(Diagnose(Loop(3, 6, [&](Rank rank, int64_t step) {
-      return Program{{.operation = "reduce_scatter",
-                      .count = rank == 2 && step == 4 ? 5U : 9U,
-                      .in_backward = true,
-                      .callees = {{"/env/site-packages/torch/fsdp/_fsdp_collectives.py", function}}}};
+      return Program{
+          {.operation = "reduce_scatter",
+           .count = rank == 2 && step == 4 ? 5U : 9U,
+           .in_backward = true,
+           .callees = {{"/env/site-packages/torch/fsdp/_fsdp_collectives.py", function}}}};
     })));
     EXPECT_EQ(finding.advice, function == "other" ? "" : advice::kMissingGradient);
   }
@@ -165,8 +167,9 @@ TEST_P(Explanation, WarnsOfEqualCallsInAnotherOrder) {
     })));
     EXPECT_EQ(finding.severity, Severity::kWarning);
     EXPECT_THAT(finding.culprits, ElementsAre(odd));
-    EXPECT_THAT(finding.summary,
-                HasSubstr("made the all_reduce at train.py:14 before the all_reduce at train.py:12"));
+    EXPECT_THAT(
+        finding.summary,
+        HasSubstr("made the all_reduce at train.py:14 before the all_reduce at train.py:12"));
     EXPECT_EQ(finding.step, 6);
   }
 }
@@ -190,9 +193,10 @@ TEST_F(ScriptedExplanation, NamesTwoThreadsThatRaceOnAGroup) {
     rank->Enter(rank == ranks[0] ? saving : barrier);
   }
   const Finding finding = Only(After(kSecond));
-  EXPECT_EQ(finding.summary,
-            "two threads race on one group: rank 0 made the all_gather at train.py:40 from the "
-            "thread of save(), where ranks 1,2 made the barrier at train.py:20 from the main thread");
+  EXPECT_EQ(
+      finding.summary,
+      "two threads race on one group: rank 0 made the all_gather at train.py:40 from the "
+      "thread of save(), where ranks 1,2 made the barrier at train.py:20 from the main thread");
   EXPECT_EQ(finding.advice, advice::kSharedGroup);
 }
 

@@ -34,21 +34,23 @@ TEST_P(FrameworkFrames, TheNameOfAReductionIsNoKey) {
     if (rank == 0 || step != 3) program.push_back(Reducing(22, "mean", "box"));
     return program;
   });
-  EXPECT_EQ(Only(Diagnose(plan)).summary, "rank 1 skipped the all_reduce of 'box' at train.py:22");
+  EXPECT_EQ(Only(Diagnose(plan)).summary,
+            "rank 1 skipped the all_reduce of 'box' at train.py:22 (step=3)");
 }
 
 TEST_P(FrameworkFrames, TheUsersOwnKeyMayBeCalledAfterAReduction) {
   const JobPlan plan = Loop(2, 6, [](Rank rank, int64_t step) {
     return rank == 1 && step == 3 ? Logging({"min"}) : Logging({"min", "max"});
   });
-  EXPECT_EQ(Only(Diagnose(plan)).summary, "rank 1 skipped the all_reduce of 'max' at train.py:22");
+  EXPECT_EQ(Only(Diagnose(plan)).summary,
+            "rank 1 skipped the all_reduce of 'max' at train.py:22 (step=3)");
 }
 
 TEST_P(FrameworkFrames, SeveralCallsForOneKeyAreNamedOnceAndAsTheUserWroteIt) {
   const Finding finding = Only(Diagnose(Loop(2, 6, [](Rank rank, int64_t step) {
     return rank == 1 && step == 3 ? Recording({"a", "ccc"}) : Recording({"a", "bb", "ccc"});
   })));
-  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'bb' at train.py:22");
+  EXPECT_EQ(finding.summary, "rank 1 skipped the all_reduce of 'bb' at train.py:22 (step=3)");
   EXPECT_THAT(finding.advice, HasSubstr("same keys"));
 }
 

@@ -15,7 +15,7 @@ Report MissingKey(const std::string& key) {
 
 TEST(TextReport, AlignsTheCallsAndShowsTheSource) {
   EXPECT_EQ(TextReport(MissingKey("roi_acc")),
-            R"(lockstep: error: rank 1 skipped the all_reduce of 'roi_acc' at train.py:22
+            R"(lockstep: error: rank 1 skipped the all_reduce of 'roi_acc' at train.py:22 (step=3)
 
   group default (gloo, 3 ranks)
   call  ranks 0,2                                     rank 1
@@ -27,7 +27,7 @@ TEST(TextReport, AlignsTheCallsAndShowsTheSource) {
   train.py:12 in train  code_of_line(12)
   Every rank must reduce the same keys in the same order. Reduce a zero for an absent key.
 
-lockstep: 1 error in 36 calls by 3 ranks
+lockstep: 1 error in 36 calls by 3 ranks: rank 1 skipped the all_reduce of 'roi_acc' at train.py:22 (step=3)
 )");
 }
 

@@ -34,7 +34,7 @@ class Trace : public ::testing::Test {
   const fs::path& dir() const { return scratch_.path(); }
 
   static constexpr std::string_view kSummary =
-      "rank 1 skipped the all_reduce of 'b' at train.py:22";
+      "rank 1 skipped the all_reduce of 'b' at train.py:22 (step=30)";
 
  private:
   ScratchDir scratch_;

@@ -1,6 +1,7 @@
 #include "collector/checks/alignment/when.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "collector/checks/alignment/program_order.h"
 
@@ -21,20 +22,35 @@ bool AgreeOnCounter(const Sequence& a, const Sequence& b, uint64_t source, uint6
 
 When WhenOf(const Call& call, const Sequence& a, const Sequence& b, uint64_t end) {
   const CallSpec& spec = *call.spec;
-  const bool has_all = spec.keys.size() + spec.counters.size() == spec.labels.size();
+  const auto frame_of = [&](uint32_t index) { return spec.labels[index].frame; };
+  bool is_outermost = spec.keys.size() + spec.counters.size() == spec.labels.size();
   When when;
   for (size_t i = spec.counters.size(); i-- > 0;) {
     const Label& label = spec.labels[spec.counters[i]];
+    const size_t loops =
+        label.frame < spec.site->frames.size() ? spec.site->frames[label.frame]->loops.size() : 0;
+    // In `for step, start in enumerate(starts)`, only the first counts the iterations.
+    if (loops == 1 && i > 0 && frame_of(spec.counters[i - 1]) == label.frame) continue;
+    const size_t in_frame = std::ranges::count(spec.counters, label.frame, frame_of);
+    const bool is_step = std::exchange(is_outermost, false) && (loops <= 1 || in_frame <= loops);
     if (call.counters[i] == Call::kTooLarge || !AgreeOnCounter(a, b, label.source, end)) continue;
     when.counters.emplace_back(label).number = call.counters[i];
-    if (has_all && i + 1 == spec.counters.size()) when.step = call.counters[i];
+    if (is_step) when.step = call.counters[i];
   }
   return when;
 }
 
 When WhenOf(const SkippedIteration& iteration, const Sequence& a, const Sequence& b) {
   Call missed = iteration.call;
-  std::fill_n(missed.counters.begin(), iteration.counter, Call::kTooLarge);
+  const Call* before = a.At(iteration.position - 1);
+  // The call is of a later iteration, so only what has not changed since the last one holds.
+  for (size_t i = 0; i < missed.spec->counters.size(); ++i) {
+    const uint64_t source = missed.spec->labels[missed.spec->counters[i]].source;
+    if (i < iteration.counter || before == nullptr ||
+        CounterFrom(*before, source) != missed.counters[i]) {
+      missed.counters[i] = Call::kTooLarge;
+    }
+  }
   missed.counters[iteration.counter] = static_cast<int32_t>(iteration.first_missed);
   return WhenOf(missed, a, b, iteration.position);
 }
