@@ -14,7 +14,8 @@ template <typename Predicate>
 Side MembersThat(const Channel& channel, uint64_t position, Predicate holds) {
   Side side;
   for (const Sequence& sequence : channel.sequences) {
-    if (sequence.At(position - 1) == nullptr || sequence.At(position) == nullptr || !holds(sequence))
+    if (sequence.At(position - 1) == nullptr || sequence.At(position) == nullptr ||
+        !holds(sequence))
       continue;
     side.ranks.push_back(sequence.member->global);
     side.sequence = &sequence;
@@ -95,7 +96,8 @@ bool HaveKeptOrder(const Side& a, const Side& b, const Frame* first, const Frame
   for (uint64_t at = position, oldest = OldestRead(a, b, position); at-- > oldest;) {
     for (const Side* side : {&a, &b}) {
       const Frame* line = LineAt(*side->sequence, at);
-      if ((line == first) != is_first_due || (line == second) != (LineAt(*a.sequence, at) == second))
+      if ((line == first) != is_first_due ||
+          (line == second) != (LineAt(*a.sequence, at) == second))
         return false;
     }
     rounds += is_first_due;

@@ -63,7 +63,7 @@ struct Diagnosis {
   uint64_t merges_as = 0;          // Those with the same number, other than 0, are one finding.
 
   Ranks merged_culprits;  // Set by folding: those of its culprits that did the same elsewhere.
-  uint64_t check = 0;  // Set by the engine.
+  uint64_t check = 0;     // Set by the engine.
 
   bool EndsJob() const {
     return severity == Severity::kError && grounds != Grounds::kInferred && !closed_at &&

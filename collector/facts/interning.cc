@@ -68,8 +68,8 @@ void NameSources(std::vector<Label>& labels, const Site& site) {
 }  // namespace
 
 Interned<Frame> Intern(Model& model, Frame frame) {
-  const PoolKey key(frame.file, frame.line, frame.function, frame.module, frame.source,
-                    frame.loops, frame.branches);
+  const PoolKey key(frame.file, frame.line, frame.function, frame.module, frame.source, frame.loops,
+                    frame.branches);
   return model.frames.Get(key.bytes(), [&] {
     frame.origin = OriginOf(frame);
     return std::move(frame);

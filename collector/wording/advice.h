@@ -29,7 +29,8 @@ inline constexpr std::string_view kSharedGroup =
 inline constexpr std::string_view kForgottenGroup =
     "If only these ranks are meant to make the call, pass their group as group=.";
 inline constexpr std::string_view kOneStore =
-    "Every rank must use the same store and the same prefix. A restart count in a prefix can differ "
+    "Every rank must use the same store and the same prefix. A restart count in a prefix can "
+    "differ "
     "between nodes.";
 inline constexpr std::string_view kJoinOrder = "Join the groups in the same order on every rank.";
 inline constexpr std::string_view kDroppedStep =

@@ -133,16 +133,17 @@ std::string NameWithThread(Writer& out, const CallRef& call) {
   const Frame* entry = ThreadEntryOf(call.site());
   const bool has_line =
       call.site().cited() != nullptr && call.site().cited()->origin != Frame::Origin::kRuntime;
-  return fmt::format("{} from {}", has_line ? out.NameAt(call) : out.Name(call),
-                     entry == nullptr ? "the main thread" : "the thread of " + entry->function + "()");
+  return fmt::format(
+      "{} from {}", has_line ? out.NameAt(call) : out.Name(call),
+      entry == nullptr ? "the main thread" : "the thread of " + entry->function + "()");
 }
 
 std::string Summarise(Writer& out, const Dispute& dispute) {
   if (dispute.threads_race) {
-    return fmt::format("two threads race on one group: {} made the {}, where {} made the {}",
-                       NameRanks(dispute.suspect), NameWithThread(out, *dispute.at_position.suspect),
-                       NameRanks(dispute.reference),
-                       NameWithThread(out, *dispute.at_position.reference));
+    return fmt::format(
+        "two threads race on one group: {} made the {}, where {} made the {}",
+        NameRanks(dispute.suspect), NameWithThread(out, *dispute.at_position.suspect),
+        NameRanks(dispute.reference), NameWithThread(out, *dispute.at_position.reference));
   }
   if (dispute.edit == Edit::Type::kSwapped) return SummariseSwap(out, dispute);
   if (dispute.edit == Edit::Type::kDifferent) return SummariseOtherCall(out, dispute);
@@ -217,9 +218,10 @@ void TellReason(Writer& out, const Dispute& dispute) {
   if (!dispute.forward) return;
   const Site& site = dispute.forward->site();
   const auto caller = std::ranges::upper_bound(site.own, site.cited_index);
-  out.Detail("On {}, backward() lacks the half that belongs to the forward {}{}.",
-             NameRanks(dispute.suspect), out.NameAt(*dispute.forward),
-             caller == site.own.end() ? "" : ", called from " + Where(CodeOf(*site.frames[*caller])));
+  out.Detail(
+      "On {}, backward() lacks the half that belongs to the forward {}{}.",
+      NameRanks(dispute.suspect), out.NameAt(*dispute.forward),
+      caller == site.own.end() ? "" : ", called from " + Where(CodeOf(*site.frames[*caller])));
   out.Cite(dispute.suspect, *dispute.forward);
 }
 
@@ -252,8 +254,9 @@ LOCKSTEP_WORDING(UnequalCalls, calls) {
   Dispute of_all_groups = dispute;
   of_all_groups.suspect = United(dispute.suspect, out.merged_culprits);
   out.Summary("{}", Summarise(out, of_all_groups));
-  const bool names_innermost = dispute.iteration && !dispute.when.counters.empty() &&
-                               dispute.when.counters.back().source == CounterOf(*dispute.iteration).source;
+  const bool names_innermost =
+      dispute.iteration && !dispute.when.counters.empty() &&
+      dispute.when.counters.back().source == CounterOf(*dispute.iteration).source;
   out.Date(dispute.when, names_innermost ? 1 : 0);
   out.Decide(dispute.decision);
   out.Advise(AdviceFor(dispute));

@@ -52,9 +52,9 @@ void Writer::Date(const When& when, size_t told) {
 void Writer::Decide(const std::optional<Decision>& decision) {
   if (!decision) return;
   const auto& [frame, branch] = *decision;
-  finding.decision = Code({frame->file, branch.line,
-                           branch.type == Branch::Type::kKey ? "" : frame->function, "",
-                           branch.source});
+  finding.decision =
+      Code({frame->file, branch.line, branch.type == Branch::Type::kKey ? "" : frame->function, "",
+            branch.source});
 }
 
 // The innermost frames, which say what the thread is doing, and the job's own, which say why.

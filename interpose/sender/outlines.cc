@@ -26,8 +26,9 @@ bool HasFixedLength(const PythonStatement& loop) {
   const size_t in = loop.code.find(" in ");
   if (loop.keyword() == "while" || in == std::string::npos) return loop.code == "while True:";
   const std::vector<std::string_view> words = WordsOf(std::string_view(loop.code).substr(in + 4));
-  return std::ranges::all_of(
-      words, [](std::string_view word) { return IsAmong(word, {"range", "enumerate"}); });
+  return std::ranges::all_of(words, [](std::string_view word) {
+    return IsAmong(word, {"range", "enumerate"});
+  });
 }
 
 // The number in `if rank == 0:` or `if dist.get_rank() == 0 and verbose:`.
@@ -253,7 +254,8 @@ std::optional<pb::Outline> OutlineOf(const std::vector<PythonStatement>& stateme
   std::optional<size_t> target;
   for (size_t at = 0; at < statements.size() && statements[at].line <= frame.line; ++at) {
     const PythonStatement& statement = statements[at];
-    if (statement.last_line >= frame.line && (!target || statement.code.find('(') != std::string::npos))
+    if (statement.last_line >= frame.line &&
+        (!target || statement.code.find('(') != std::string::npos))
       target = at;
   }
   // A lambda or a comprehension has a frame, and no statements of its own.

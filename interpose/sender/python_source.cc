@@ -7,9 +7,9 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view kBlockKeywords[] = {"if",   "elif",   "else",    "for",  "while",
-                                               "try",  "except", "finally", "with", "def",
-                                               "class", "match", "case"};
+constexpr std::string_view kBlockKeywords[] = {"if",    "elif",   "else",    "for",  "while",
+                                               "try",   "except", "finally", "with", "def",
+                                               "class", "match",  "case"};
 
 bool IsWordByte(char byte) {
   const auto value = static_cast<unsigned char>(byte);

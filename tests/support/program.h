@@ -54,7 +54,7 @@ struct Op {
   std::optional<int64_t> step;
   std::vector<uint32_t> loops;
   bool in_backward = false;
-  std::vector<Callee> callees;  // Innermost first.
+  std::vector<Callee> callees;         // Innermost first.
   std::optional<std::string> outline;  // Of its line: a pb::Outline, serialised.
   std::string thread_entry;            // The function that its thread was started for, if any.
 

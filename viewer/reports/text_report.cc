@@ -148,8 +148,8 @@ std::string Headline(const Finding& finding, std::string_view remark) {
 }
 
 std::string NameDecision(const CodeLine& decision) {
-  return fmt::format("The ranks part at {}{}{}", Where(decision), decision.source.empty() ? "" : "  ",
-                     decision.source);
+  return fmt::format("The ranks part at {}{}{}", Where(decision),
+                     decision.source.empty() ? "" : "  ", decision.source);
 }
 
 std::string Body(const Finding& finding) {
@@ -203,10 +203,10 @@ std::string Outcome(const Report& report) {
   const auto errors = std::ranges::count(report.findings, Severity::kError, &Finding::severity);
   const auto warnings = std::ranges::count(report.findings, Severity::kWarning, &Finding::severity);
   // The end of a log is all that many people read.
-  const std::string headline = errors + warnings == 0
-                                   ? ""
-                                   : fmt::format("{}: {}", errors + warnings > 1 ? "; the first" : "",
-                                                 Printable(report.findings.front().summary));
+  const std::string headline =
+      errors + warnings == 0 ? ""
+                             : fmt::format("{}: {}", errors + warnings > 1 ? "; the first" : "",
+                                           Printable(report.findings.front().summary));
   return text +
          fmt::format(
              "lockstep: {}{} in {}{}\n", errors == 0 ? "no fault" : Count(errors, "error"),

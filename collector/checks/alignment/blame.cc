@@ -102,7 +102,8 @@ void DescribeOneSided(const Side& maker, const Side& other, Dispute& dispute) {
   dispute.when = dispute.iteration ? WhenOf(*dispute.iteration, made, lacking)
                                    : WhenOf(call.call, made, lacking, dispute.start);
   if (made.At(dispute.start) == nullptr) return;
-  if (const auto forward = FindForwardExchange(made, dispute.start); forward && !dispute.iteration) {
+  if (const auto forward = FindForwardExchange(made, dispute.start);
+      forward && !dispute.iteration) {
     if (dispute.edit == Edit::Type::kSkipped) dispute.forward = CallRef::At(lacking, *forward);
     return;
   }

@@ -35,7 +35,8 @@ bool IsAbove(const Call& first, const Call& second) {
 
 // Whether the variables of the frame at `depth` are equal in both calls: those of `loop`, or all if
 // that is null. Empty if none was recorded.
-std::optional<bool> HaveEqualLabels(const Call& a, const Call& b, size_t depth, const Branch* loop) {
+std::optional<bool> HaveEqualLabels(const Call& a, const Call& b, size_t depth,
+                                    const Branch* loop) {
   const auto values = [&](const Call& call) {
     std::vector<uint64_t> hashes;
     size_t counter = 0;
@@ -117,8 +118,8 @@ class DecisionFinder {
       const Frame& theirs = *FrameAt(other, depth);
       if (own.function != theirs.function || BaseName(own.file) != BaseName(theirs.file)) return;
       if (!own.branches || !theirs.branches) {
-        const bool is_same_pass =
-            HaveEqualLabels(call_, other, depth, nullptr).value_or(is_in_order || own.loops.empty());
+        const bool is_same_pass = HaveEqualLabels(call_, other, depth, nullptr)
+                                      .value_or(is_in_order || own.loops.empty());
         if (own.line != theirs.line || !is_same_pass) return;
         passed_.insert({depth, nullptr});
         continue;
@@ -127,7 +128,8 @@ class DecisionFinder {
         if (std::ranges::count(*theirs.branches, branch) == 0) continue;
         if (IsLoop(branch)) {
           const bool is_same = HaveEqualLabels(call_, other, depth, &branch).value_or(is_in_order);
-          if (is_same || !is_before) StrikeOutLoop(branch, depth, is_before ? theirs.line : own.line);
+          if (is_same || !is_before)
+            StrikeOutLoop(branch, depth, is_before ? theirs.line : own.line);
           if (!is_same) return;
         } else if (branch.type == Branch::Type::kCondition ||
                    (!is_before && branch.type != Branch::Type::kLoopExit)) {

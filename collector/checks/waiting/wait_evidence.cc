@@ -177,7 +177,8 @@ class EvidenceGatherer {
     const CycleBlame blame = BlameInCycle(graph_, cause_);
     culprits_ = blame.ranks.empty() ? cycle.members : blame.ranks;
     if (blame.made != nullptr)
-      cycle.deviation = {blame.ranks, CallRef(*blame.made), CallRef(*blame.usual), FindLeftGroup(blame)};
+      cycle.deviation = {blame.ranks, CallRef(*blame.made), CallRef(*blame.usual),
+                         FindLeftGroup(blame)};
 
     // The round starts where a culprit waits instead of coming.
     const auto odd = std::ranges::find_if(cause_.cycle, [&](const WaitGraph::Edge& edge) {

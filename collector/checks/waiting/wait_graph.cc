@@ -213,7 +213,8 @@ class GraphBuilder {
     };
     std::vector<const Wait*> elsewhere;
     for (const Process* process : attempt_.processes) {
-      if (!process->joined() || std::ranges::count(process->members, node.group, &Member::group) > 0)
+      if (!process->joined() ||
+          std::ranges::count(process->members, node.group, &Member::group) > 0)
         continue;
       const auto waiter = waiters_.find(process);
       if (waiter == waiters_.end() || process->IsGone()) return false;

@@ -44,7 +44,7 @@ struct WaitGraph {
     std::vector<const Process*> gone;    // They ended before they had done their part.
     size_t started = 0;                  // Members whose kernel is known to run.
     bool has_live_graph = false;         // Closing waits for a CUDA graph to be freed.
-    bool lacks_unnamed_member = false;  // Its edges go to all processes that might be that one.
+    bool lacks_unnamed_member = false;   // Its edges go to all processes that might be that one.
     bool finished_on_some = false;
     bool is_moving = false;  // It may be over, or about to be.
 

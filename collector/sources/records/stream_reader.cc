@@ -40,17 +40,22 @@ std::vector<Branch> BranchesOf(const pb::Outline& outline) {
   for (const pb::Outline::Branch& branch : outline.branches()) {
     // The two enumerations are in one order.
     const bool is_known = pb::Outline::Branch::Type_IsValid(branch.type());
-    branches.push_back({is_known ? static_cast<Branch::Type>(branch.type()) : Branch::Type::kUnclear,
-                        branch.line(), branch.source(), branch.clause(),
-                        std::vector<Secret>(branch.names().begin(), branch.names().end()),
-                        Maybe(branch.has_only_rank(), branch.only_rank())});
+    branches.push_back(
+        {is_known ? static_cast<Branch::Type>(branch.type()) : Branch::Type::kUnclear,
+         branch.line(), branch.source(), branch.clause(),
+         std::vector<Secret>(branch.names().begin(), branch.names().end()),
+         Maybe(branch.has_only_rank(), branch.only_rank())});
   }
   return branches;
 }
 
 Frame FrameOf(const pb::Frame& frame) {
-  return {frame.file(),   frame.line(),   frame.function(),
-          frame.module(), frame.source(), {frame.loops().begin(), frame.loops().end()},
+  return {frame.file(),
+          frame.line(),
+          frame.function(),
+          frame.module(),
+          frame.source(),
+          {frame.loops().begin(), frame.loops().end()},
           Maybe(frame.has_outline(), BranchesOf(frame.outline()))};
 }
 
