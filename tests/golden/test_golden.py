@@ -11,22 +11,9 @@ CASES = all_cases()
 # What lockstep gets wrong today. A job that becomes right fails until it is taken off this list.
 KNOWN_WRONG = {
     "faults/async_reduce_never_waited-gloo",
-    "faults/async_save_shares_group-gloo",
     "faults/cleanup_barrier_hides_exception-gloo",
-    "faults/empty_expert_cuts_graph-gloo",
-    "faults/fsdp2_gradient_none-gloo",
-    "faults/group_argument_forgotten-gloo",
     "faults/layer_dropped_on_one_replica-gloo",
     "faults/packed_keys_differ-gloo",
-    "faults/periodic_call_made_early-gloo",
-    "faults/reduction_differs_once-gloo",
-    "faults/restart_counts_differ-gloo",
-    "faults/update_groups_joined_crosswise-gloo",
-    "healthy/listener_thread_waits_all_run-gloo",
-    "healthy/receive_into_byte_buffer-gloo",
-    "healthy/restart_in_process-gloo",
-    "healthy/timeout_raised_for_checkpoint-gloo",
-    "healthy/trainer_and_sampler_worlds-gloo",
 }
 # These have no trace yet. One that gets a trace fails until it is taken off this list.
 NOT_RECORDED = {
@@ -35,18 +22,9 @@ NOT_RECORDED = {
     "faults/empty_expert_cuts_graph-nccl",
     "faults/fsdp2_gradient_none-nccl",
     "faults/group_argument_forgotten-nccl",
-    "faults/key_missing_at_first_step-nccl",
     "faults/packed_keys_differ-nccl",
     "faults/periodic_call_made_early-nccl",
     "faults/reduction_differs_once-nccl",
-    "healthy/listener_thread_waits_all_run-nccl",
-    "healthy/restart_in_process-nccl",
-    "healthy/timeout_raised_for_checkpoint-nccl",
-    "streams/absent_rank_behind_side_stream-nccl",
-    "streams/graph_alive_at_destroy-nccl",
-    "streams/opposite_order_on_side_streams-nccl",
-    "streams/opposite_order_without_a_tie-nccl",
-    "streams/replays_of_different_graphs-nccl",
 }
 RECORDED = [name for name in CASES if name not in NOT_RECORDED]
 
