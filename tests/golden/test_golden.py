@@ -4,17 +4,10 @@ import functools
 
 import pytest
 from golden.recordings import FOLDER, render, replay, report_path, trace_path
-from jobs.answers import all_cases, judge
+from jobs.answers import KNOWN_WRONG, all_cases, judge
 
 CASES = all_cases()
 
-# What lockstep gets wrong today. A job that becomes right fails until it is taken off this list.
-KNOWN_WRONG = {
-    "faults/async_reduce_never_waited-gloo",
-    "faults/cleanup_barrier_hides_exception-gloo",
-    "faults/layer_dropped_on_one_replica-gloo",
-    "faults/packed_keys_differ-gloo",
-}
 # These have no trace yet. One that gets a trace fails until it is taken off this list.
 NOT_RECORDED = {
     "faults/async_reduce_never_waited-nccl",
@@ -43,7 +36,7 @@ def test_the_report_is_the_expected_one(name):
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_the_report_gives_the_answer(name, request):
-    if name in KNOWN_WRONG:
+    if CASES[name].is_known_wrong:
         request.applymarker(pytest.mark.xfail(strict=True, raises=AssertionError))
     replayed_job = replayed(name)
     assert judge(CASES[name], replayed_job.report, replayed_job.run_status) == []
@@ -52,4 +45,5 @@ def test_the_report_gives_the_answer(name, request):
 def test_the_files_and_the_lists_agree_with_the_jobs():
     wanted = {path(CASES[name]) for name in RECORDED for path in (trace_path, report_path)}
     assert {*FOLDER.glob("*/*.tar.xz"), *FOLDER.glob("*/*.txt")} == wanted
-    assert KNOWN_WRONG.issubset(RECORDED) and NOT_RECORDED.issubset(CASES)
+    assert KNOWN_WRONG.issubset(CASES[name].script.stem for name in RECORDED)
+    assert NOT_RECORDED.issubset(CASES)

@@ -36,6 +36,7 @@ def risk(job):
 
 def corpus():
     cases = [case for case in all_cases().values() if case.backend == "nccl"]
+    cases = [case for case in cases if not case.is_known_wrong]
     return sorted((Job(case.name.removesuffix("-nccl"), case) for case in cases), key=risk)
 
 

@@ -18,6 +18,14 @@ BACKENDS = ("gloo", "nccl")
 RUN_OPTIONS = ("--stall-after", "15s", "--on-fault", "abort")
 # A line that is cited later than this is as good as hidden.
 MAX_SITES = 6
+# The jobs that lockstep gets wrong today. One that becomes right fails in tests/golden until it is
+# taken off this list.
+KNOWN_WRONG = {
+    "async_reduce_never_waited",
+    "cleanup_barrier_hides_exception",
+    "layer_dropped_on_one_replica",
+    "packed_keys_differ",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,10 @@ class Case:
     @property
     def name(self) -> str:
         return f"{self.script.parent.name}/{self.script.stem}-{self.backend}"
+
+    @property
+    def is_known_wrong(self) -> bool:
+        return self.script.stem in KNOWN_WRONG
 
     def command(self, python: str | Path, port: int) -> list[str]:
         """Starts the job. It takes its backend from the variable CASE_BACKEND."""
