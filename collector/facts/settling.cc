@@ -69,7 +69,9 @@ void CompareOrder(const Attempt& attempt, Channel& channel, uint64_t position, A
                   Micros now) {
   for (const Arrivals::Predecessor& before : arrivals.after) {
     if (before.earlier == nullptr || arrivals.is_crossed) return;
-    if (!attempt.groups_by_serial.contains(Channel::GroupIn(before.channel))) continue;
+    const bool has_released_groups = attempt.groups_by_serial.size() < attempt.groups_made;
+    if (has_released_groups && !attempt.groups_by_serial.contains(Channel::GroupIn(before.channel)))
+      continue;
     Arrivals* other = before.earlier->channel->arrivals.At(before.position);
     const auto is_this = [&](const Arrivals::Predecessor& theirs) {
       return theirs.earlier != nullptr && theirs.channel == channel.id &&
@@ -109,6 +111,7 @@ bool AnswersExchange(const Channel& pair, const Channel& collectives) {
 }
 
 bool MixesExchangesWithMessages(const Channel& channel) {
+  if (channel.settled == channel.furthest && !channel.divergence) return false;
   const Group& group = *channel.group;
   if (!group.backend->runs_exchanges_as_messages || group.stopped) return false;
   const Channel& collectives = group.channels.begin()->second;
