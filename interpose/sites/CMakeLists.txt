@@ -13,6 +13,7 @@ add_library(lockstep_sites STATIC
   native_stack.cc
   own_frames.cc
   python_api.cc
+  python_dicts.cc
   python_objects.cc
   python_runtime.cc
   sampler.cc

@@ -11,15 +11,14 @@
 
 #include "interpose/sites/frame_search.h"
 #include "interpose/sites/python_api.h"
+#include "interpose/sites/python_dicts.h"
 #include "interpose/sites/stack_description.h"
 #include "interpose/sites/thread_id.h"
-#include "interpose/sites/utf8.h"
 
 namespace lockstep {
 namespace {
 
 constexpr FunctionName kProcessBootstrap{"_bootstrap", "multiprocessing/process.py"};
-constexpr size_t kMaxTypeBytes = 128;
 
 std::atomic<FatalExceptionCallback> current_callback = nullptr;
 std::atomic<bool> hook_requested = false;
@@ -86,11 +85,6 @@ class Watcher {
     return ReadStack(reader_, stack.Finish());
   }
 
-  std::string TypeName(Object type) const {
-    const std::string_view name = reader_.memory().Get<const char*>(type + kTypeName);
-    return ValidUtf8(name.substr(name.rfind('.') + 1), kMaxTypeBytes);
-  }
-
   // __str__ is the job's code, and may fail or return a subclass.
   std::string Message(Object value) const {
     Raised pending;
@@ -108,9 +102,8 @@ class Watcher {
     if (api_.exception_matches(raised.type, *api_.system_exit) != 0) return;
     const pid_t process = getpid();
     if (KernelThreadId() != process || reported_by.exchange(process) == process) return;
-    const Object type = reader_.TypeOf(raised.value);
     current_callback.load()(
-        {TypeName(type), Message(raised.value), StackOf(raised.traceback), spawn_index});
+        {TypeName(reader_, raised.value), Message(raised.value), StackOf(raised.traceback), spawn_index});
   }
 
   ObjectReader reader_;

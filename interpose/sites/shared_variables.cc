@@ -4,13 +4,10 @@
 #include <cstring>
 
 #include "interpose/sites/gil_pause.h"
+#include "interpose/sites/python_dicts.h"
 
 namespace lockstep {
 namespace {
-
-// scripts/generate-python-layouts checks these two.
-constexpr int kDictKeys = 32;
-constexpr int kDictValues = 40;
 
 // The frame keeps the dict and the name alive, but nothing that the dict holds.
 struct DictVariable {
@@ -47,47 +44,27 @@ Object CopyWhilePaused(const ObjectReader& reader, Object value, ObjectCopy& cop
   return reinterpret_cast<Object>(&copy);
 }
 
-// The entries of a dict's table. Each ends with its key and its value.
-struct DictEntries {
-  uintptr_t first_key = 0;
-  size_t words_each = 0;
-  size_t count = 0;
-};
-
-DictEntries ReadEntriesGuarded(const PythonLayout& layout, uintptr_t table) {
-  // The head of CPython's _dictkeysobject, which the entries' index follows.
-  const auto head = Memory::Guarded().Get<std::array<uint64_t, 5>>(table);
-  if (layout.minor < 11) {
-    const uint64_t slots = head[1];
-    const size_t index_bytes = slots * (slots <= 0xff ? 1 : slots <= 0xffff ? 2 : 4);
-    return {table + 40 + index_bytes + 8, 3, head[4]};
-  }
-  const size_t index_bytes = size_t{1} << (head[1] >> 8 & 63);
-  const bool has_hashes = (head[1] >> 16 & 0xff) == 0;
-  return {table + 32 + index_bytes + (has_hashes ? 8 : 0), has_hashes ? 3U : 2U, head[3]};
-}
-
 // A value, and the address of the reference to it.
 struct Binding {
   uintptr_t address = 0;
   Object value = 0;
 };
 
-Binding FindGuarded(const PythonLayout& layout, const DictVariable& variable) {
+Binding FindGuarded(const Python& python, const DictVariable& variable) {
+  const DictTable table = TableOfDict({python, Memory::Guarded()}, variable.dict);
   // An instance's dict keeps its values elsewhere.
-  if (Memory::Direct().Get(variable.dict + kDictValues) != 0) return {};
-  const DictEntries entries =
-      ReadEntriesGuarded(layout, Memory::Direct().Get(variable.dict + kDictKeys));
-  const size_t count = std::min<size_t>(entries.count, UINT16_MAX);
+  if (table.first_value != table.first_key + 8) return {};
+  const size_t words_each = table.key_stride / 8;
+  const size_t count = std::min<size_t>(table.count, UINT16_MAX);
   const auto search = [&](size_t from, size_t to) -> Binding {
     std::array<Object, 3 * 64> words;
     for (size_t position = from; position < to;) {
-      const size_t taken = std::min(to - position, words.size() / entries.words_each);
-      const uintptr_t address = entries.first_key + 8 * entries.words_each * position;
-      const size_t bytes = 8 * (entries.words_each * (taken - 1) + 2);
+      const size_t taken = std::min(to - position, words.size() / words_each);
+      const uintptr_t address = table.first_key + 8 * words_each * position;
+      const size_t bytes = 8 * (words_each * (taken - 1) + 2);
       if (CopyGuarded(address, words.data(), bytes) != bytes) break;
-      for (size_t key = 0; key < taken * entries.words_each;
-           key += entries.words_each, ++position) {
+      for (size_t key = 0; key < taken * words_each;
+           key += words_each, ++position) {
         if (words[key] != variable.name) continue;
         variable.last_position.store(position, std::memory_order_relaxed);
         return {address + 8 * (key + 1), words[key + 1]};
@@ -133,7 +110,7 @@ Object CopyWhileOthersRun(Binding binding, ObjectCopy& copy) {
                              std::atomic_ref(dict_position)};
   const GilPause pause(python);
   return pause.holds() ? CopyWhilePaused(reader, FindWhilePaused(python, in_dict), copy)
-                       : CopyWhileOthersRun(FindGuarded(layout, in_dict), copy);
+                       : CopyWhileOthersRun(FindGuarded(python, in_dict), copy);
 }
 
 }  // namespace lockstep

@@ -44,6 +44,10 @@ struct PythonLayout {
   int thread_next = kAbsent;
   int thread_handle = kAbsent;  // A pthread_t.
   int thread_frame = kAbsent;
+  int thread_handled = kAbsent;  // Its stack of exceptions that are being handled.
+  int handled_value = kAbsent;
+  int handled_previous = kAbsent;
+  int exception_traceback = kAbsent;
   int cframe_frame = kAbsent;  // A second step from thread_frame.
 
   int frame_object_frame = kAbsent;  // Before 3.11 the object is the frame.
@@ -74,6 +78,7 @@ struct PythonLayout {
   int monitoring_lines = kAbsent;
   int monitoring_opcodes = kAbsent;
 
+  int type_shared_keys = kAbsent;  // The names of its instances' attributes.
   int tuple_items = kAbsent;
   int ascii_characters = kAbsent;
   int wide_characters = kAbsent;
