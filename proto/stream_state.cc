@@ -87,6 +87,8 @@ void StreamState::Remember(const pb::Record& record, uint64_t batch) {
       break;
     case pb::Record::kIdentity:
     case pb::Record::kRunState:
+    case pb::Record::kCurrentTest:
+    case pb::Record::kHostEvidence:
     case pb::Record::kException:
       if (const auto old = std::ranges::find(
               facts_, record.body_case(), [](const Fact& fact) { return fact.record.body_case(); });

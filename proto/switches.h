@@ -17,6 +17,7 @@ inline constexpr Switch kDisableSwitch{"LOCKSTEP_DISABLE", false};
 inline constexpr Switch kCompletionSwitch{"LOCKSTEP_COMPLETION", true};
 inline constexpr Switch kLabelsSwitch{"LOCKSTEP_LABELS", true};
 inline constexpr Switch kInsecureSwitch{"LOCKSTEP_INSECURE", false};
+inline constexpr Switch kHostEvidenceSwitch{"LOCKSTEP_HOST_EVIDENCE", true};
 
 // In lower case and without spaces, whatever the job's locale.
 inline std::string Folded(std::string_view text) {

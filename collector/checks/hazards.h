@@ -47,6 +47,7 @@ struct HazardsCheck {
     diagnosis.merges_as = Mix(static_cast<uint64_t>(hazard.type), hazard.call.spec->site->path);
     diagnosis.id = Mix(diagnosis.merges_as, hazard.sequence->channel->id);
     diagnosis.count = hazard.count;
+    diagnosis.call_at = {hazard.sequence->channel->id, hazard.position};
     diagnosis.began_at = diagnosis.order = hazard.began_at;
     diagnosis.concerns.processes = {member.process->id};
     return diagnosis;

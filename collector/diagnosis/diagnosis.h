@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "collector/diagnosis/context.h"
 #include "collector/diagnosis/grades.h"
 #include "collector/model/attempt.h"
 #include "collector/model/settings.h"
@@ -52,6 +53,10 @@ struct Diagnosis {
   bool awaits_members = false;       // More may yet arrive and change the blame.
   bool is_left_to_launcher = false;  // It has a restart to spare.
   bool is_held_back = false;         // It explains others already, but is not to be said yet.
+
+  // The channel and position of its call, where `explains` and `concerns` name none.
+  std::optional<std::pair<uint64_t, uint64_t>> call_at;
+  Context context;  // Set by collector/context.
 
   // For folding.
   Micros order = 0;  // Within its layer.

@@ -34,6 +34,7 @@ class Folder {
     // What a consequence explains has the same cause.
     if (diagnosis.severity == Severity::kError) Explain(diagnosis, cause.value_or(causes_.size()));
     if (cause) {
+      causes_[*cause].context.KeepEarlier(diagnosis.context.spoilt_from);
       Grounds& grounds = causes_[*cause].grounds;
       if (diagnosis.severity == Severity::kError && grounds == Grounds::kInferred)
         grounds = diagnosis.grounds;

@@ -19,6 +19,8 @@ enum class Kind {
 
 enum class Severity { kError, kWarning, kNote };
 
+enum class FaultOrigin { kUnknown, kProgram, kMachine };
+
 // How it is known that there is a fault, weakest first. It does not grade the choice of culprit.
 enum class Grounds {
   kInferred,   // The likeliest reading of partial evidence.

@@ -8,6 +8,8 @@
 #include <unordered_set>
 
 #include "all_checks.h"
+#include "collector/context/test_finder.h"
+#include "collector/context/wrong_results.h"
 #include "collector/diagnosis/folding.h"
 #include "collector/engine/finding_log.h"
 #include "collector/facts/settling.h"
@@ -77,6 +79,7 @@ struct Engine::State {
     for (Attempt& attempt : model.AttemptsOfRun()) {
       if (IsDueToRetire(model, attempt)) {
         checks[attempt.serial] = {};
+        test_finders.erase(attempt.serial);
         Retire(model, attempt);
       }
       if (attempt.frozen ||
@@ -96,7 +99,11 @@ struct Engine::State {
     const CheckInput input{
         attempt,           settings, model.now, is_last, ReportInterval(model.live_processes),
         model.interruption};
-    findings.Update(attempt, settings, Fold(RunAll(checks[attempt.serial], input)), model.now);
+    Diagnoses diagnoses = RunAll(checks[attempt.serial], input);
+    DateWrongResults(attempt, diagnoses);
+    diagnoses = Fold(std::move(diagnoses));
+    if (model.has_tests) test_finders[attempt.serial].NameTests(attempt, diagnoses);
+    findings.Update(attempt, settings, std::move(diagnoses), model.now);
   }
 
   // The collector that wrote a trace may have ended the job sooner than this one would.
@@ -149,6 +156,7 @@ struct Engine::State {
   Micros swept_at = 0;
   bool expects_resends = false;
   std::deque<AllChecks> checks;
+  std::map<uint32_t, TestFinder> test_finders;  // By attempt.
   FindingLog findings;
   // Parsing a usual batch allocates nothing.
   alignas(8) std::array<char, size_t{64} << 10> scratch;

@@ -107,6 +107,10 @@ void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
   if (process_.recent.size() >= std::min(kMaxRecentCalls, attempt.retention.behind))
     process_.recent.pop_front();
   process_.recent.emplace_back(entered.call.spec, &sequence, entered.call_id);
+  if (model_.has_tests) {
+    if (process_.call_times.size() >= attempt.retention.behind) process_.call_times.pop_front();
+    process_.call_times.emplace_back(channel.id, position, entered.time_us);
+  }
   if (!entered.observed) sequence.unobserved_before = position + 1;
   if (!entered.call.spec->signature.captured) AddPending(sequence, entered, filing.launch);
   if (model_.observer != nullptr) model_.observer->OnEnter(sequence, position, entered);

@@ -86,6 +86,8 @@ class Facts {
   void Signals(uint32_t pid, uint32_t signal, Micros time_us);
   void Ends(Process::End end);
   void CannotSee(const std::string& limitation);
+  void BeginsTest(Process::Test test);
+  void HostShows(HostEvidence evidence);
 
   // ---- As of when ----
   // All that was stated still holds at `time_us`, and more will follow.

@@ -121,12 +121,23 @@ Rank NameByFirstGroup(Process& process, Group& group, Rank rank) {
   return InWorld(rank, process.world);
 }
 
+// Such a process is of the next world that it joins, as a pool's worker is from test to test.
+bool HasLeftItsWorld(const Process& process) {
+  const auto is_closed = [](const Member* member) { return member->closed != nullptr; };
+  const auto is_over = [&](const Member* member) {
+    return is_closed(member) || member->group->backend->is_rendezvous;
+  };
+  return std::ranges::any_of(process.members, is_closed) &&
+         std::all_of(process.members.rbegin(), process.members.rend(), is_over);
+}
+
 // PyTorch's word, or else the launcher's, or else the rank in the first communicator.
 Rank GlobalRank(Process& process, Group& group, const GroupAnnouncement& announcement) {
   const std::optional<Rank> label = process.identity.rank;
   if (const std::optional<Rank> declared = announcement.DeclaredRank()) {
     group.has_own_numbering |= process.goes_by_launcher_rank;
     if (process.goes_by_launcher_rank) return *label;
+    if (announcement.whole_world && HasLeftItsWorld(process)) process.world = group.world;
     return process.joined() ? InWorld(*declared, process.world)
                             : NameByFirstGroup(process, group, *declared);
   }

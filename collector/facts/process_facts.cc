@@ -131,6 +131,20 @@ void Facts::CannotSee(const std::string& limitation) {
   if (model_.limitations.size() < kMaxLimitations) model_.limitations.insert(limitation);
 }
 
+void Facts::BeginsTest(Process::Test test) {
+  constexpr size_t kMaxTests = 16384;
+  Window<Process::Test>& tests = process_.tests;
+  model_.has_tests = true;
+  if (!tests.empty() && tests.back().name == test.name && tests.back().inherited == test.inherited)
+    return;
+  if (tests.size() == kMaxTests) tests.pop_front();
+  tests.emplace_back(std::move(test));
+}
+
+void Facts::HostShows(HostEvidence evidence) {
+  process_.host_evidence = std::make_unique<const HostEvidence>(std::move(evidence));
+}
+
 void Facts::Confirms(Micros time_us, Micros completion_lag_us, bool follows_previous,
                      bool has_news) {
   // Its sender was suspended with it, and so could not say so.

@@ -108,6 +108,7 @@ void Retire(Model& model, Attempt& attempt) {
     process->pending.clear();
     process->stream_progress.clear();
     process->recent.clear();
+    process->call_times = {};
     process->last_launch = {};
   }
   std::erase_if(model.aliases, [&](const auto& entry) { return entry.second.attempt == &attempt; });

@@ -25,6 +25,8 @@ constexpr PathRule kPythonPaths[] = {
     {"/torch/utils/", Origin::kRuntime},
     {"/torch/multiprocessing/", Origin::kRuntime},
     {"/torch/optim/", Origin::kRuntime},
+    {"-packages/_pytest/", Origin::kRuntime},
+    {"-packages/pluggy/", Origin::kRuntime},
     {"/site-packages/", Origin::kFramework},
     {"/dist-packages/", Origin::kFramework},
     {"/lib/python3", Origin::kRuntime},

@@ -39,6 +39,7 @@ struct Model {
   bool may_lack_processes = false;  // For new attempts.
   std::map<uint64_t, Alias> aliases;
   uint64_t calls = 0;
+  bool has_tests = false;  // Some process runs under pytest.
   CallObserver* observer = nullptr;
 
   size_t budget_used = 0;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collector/model/group.h"
+#include "collector/model/host_evidence.h"
 #include "collector/model/thresholds.h"
 
 namespace lockstep {
@@ -132,6 +133,18 @@ struct Process {
     Micros host_us = 0;
   };
 
+  struct Test {
+    Secret name;
+    Micros began_us = 0;
+    bool inherited = false;
+  };
+
+  struct CallTime {
+    uint64_t channel = 0;
+    uint64_t position = 0;
+    Micros entered_us = 0;
+  };
+
   struct LastLaunch {
     uint64_t launch = 0;
     uint32_t thread = 0;
@@ -181,6 +194,10 @@ struct Process {
   bool stopped = false;
   Micros resumed_us = 0;
   std::vector<ThreadStack> stacks;  // Sampled since its last call.
+
+  Window<Test> tests;           // Oldest first.
+  Window<CallTime> call_times;  // Of recent calls, where they may have to be placed in a test.
+  std::unique_ptr<const HostEvidence> host_evidence;
 
   std::optional<DeviceFault> device_fault;
   std::optional<Exception> exception;

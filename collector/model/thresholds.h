@@ -77,6 +77,14 @@ inline constexpr Micros kTimeoutSlack = 100 * kMillisecond;
 // A survey of waits costs a few microseconds per process, and may take a tenth of our time.
 inline constexpr Micros kSurveyIntervalPerProcess = 20;
 
+// ---- Program or machine ----
+
+// A host is read at least every ten seconds, and a rank may take a while to fail of what happened.
+inline constexpr Micros kSymptomLead = 30 * kSecond;
+inline constexpr Micros kSymptomLag = 15 * kSecond;
+// The cgroup is read every second, and a kill ends its process as soon as the memory is freed.
+inline constexpr Micros kOomKillLead = 10 * kSecond;
+
 // ---- Evidence ----
 
 // Ranks that have agreed on a key so often mean the same thing by it.

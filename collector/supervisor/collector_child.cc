@@ -55,7 +55,9 @@ class CollectorChild {
     if (const std::optional<Report> report = collector.Conclude()) {
       status_.has_findings = !report->findings.empty();
       status_.has_fault = report->verdict == Verdict::kFault;
+      if (status_.has_findings) status_.worst = report->findings.front().severity;
     }
+    status_.has_concluded = true;
     Tell(Phase::kConcluded);
   }
 

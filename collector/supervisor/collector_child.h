@@ -30,6 +30,8 @@ struct ChildStatus {
   bool aborts_job = false;
   bool has_findings = false;
   bool has_fault = false;
+  bool has_concluded = false;
+  std::optional<Severity> worst;
   char reason[1024] = {};  // For the last two phases.
 };
 

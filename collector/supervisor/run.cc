@@ -156,7 +156,8 @@ Ending RunAndCleanUp(RunOptions options, const Signals& signals, const Display& 
   // A job that died of its fault just before it could be aborted gets the same code.
   const bool died_of_fault =
       options.on_fault == OnFault::kAbort && concluded.has_fault && job->status() != 0;
-  return {{*job->status(), supervisor.has_aborted() || died_of_fault},
+  return {{*job->status(), supervisor.has_aborted() || died_of_fault, concluded.has_concluded,
+           concluded.worst},
           supervisor.got_sigint() && job->DiedOf(SIGINT)};
 }
 

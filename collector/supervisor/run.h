@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/diagnosis/grades.h"
 #include "collector/session/options.h"
 
 namespace lockstep {
@@ -20,6 +21,8 @@ struct RunOptions : SessionOptions {
 struct RunOutcome {
   int status = 0;  // As a shell would give it.
   bool aborted = false;
+  bool was_checked = false;       // To its end, here or by the node that this one reports to.
+  std::optional<Severity> worst;  // Of the findings that were made here.
 };
 
 // Runs a job with the shim preloaded. Throws InputError for options that cannot be used. If this

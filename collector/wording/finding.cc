@@ -21,6 +21,11 @@ std::string_view NameOf(Grounds grounds) {
   return kNames.at(static_cast<size_t>(grounds));
 }
 
+std::string_view NameOf(FaultOrigin origin) {
+  constexpr std::array kNames{"unknown", "program", "machine"};
+  return kNames.at(static_cast<size_t>(origin));
+}
+
 std::string_view NameOf(Verdict verdict) {
   constexpr std::array kNames{"fault", "suspect", "ok", "unknown"};
   return kNames.at(static_cast<size_t>(verdict));

@@ -20,6 +20,7 @@ std::string_view NameOf(Kind kind);
 std::string_view NameOf(Severity severity);
 std::string_view NameOf(Grounds grounds);
 std::string_view NameOf(Verdict verdict);
+std::string_view NameOf(FaultOrigin origin);
 
 struct CodeLine {
   std::string file;  // A library's name, for code with no debug information.
@@ -84,6 +85,13 @@ struct Whereabouts {
   bool operator==(const Whereabouts&) const = default;
 };
 
+struct SuspectHost {
+  std::string host;
+  std::vector<std::string> evidence;
+
+  bool operator==(const SuspectHost&) const = default;
+};
+
 struct Finding {
   Kind kind = Kind::kMismatch;
   Severity severity = Severity::kNote;
@@ -91,8 +99,14 @@ struct Finding {
   Ranks culprits;
   Ranks waiting;
   std::string summary;
-  std::optional<int64_t> step;       // The outermost loop's counter where the drift began.
-  std::optional<CodeLine> decision;  // The statement that sent the ranks apart.
+  std::optional<int64_t> step;               // The outermost loop's counter where the drift began.
+  std::optional<CodeLine> decision;          // The statement that sent the ranks apart.
+  std::optional<int64_t> last_trusted_step;  // Set if wrong results were handed out after it.
+  std::string test;                          // pytest's id of the test in which it arose.
+  FaultOrigin origin = FaultOrigin::kUnknown;
+  std::vector<std::string> origin_evidence;
+  std::vector<std::string> unread;  // Sources of such evidence that were missing or hung.
+  std::vector<SuspectHost> suspect_hosts;
   std::vector<std::string> details;
   std::vector<CitedSite> sites;
   std::optional<AlignedCalls> aligned;

@@ -95,6 +95,10 @@ std::string Redactor::Job(const std::string& job) {
   return enabled_ ? StandIn(jobs_, job, "job") : job;
 }
 
+std::string Redactor::Test(const Secret& test) {
+  return enabled_ ? StandIn(tests_, test.Reveal(), "test") : test.Reveal();
+}
+
 void Redactor::Apply(CodeLine& code) const {
   if (!enabled_) return;
   code.file = std::string(BaseName(code.file));

@@ -26,6 +26,7 @@ class Redactor {
   CitedSite::Labels Labels(const std::vector<Label>& labels) const;
   std::string Host(const std::string& host);
   std::string Job(const std::string& job);
+  std::string Test(const Secret& test);
   void Apply(CodeLine& code) const;
 
   // For a source's own remark on files that were read from `paths`. It has no keys, and no fields.
@@ -38,6 +39,7 @@ class Redactor {
   const bool enabled_;
   StandIns hosts_;
   StandIns jobs_;
+  StandIns tests_;
   StandIns keys_;
   StandIns counters_;
 };

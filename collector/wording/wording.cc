@@ -3,6 +3,7 @@
 #include <map>
 #include <typeindex>
 
+#include "collector/wording/context.h"
 #include "collector/wording/entries.h"
 
 namespace lockstep {
@@ -34,6 +35,7 @@ Finding Word(const Diagnosis& diagnosis, Redactor& redactor) {
   out.merged_culprits = diagnosis.merged_culprits;
   Entries().at(diagnosis.evidence.type())(out, diagnosis.evidence);
   if (!out.counters.empty()) out.Summary(" ({})", fmt::join(out.counters, ", "));
+  WordContext(out, diagnosis.context);
   return finding;
 }
 

@@ -43,6 +43,7 @@ LOCKSTEP_FIELDS(note::SampledThread, thread, main, activity, stack, slice)
 LOCKSTEP_FIELDS(note::Stacks, threads)
 LOCKSTEP_FIELDS(note::Exception, type, message, stack)
 LOCKSTEP_FIELDS(note::Limitation, text)
+LOCKSTEP_FIELDS(note::CurrentTest, name, inherited)
 
 class Encoder {
  public:

@@ -132,12 +132,17 @@ struct Limitation {
   std::string text;
 };
 
+struct CurrentTest {
+  std::string name;
+  bool inherited = false;
+};
+
 }  // namespace note
 
 using Note = std::variant<note::Site, note::Text, note::Generation, note::Modules, note::Identity,
                           note::Group, note::GroupAlias, note::Join, note::JoinEnd, note::Close,
                           note::CloseEnd, note::DeviceFault, note::Stacks, note::Exception,
-                          note::Limitation>;
+                          note::Limitation, note::CurrentTest>;
 
 // The shim and the sender come from one build, so the bytes carry no field names or versions.
 std::string EncodeNote(const Note& note);

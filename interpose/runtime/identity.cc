@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "interpose/runtime/arming.h"
+#include "interpose/runtime/current_test.h"
 #include "interpose/runtime/libraries.h"
 #include "interpose/runtime/local.h"
 #include "interpose/runtime/system.h"
@@ -136,6 +137,7 @@ bool IsLoopback(std::string_view host) {
 
 void IntroduceProcess(Session& session) {
   Announce(session, ReadIdentity());
+  PostInheritedTest(session);
   WatchFatalExceptions(ReportException);
 }
 

@@ -226,6 +226,11 @@ void Translator::Convert(const note::Exception& from, pb::Record& record) {
   exception.set_calls_in_last_backward(calls_in_last_backward_);
 }
 
+void Translator::Convert(const note::CurrentTest& from, pb::Record& record) {
+  record.mutable_current_test()->set_name(ValidUtf8(from.name));
+  record.mutable_current_test()->set_inherited(from.inherited);
+}
+
 void Translator::Convert(const note::Limitation& from, pb::Record& record) {
   record.mutable_limitation()->set_text(ValidUtf8(from.text));
 }

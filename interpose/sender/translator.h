@@ -60,6 +60,7 @@ class Translator {
   void Convert(const note::Stacks& from, pb::Record& record);
   void Convert(const note::Exception& from, pb::Record& record);
   void Convert(const note::Limitation& from, pb::Record& record);
+  void Convert(const note::CurrentTest& from, pb::Record& record);
 
   const uint64_t started_ns_;
   BatchLog& log_;

@@ -35,6 +35,13 @@ bool IsStandardFile(std::string_view file, int minor) {
          !inside.starts_with("site-packages/") && !inside.starts_with("dist-packages/");
 }
 
+// Their loops and arguments would pass for the job's steps and keys.
+bool IsTestRunnerFile(std::string_view file) {
+  constexpr std::string_view kPackages[] = {"-packages/_pytest/", "-packages/pluggy/",
+                                            "-packages/xdist/", "-packages/execnet/"};
+  return std::ranges::any_of(kPackages, [&](auto name) { return file.find(name) != kNowhere; });
+}
+
 }  // namespace
 
 std::string AbsoluteSourcePath(std::string file) {
@@ -56,7 +63,8 @@ std::string AbsoluteSourcePath(std::string file) {
 }
 
 bool IsUserFile(std::string_view absolute_file, int minor) {
-  return !IsStandardFile(absolute_file, minor) && !IsTorchFile(absolute_file);
+  return !IsStandardFile(absolute_file, minor) && !IsTorchFile(absolute_file) &&
+         !IsTestRunnerFile(absolute_file);
 }
 
 bool IsFrameworkFile(std::string_view absolute_file) {

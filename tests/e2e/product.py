@@ -14,6 +14,7 @@ LOCKSTEP = BUILD / "bin/lockstep"
 PYTHON = os.environ.get("LOCKSTEP_JOB_PYTHON", REPO / ".venv/bin/python")
 STEPS_SOURCE = Path(__file__).parent / "programs/steps.cc"
 ABORTED = 86
+NOT_PASSED = ("LOCKSTEP_", "PYTEST_CURRENT_TEST")
 
 
 def compile_for_stand_in(source, folder, *flags):
@@ -84,7 +85,7 @@ class Command:
         self.stdout_path = folder / f"{name}.out"
         self.stderr_path = folder / f"{name}.err"
         environment = {
-            **{key: value for key, value in os.environ.items() if not key.startswith("LOCKSTEP_")},
+            **{key: value for key, value in os.environ.items() if not key.startswith(NOT_PASSED)},
             "LOCKSTEP_KEY": KEY,
             "OMP_NUM_THREADS": "1",
             "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",

@@ -167,7 +167,7 @@ class Job:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("LOCKSTEP_", "GPULESS_"))
+            if not name.startswith(("LOCKSTEP_", "GPULESS_", "PYTEST_CURRENT_TEST"))
         }
         environment = {
             **inherited,

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "collector/wording/finding.h"
 #include "proto/key.h"
 #include "viewer/cli/common.h"
 #include "viewer/cli/operators.h"
@@ -44,13 +45,22 @@ inline void AddRun(CLI::App& app, Action& action) {
                                            "Report to a `lockstep collect` at this address")
                                ->type_name("ADDR");
   for (CLI::Option* setting : settings) collector->excludes(setting);
+  const auto set_gate = [&options](const std::string& name) {
+    for (const Severity severity : {Severity::kError, Severity::kWarning, Severity::kNote}) {
+      if (NameOf(severity) == name) options.fail_on = severity;
+    }
+  };
+  Restrict(run->add_option_function<std::string>(
+                  "--fail-on", set_gate, "Exit 1 on such a finding or a worse, if the job exits 0")
+               ->excludes(collector),
+           {"error", "warning", "note"});
   run->add_option("COMMAND", options.command, "The job's command, after --")
       ->required()
       ->type_name("");
   run->positionals_at_end();
   run->footer(
       "Example:\n  lockstep run --on-fault abort -- torchrun --nproc-per-node 8 train.py\n\n"
-      "Exits with the job's own code, or 86 if --on-fault abort ended it.");
+      "Exits with the job's own code, 86 if --on-fault abort ended it, or 1 for --fail-on.");
 }
 
 inline void AddCollect(CLI::App& app, Action& action) {

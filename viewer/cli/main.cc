@@ -1,3 +1,4 @@
+#include "viewer/cli/diff.h"
 #include "viewer/cli/doctor.h"
 #include "viewer/cli/live.h"
 #include "viewer/cli/reports.h"
@@ -23,6 +24,7 @@ int Main(int argc, char** argv) {
   AddRun(app, action);
   AddWatch(app, action);
   AddReportCommands(app, action);
+  AddDiff(app, action);
   AddCollect(app, action);
   AddDoctor(app, action);
   AddKey(app, action);

@@ -33,11 +33,22 @@ Display MakeDisplay(const OperatorOptions& options) {
   return {SayLine, make_observers};
 }
 
+// A job that went unchecked has not passed.
+int Gate(const RunOutcome& outcome, Severity fail_on) {
+  if (outcome.was_checked && (!outcome.worst || *outcome.worst > fail_on)) return 0;
+  SayLine("--fail-on " + std::string(NameOf(fail_on)) +
+          ": exiting with 1, though the job exited with 0" +
+          (outcome.was_checked ? "" : ", because its calls went unchecked"));
+  return kExitFault;
+}
+
 }  // namespace
 
 int RunCommand(const RunArguments& arguments) {
   const RunOutcome outcome = Run(arguments, MakeDisplay(arguments.operators));
-  return outcome.aborted ? kExitAborted : outcome.status;
+  if (outcome.aborted) return kExitAborted;
+  return outcome.status == 0 && arguments.fail_on ? Gate(outcome, *arguments.fail_on)
+                                                  : outcome.status;
 }
 
 int CollectCommand(const CollectArguments& arguments) {

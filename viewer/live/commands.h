@@ -8,6 +8,7 @@ namespace lockstep {
 
 struct RunArguments : RunOptions {
   OperatorOptions operators;
+  std::optional<Severity> fail_on;
 };
 
 struct CollectArguments : CollectOptions {

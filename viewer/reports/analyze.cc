@@ -6,6 +6,7 @@
 #include "viewer/reports/analysis.h"
 #include "viewer/reports/html_report.h"
 #include "viewer/reports/json_report.h"
+#include "viewer/reports/junit_report.h"
 #include "viewer/reports/output.h"
 #include "viewer/reports/perfetto_report.h"
 #include "viewer/reports/text_report.h"
@@ -17,6 +18,7 @@ std::string FormatOf(const AnalyzeOptions& options) {
   if (!options.format.empty()) return options.format;
   const std::string ending = Folded(options.output.value_or("").extension().string());
   if (ending == ".json") return "json";
+  if (ending == ".xml") return "junit";
   if (ending == ".html" || ending == ".htm") return "html";
   return ending == ".pftrace" ? "perfetto" : "text";
 }
@@ -45,6 +47,11 @@ Verdict WriteReport(const AnalyzeOptions& options) {
     return analysis.report.verdict;
   }
   const Analysis analysis = read({});
+  if (format == "junit") {
+    output.Write(
+        JunitReport(analysis.report, options.strict ? Severity::kWarning : Severity::kError));
+    return analysis.report.verdict;
+  }
   output.Write(format == "json" ? JsonReport(analysis.report, analysis.overview)
                                 : TextReport(analysis.report, analysis.overview));
   return analysis.report.verdict;

@@ -69,6 +69,25 @@ std::vector<Label> LabelsOf(const google::protobuf::RepeatedPtrField<pb::Label>&
   return result;
 }
 
+HostEvidence HostEvidenceOf(const pb::HostEvidence& from) {
+  constexpr size_t kMost = 32;
+  HostEvidence evidence{.memory_limit = Maybe(from.has_memory_limit(), from.memory_limit())};
+  for (const pb::HostEvidence::Symptom& symptom : from.symptoms()) {
+    // The two enumerations are in one order.
+    if (symptom.type() == pb::HostEvidence::Symptom::UNKNOWN || evidence.symptoms.size() == kMost ||
+        !pb::HostEvidence::Symptom::Type_IsValid(symptom.type()))
+      continue;
+    evidence.symptoms.push_back({static_cast<Symptom::Type>(symptom.type()),
+                                 Secret(symptom.reading()), Time(symptom.seen_us()),
+                                 Maybe(symptom.has_over_us(), Time(symptom.over_us())),
+                                 symptom.incidental(), symptom.portable()});
+  }
+  for (const std::string& source : from.unread()) {
+    if (evidence.unread.size() < kMost) evidence.unread.push_back(source);
+  }
+  return evidence;
+}
+
 CallSpec SpecOf(const pb::CallKind& kind, Interned<Site> site) {
   const auto& sizes = kind.shape().sizes();
   return {.signature = {.operation = kind.operation(),
@@ -306,6 +325,11 @@ void StreamReader::StateOfProcess(const pb::Record& record, Micros time_us) {
     case pb::Record::kEnd:
       return facts_->Ends({Maybe(record.end().has_exit_code(), record.end().exit_code()),
                            Maybe(record.end().has_signal(), record.end().signal()), time_us});
+    case pb::Record::kCurrentTest:
+      return facts_->BeginsTest(
+          {Secret(record.current_test().name()), time_us, record.current_test().inherited()});
+    case pb::Record::kHostEvidence:
+      return facts_->HostShows(HostEvidenceOf(record.host_evidence()));
     case pb::Record::kLimitation:
       return facts_->CannotSee(record.limitation().text());
     default:

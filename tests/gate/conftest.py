@@ -1,0 +1,1 @@
+from e2e.conftest import lockstep, start, steps, steps_program  # noqa: F401
