@@ -72,7 +72,7 @@ def test_junit_names_cases_as_pytest_does(suite):
 
 def test_redaction_covers_tests_and_steps(suite):
     findings = analyze("--redact", suite[1])["findings"]
-    assert [(each["test"], each["last_trusted_step"]) for each in findings] == [
+    assert sorted((each["test"], each["last_trusted_step"]) for each in findings) == [
         ("<test 1>", None),
         ("<test 2>", None),
     ]
