@@ -42,11 +42,12 @@ set_source_files_properties(runtime/asan_hook.cc runtime/detach.cc lookup/dlsym.
 set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)
 
 add_library(lockstep_sending STATIC
-  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/doorbell.cc
+  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/data_flow.cc
+  sender/doorbell.cc
   sender/open_calls.cc sender/outlines.cc sender/python_source.cc
   sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
   sender/stacks.cc sender/stream_progress.cc sender/trace_file.cc sender/translator.cc
-  sender/warnings.cc)
+  sender/unawaited_use.cc sender/warnings.cc)
 target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring lockstep_symbolizer)
 
 add_executable(lockstep-sender sender/main.cc)

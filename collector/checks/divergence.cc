@@ -132,11 +132,16 @@ Diagnoses DivergenceCheck::Run(const CheckInput& input) {
   for (const Channel* channel : input.attempt.notable) {
     if (!channel->divergence || !channel->IsChecked()) continue;
     const Channel::Divergence& divergence = *channel->divergence;
-    uint64_t calls_kept = 0;
-    for (const Sequence& sequence : channel->sequences) calls_kept += sequence.end_kept();
+    uint64_t evidence = 0;
+    for (const Sequence& sequence : channel->sequences) {
+      evidence += sequence.end_kept();
+      // Its stack may hold the values that a condition read.
+      if (const Process* process = sequence.member->process)
+        evidence += process->exception || !process->stacks.empty();
+    }
     Explained& explained = explained_[channel->id];
     if (explained.position != divergence.position) explained = {.position = divergence.position};
-    if (std::exchange(explained.calls_kept, calls_kept) != calls_kept) {
+    if (std::exchange(explained.evidence, evidence) != evidence) {
       if (auto diagnosis = ExplainDivergence(*channel)) explained.diagnosis = std::move(diagnosis);
     }
     Diagnosis& diagnosis =
@@ -145,6 +150,8 @@ Diagnoses DivergenceCheck::Run(const CheckInput& input) {
       if (sequence.next > divergence.position)
         diagnosis.explains.processes.push_back(sequence.member->process->id);
     }
+    if (auto* calls = std::any_cast<UnequalCalls>(&diagnosis.evidence))
+      calls->signal = FindRecentSignal(input, *channel);
     diagnosis.order = divergence.seen_at;
     diagnosis.is_held_back =
         diagnosis.awaits_members && !input.HasPassed(divergence.seen_at, thresholds::kWaitForCalls);

@@ -26,7 +26,7 @@ class DivergenceCheck {
 
  private:
   struct Explained {
-    uint64_t calls_kept = 0;  // When it was explained. More calls may give a better edit.
+    uint64_t evidence = 0;  // The calls and stacks that it was explained with. More may say more.
     uint64_t position = 0;
     std::optional<Diagnosis> diagnosis;
   };

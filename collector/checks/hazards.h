@@ -40,12 +40,17 @@ struct HazardsCheck {
 
   static Diagnosis Diagnose(const Hazard& hazard) {
     const Member& member = *hazard.sequence->member;
+    using enum Hazard::Type;
+    const bool may_be_meant = hazard.type == kUnawaited || hazard.type == kShortMessage;
     Diagnosis diagnosis(
-        hazard.type == Hazard::Type::kOppositeOrder ? Kind::kReordered : Kind::kMismatch,
-        Severity::kWarning, Grounds::kProved, Layer::kAdvice,
+        hazard.type == kOppositeOrder ? Kind::kReordered
+        : hazard.type == kUnawaited   ? Kind::kUnawaited
+                                      : Kind::kMismatch,
+        Severity::kWarning, may_be_meant ? Grounds::kInferred : Grounds::kProved, Layer::kAdvice,
         LuckyCall{hazard.type, member.global, {hazard.call, *hazard.sequence}, hazard.other});
     diagnosis.merges_as = Mix(static_cast<uint64_t>(hazard.type), hazard.call.spec->site->path);
     diagnosis.id = Mix(diagnosis.merges_as, hazard.sequence->channel->id);
+    if (hazard.type == kShortMessage) diagnosis.culprits = {member.global};
     diagnosis.count = hazard.count;
     diagnosis.call_at = {hazard.sequence->channel->id, hazard.position};
     diagnosis.began_at = diagnosis.order = hazard.began_at;

@@ -78,14 +78,26 @@ Diagnosis ExplainVariants(const Attempt& attempt, std::vector<const Group*> vari
 Diagnosis ExplainDuplicates(const Group& group) {
   const Group::Duplicate& duplicate = group.duplicates.front();
   const Member& member = group.members[duplicate.rank];
+  const Ranks unclaimed = RanksOf(group, false);
+  const auto meant_rank = [&](const Group::Duplicate& each) -> std::optional<Rank> {
+    const Member& claimed = group.members[each.rank];
+    const auto [right, wrong] = claimed.process->identity.rank == claimed.global
+                                    ? std::pair(claimed.process, each.process)
+                                    : std::pair(each.process, claimed.process);
+    const std::optional<Rank> meant = wrong->identity.rank;
+    return right->identity.rank == claimed.global && meant &&
+                   std::ranges::binary_search(unclaimed, *meant)
+               ? meant
+               : std::nullopt;
+  };
   Diagnosis diagnosis =
       BrokenSetUp(DuplicateRank{duplicate.rank, static_cast<uint32_t>(group.members.size()),
                                 member.made_at, ProcessRef(*member.process),
-                                ProcessRef(*duplicate.process), RanksOf(group, false)},
+                                ProcessRef(*duplicate.process), unclaimed, meant_rank(duplicate)},
                   {&group});
   diagnosis.id = Mix(diagnosis.id, 1);
   for (const Group::Duplicate& each : group.duplicates)
-    diagnosis.culprits.push_back(group.members[each.rank].global);
+    diagnosis.culprits.push_back(meant_rank(each).value_or(group.members[each.rank].global));
   diagnosis.culprits = Sorted(std::move(diagnosis.culprits));
   return diagnosis;
 }

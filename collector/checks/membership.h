@@ -25,6 +25,7 @@ struct DuplicateRank {
   ProcessRef first;
   ProcessRef second;
   Ranks unclaimed;
+  std::optional<Rank> meant;  // What its launcher calls the one of the two that has it wrong.
 };
 
 struct MembershipCheck {

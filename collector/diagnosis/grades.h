@@ -15,6 +15,7 @@ enum class Kind {
   kStraggler,
   kInterrupted,
   kUnreachable,
+  kUnawaited,
 };
 
 enum class Severity { kError, kWarning, kNote };

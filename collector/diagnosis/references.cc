@@ -49,6 +49,7 @@ bool IsWrittenAtCitedLine(const Label& key, const CallSpec& spec) {
 }
 
 const Label* TellingKey(const CallSpec& spec, const Sequence& sequence) {
+  if (const Label* module = spec.LabelAs(Label::Role::kModule)) return module;
   if (spec.in_backward) return nullptr;
   const Site& site = *spec.site;
   const Label* varying = nullptr;
@@ -56,7 +57,7 @@ const Label* TellingKey(const CallSpec& spec, const Sequence& sequence) {
   const Label* lone = nullptr;
   for (const uint32_t index : spec.keys) {
     const Label& key = spec.labels[index];
-    if (key.frame >= site.frames.size() || IsSetting(key, site)) continue;
+    if (key.frame >= site.frames.size() || key.IsList() || IsSetting(key, site)) continue;
     // The user knows a framework's key best in the form in which they passed it.
     if (varying != nullptr && (!IsFrameworks(*varying, site) || key.frame > site.cited_index))
       break;

@@ -14,12 +14,14 @@ struct GroupRef {
   explicit GroupRef(const Group& group)
       : backend(group.backend),
         name(group.name),
+        label(group.label),
         serial(group.serial),
         size(group.members.size()),
         declared_members(group.declared_members) {}
 
   const Backend* backend = &backends::kUnknown;
   std::string name;
+  std::string label;
   uint32_t serial = 0;
   uint32_t size = 0;
   Ranks declared_members;
@@ -36,6 +38,8 @@ struct CallRef {
 
   const CallSpec& spec() const { return *call.spec; }
   const Site& site() const { return *call.spec->site; }
+  // Its key is one of a dict, and not a module's name.
+  bool HasVariableKey() const { return key != nullptr && key->role == Label::Role::kVariable; }
 
   Call call;
   const Label* key = nullptr;  // The one of its labels that tells it from its neighbours.

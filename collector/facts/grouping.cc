@@ -65,6 +65,8 @@ Group* MakeGroup(Model& model, const Process& process, const GroupAnnouncement& 
   group.budget_used = announcement.size;
   group.backend = announcement.backend;
   group.name = announcement.name;
+  group.label = LabelOfGroup(announcement.description);
+  group.store_prefixes = announcement.store_prefixes;
   group.whole_world = announcement.whole_world;
   group.world = process.world;
   group.key = announcement.key;

@@ -27,6 +27,7 @@ class PoolKey {
     Add(label.frame);
     Add(label.name);
     Add(label.text);
+    Add(static_cast<uint64_t>(label.role));
   }
   void Add(const Branch& branch) {
     Add(static_cast<uint64_t>(branch.type));
@@ -35,6 +36,8 @@ class PoolKey {
     Add(branch.clause);
     Add(branch.names);
     Add(branch.only_rank);
+    Add(branch.reads);
+    Add(branch.reads_only_these);
   }
   template <typename T>
   void Add(const Interned<T>& handle) {
@@ -69,7 +72,7 @@ void NameSources(std::vector<Label>& labels, const Site& site) {
 
 Interned<Frame> Intern(Model& model, Frame frame) {
   const PoolKey key(frame.file, frame.line, frame.function, frame.module, frame.source, frame.loops,
-                    frame.branches);
+                    frame.branches, frame.unawaited_use_line, frame.unawaited_use_source);
   return model.frames.Get(key.bytes(), [&] {
     frame.origin = OriginOf(frame);
     return std::move(frame);
@@ -85,7 +88,8 @@ Interned<CallSpec> Intern(Model& model, CallSpec spec) {
   const PoolKey key(signature.operation, signature.count, signature.dtype, signature.element_bytes,
                     signature.reduction, signature.root, signature.captured, signature.graph,
                     spec.send_counts, spec.receive_counts, spec.shown_as, spec.shape, spec.site,
-                    spec.labels, spec.in_backward, spec.graph_ordinal, spec.graph_bytes);
+                    spec.labels, spec.in_backward, spec.graph_ordinal, spec.graph_bytes,
+                    spec.handled_type, spec.handled_raised_at);
   return model.specs.Get(key.bytes(), [&] {
     NameSources(spec.labels, *spec.site);
     spec.Complete();

@@ -75,6 +75,27 @@ Difference CompareOn(const Sequence& sequence, const CallSpec& spec, const CallS
                         *channel.group->backend);
 }
 
+// Whether the message leaves the end of its buffer as the previous ones filled it.
+bool FallsShort(const Channel& pair, uint64_t position) {
+  const Call* sent = pair.sequences[Channel::kSender].At(position);
+  const Call* received = pair.sequences[Channel::kReceiver].At(position);
+  if (sent == nullptr || received == nullptr) return false;
+  const Signature& buffer = received->spec->signature;
+  const Signature& message = sent->spec->signature;
+  if (!message.count || message.count >= buffer.count || message.dtype != buffer.dtype)
+    return false;
+  for (uint64_t back = 1; back <= thresholds::kFullMessagesToTrust; ++back) {
+    for (const Sequence& end : pair.sequences) {
+      const Call* earlier = end.At(position - back);
+      if (earlier == nullptr || earlier->spec->signature.count != buffer.count ||
+          earlier->spec->site->path != end.At(position)->spec->site->path) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
 void Match(const Sequence& sequence, uint64_t position, Arrivals& arrivals, const Call& call,
            bool continues_launch, Micros now) {
   Channel& channel = *sequence.channel;
@@ -89,11 +110,17 @@ void Match(const Sequence& sequence, uint64_t position, Arrivals& arrivals, cons
     arrivals.reference = call.spec;
     arrivals.began_at = now;
     arrivals.continues_launch = continues_launch;
+    if (call.spec->is_unawaited) add_hazard(Hazard::Type::kUnawaited);
   } else if (arrivals.reference != call.spec) {
     arrivals.uniform = false;
     const Difference difference = CompareOn(sequence, *call.spec, *arrivals.reference);
     if (IsFatal(difference)) return diverge(std::nullopt);
     if (difference == Difference::kDtypeOfEqualBytes) add_hazard(Hazard::Type::kDtypeOfEqualBytes);
+    if (channel.type == Channel::Type::kPair && FallsShort(channel, position)) {
+      const Sequence& sender = channel.sequences[Channel::kSender];
+      AddHazard(channel, {Hazard::Type::kShortMessage, &sender, position, *sender.At(position),
+                          channel.sequences[Channel::kReceiver].At(position)->spec, now});
+    }
     // Or two members that differ could both agree with a first one that says too little.
     if (call.spec->known_arguments > arrivals.reference->known_arguments)
       arrivals.reference = call.spec;

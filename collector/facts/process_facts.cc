@@ -102,12 +102,11 @@ void Facts::Raises(Process::Exception exception) {
 
 void Facts::Signals(uint32_t pid, uint32_t signal, Micros time_us) {
   const auto target = model_.by_host_and_pid.find({process_.host, pid});
-  if (target == model_.by_host_and_pid.end() || target->second == &process_ ||
-      !IsOutsideSignal(signal)) {
-    return;
-  }
-  // The first request to end explains what follows, not the SIGKILL that enforces it.
+  if (target == model_.by_host_and_pid.end()) return;
   const Micros host_us = process_.started_host_us + time_us;
+  target->second->last_signal = {signal, host_us};
+  if (target->second == &process_ || !IsOutsideSignal(signal)) return;
+  // The first request to end explains what follows, not the SIGKILL that enforces it.
   std::optional<Process::Signalled>& signalled = target->second->signalled;
   if (!signalled || IsNotice(signalled->signal) ||
       host_us - signalled->host_us > thresholds::kSignalLasts) {

@@ -21,6 +21,8 @@ struct GroupAnnouncement {
   Micros timeout = 0;
   bool ambiguous = false;
   std::string store_host;
+  std::vector<Secret> store_prefixes;
+  std::string description;
 
   // Within its world.
   std::optional<Rank> DeclaredRank() const {

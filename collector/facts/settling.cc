@@ -20,12 +20,23 @@ const Call* FindOtherKey(const Channel& channel, uint64_t position, const Label&
   return nullptr;
 }
 
-void NoteDisagreement(KeySource& source, bool is_on_other_path, uint64_t position, Micros now) {
+bool AreInAnotherOrder(const Label& a, const Label& b) {
+  if (!a.IsList()) return false;
+  std::vector<Secret> first = PartsOf(a);
+  std::vector<Secret> second = PartsOf(b);
+  std::ranges::sort(first);
+  std::ranges::sort(second);
+  return first == second;
+}
+
+void NoteDisagreement(KeySource& source, bool is_on_other_path, bool is_reordered,
+                      uint64_t position, Micros now) {
   const bool had_agreed = source.IsTrusted();
   // A string that had only ever had one value, and now has another on another path through the
   // program, more likely says why a branch was taken than what is reduced.
   const bool is_suspect =
-      had_agreed && (!is_on_other_path || (source.has_varied && !source.marks_branches));
+      is_reordered ||
+      (had_agreed && (!is_on_other_path || (source.has_varied && !source.marks_branches)));
   source.marks_branches |= had_agreed && !is_suspect;
   std::optional<KeySource::Disagreement>& first = is_suspect ? source.suspect : source.harmless;
   if (!first) {
@@ -54,7 +65,11 @@ void CompareKeys(Channel& channel, uint64_t position, const Arrivals& arrivals, 
     if (*key.text == source.first_key && !source.suspect) ++source.rounds_begun;
     const Call* other = arrivals.uniform ? nullptr : FindOtherKey(channel, position, key);
     if (other != nullptr) {
-      NoteDisagreement(source, other->spec->site->path != spec.site->path, position, now);
+      const bool is_reordered = AreInAnotherOrder(key, *other->spec->KeyFrom(key.source));
+      // One site may wrap other models on other ranks.
+      if (key.role == Label::Role::kRegisteredNames && !is_reordered) continue;
+      NoteDisagreement(source, other->spec->site->path != spec.site->path, is_reordered, position,
+                       now);
       channel.has_differing_keys = true;
     } else {
       source.agreed_calls += source.agreed_calls < UINT32_MAX;

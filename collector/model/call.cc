@@ -1,5 +1,7 @@
 #include "collector/model/call.h"
 
+#include <algorithm>
+
 namespace lockstep {
 namespace {
 
@@ -75,13 +77,22 @@ void CallSpec::Complete() {
     signature_hash = Mix(signature_hash, HashOf(signature, aspect));
   }
   use_hash = Mix(site->path, shown());
+  is_unawaited = !site->own.empty() && site->frames[site->own.front()]->unawaited_use_line != 0;
   for (uint32_t i = 0; i < labels.size(); ++i) {
     if (labels[i].text) {
-      keys.push_back(i);
+      // Parts that are only gathered or sent do not meet each other.
+      const Label::Role role = labels[i].role;
+      if (role != Label::Role::kThread && (role != Label::Role::kPackedKeys || rules.reduces))
+        keys.push_back(i);
     } else if (counters.size() < kMaxCounters) {
       counters.push_back(i);
     }
   }
+}
+
+const Label* CallSpec::LabelAs(Label::Role role) const {
+  const auto found = std::ranges::find(labels, role, &Label::role);
+  return found == labels.end() || !found->text ? nullptr : &*found;
 }
 
 const Label* CallSpec::KeyFrom(uint64_t source) const {

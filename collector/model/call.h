@@ -59,16 +59,22 @@ struct CallSpec {
   bool in_backward = false;
   uint32_t graph_ordinal = 0;  // Among the graphs that captured the group, from 1.
   uint64_t graph_bytes = 0;
+  // It was made in an `except` or a `finally`, for an exception of this type.
+  std::string handled_type;
+  Interned<Site> handled_raised_at;
 
   // Derived from the above by Complete().
   OperationRules rules;
   uint32_t known_arguments = 0;
   uint64_t signature_hash = 0;
   uint64_t use_hash = 0;           // Of its path and the operation that it is shown as.
-  std::vector<uint32_t> keys;      // Indices of the string labels.
+  std::vector<uint32_t> keys;      // Indices of the string labels that members should agree on.
   std::vector<uint32_t> counters;  // Indices of the integer labels that a Call has room for.
 
+  bool is_unawaited = false;
+
   void Complete();
+  const Label* LabelAs(Label::Role role) const;
   const Label* KeyFrom(uint64_t source) const;
   // As the user knows it: NCCL's barrier is an all_reduce.
   const std::string& shown() const { return shown_as.empty() ? signature.operation : shown_as; }

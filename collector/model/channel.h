@@ -123,7 +123,13 @@ struct KeySource {
 
 // Something that is allowed, or that works, but only by luck.
 struct Hazard {
-  enum class Type { kDtypeOfEqualBytes, kLaunchBoundary, kOppositeOrder };
+  enum class Type {
+    kDtypeOfEqualBytes,
+    kLaunchBoundary,
+    kOppositeOrder,
+    kUnawaited,
+    kShortMessage
+  };
 
   Type type;
   const Sequence* sequence;

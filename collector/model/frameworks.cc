@@ -129,6 +129,14 @@ bool ReducesExistingGradients(const Site& site) {
   });
 }
 
+std::string LabelOfGroup(std::string_view description) {
+  constexpr std::string_view kMesh = "mesh_";
+  constexpr std::string_view kMadeUp[] = {"undefined", "default_pg", "mesh_default", "mesh_dim_"};
+  if (std::ranges::any_of(kMadeUp, [&](auto start) { return description.starts_with(start); }))
+    return "";
+  return std::string(description.substr(description.starts_with(kMesh) ? kMesh.size() : 0));
+}
+
 ExceptionMeaning MeaningOf(std::string_view type, const Secret& message) {
   for (const ExceptionRule& rule : kExceptions) {
     if (Contains(type, rule.in_type) && Contains(message.Reveal(), rule.in_message))

@@ -21,6 +21,9 @@ const Frame* ThreadEntryOf(const Site& site);
 // Whether the call reduces, in one buffer, those of a module's gradients that exist.
 bool ReducesExistingGradients(const Site& site);
 
+// "dp" for "mesh_dp". Empty for a description that PyTorch made up.
+std::string LabelOfGroup(std::string_view description);
+
 enum class ExceptionMeaning {
   kOwnError,
   kCtrlC,

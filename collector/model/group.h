@@ -64,6 +64,8 @@ struct Group {
   uint32_t serial = 0;  // Numbers an attempt's groups as they were first seen.
   const Backend* backend = &backends::kUnknown;
   std::string name;
+  std::string label;  // What the user calls it, such as its mesh dimension. Often empty.
+  std::vector<Secret> store_prefixes;
   bool whole_world = false;
   uint32_t world = 0;
   bool has_own_numbering = false;  // Its world's ranks are not the job's.

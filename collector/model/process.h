@@ -202,7 +202,8 @@ struct Process {
   std::optional<DeviceFault> device_fault;
   std::optional<Exception> exception;
   std::optional<End> end;
-  std::optional<Signalled> signalled;  // By another process of the job.
+  std::optional<Signalled> signalled;    // By another process of the job.
+  std::optional<Signalled> last_signal;  // By any, even itself.
 
   bool joined() const { return has_joined; }
   bool IsLauncher() const { return has_ranked_child && !joined(); }

@@ -1,12 +1,20 @@
 #include "collector/model/site.h"
 
 #include <algorithm>
+#include <sstream>
 
 namespace lockstep {
 
 bool IsFrameworks(const Label& label, const Site& site) {
   return label.frame < site.frames.size() &&
          site.frames[label.frame]->origin > site.cited()->origin;
+}
+
+std::vector<Secret> PartsOf(const Label& list) {
+  std::vector<Secret> parts;
+  std::istringstream text(list.text->Reveal());
+  for (std::string part; std::getline(text, part, '\x1f');) parts.emplace_back(part);
+  return parts;
 }
 
 std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }

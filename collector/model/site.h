@@ -21,7 +21,10 @@ struct Branch {
   uint32_t clause = 0;
   std::vector<Secret> names;
   std::optional<Rank> only_rank;
+  std::vector<Secret> reads;
+  bool reads_only_these = false;
 
+  bool IsLoop() const { return type == Type::kLoop || type == Type::kFixedLoop; }
   bool operator==(const Branch&) const = default;
 };
 
@@ -36,6 +39,9 @@ struct Frame {
   std::string source;
   std::vector<uint32_t> loops;  // Lines of the enclosing `for` statements, outermost first.
   std::optional<std::vector<Branch>> branches;  // Outermost first. Unset where unknown.
+  // A later line uses the tensor of this line's asynchronous call, with no wait in between.
+  uint32_t unawaited_use_line = 0;
+  std::string unawaited_use_source;
   Origin origin = Origin::kRuntime;
 };
 
@@ -59,16 +65,36 @@ struct Site {
 };
 
 struct Label {
+  // The schema's Label says what each is.
+  enum class Role { kVariable, kPackedKeys, kRegisteredNames, kModule, kThread };
+
+  // It names the parts of one tensor.
+  bool IsList() const { return role == Role::kPackedKeys || role == Role::kRegisteredNames; }
+
   uint32_t frame = 0;
   Secret name;
   std::optional<Secret> text;  // Unset for an integer.
   int64_t number = 0;          // Only in a Stack: a Call carries its own integers.
   uint64_t source = 0;         // Names the variable, equally on all ranks.
+  Role role = Role::kVariable;
+};
+
+// The names in a label that is a list.
+std::vector<Secret> PartsOf(const Label& list);
+
+// A variable that a condition or a loop reads.
+struct TestedValue {
+  uint32_t frame = 0;
+  Secret name;
+  Secret value;
+  bool is_length = false;
+  std::vector<uint32_t> assigned_at;  // The lines of its function that may change it.
 };
 
 struct Stack {
   Interned<Site> site;
   std::vector<Label> labels;
+  std::vector<TestedValue> values;
 };
 
 // Whether the label is a variable of a framework that the user's code calls, or is called by.

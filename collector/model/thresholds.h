@@ -45,6 +45,8 @@ inline constexpr Micros kLongestTimer = 6 * kSecond;
 
 // Time for a signalled job to save a checkpoint. One that runs on has ignored the signal.
 inline constexpr Micros kSignalLasts = 600 * kSecond;
+// A signal that came longer before a call has nothing to do with it.
+inline constexpr Micros kSignalExplains = 60 * kSecond;
 // A launcher's report of its signal may be a heartbeat ahead of the rank's own clock.
 inline constexpr Micros kSignalLead = kSecond;
 // Ranks that fail for one reason die together. One that dies later has lost them.
@@ -99,6 +101,8 @@ inline constexpr uint32_t kRoundsInStep = 3;
 inline constexpr uint64_t kCallsReadForRoundsInStep = 4096;
 // A counter on which ranks have differed within so many calls counts a rank's own data.
 inline constexpr uint64_t kCallsToShareCounter = 64;
+// Messages that filled their buffer so often in a row are meant to.
+inline constexpr uint64_t kFullMessagesToTrust = 2;
 // Calls past a difference that tell a skip from a swap. More would push its cause out.
 inline constexpr uint64_t kCallsPastDifferentKey = 64;
 inline constexpr uint64_t kCallsPastDivergence = 256;

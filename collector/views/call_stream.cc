@@ -29,8 +29,10 @@ uint64_t IdentityOf(const CallSpec& spec) {
 // A string from further out, and not from a loop, is more likely a setting than what is reduced.
 std::string KeyOf(const CallSpec& spec) {
   const Site& site = *spec.site;
-  const auto innermost = std::ranges::find_if(
-      spec.keys, [&](uint32_t index) { return !IsSetting(spec.labels[index], site); });
+  const auto innermost = std::ranges::find_if(spec.keys, [&](uint32_t index) {
+    return spec.labels[index].role == Label::Role::kVariable &&
+           !IsSetting(spec.labels[index], site);
+  });
   if (innermost == spec.keys.end() || spec.in_backward) return "";
   const Label& label = spec.labels[*innermost];
   if (site.cited() == nullptr || label.frame >= site.frames.size()) return "";

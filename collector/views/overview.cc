@@ -89,7 +89,8 @@ Overview TrafficCounter::Conclude(const Model& model) const {
       const auto used = groups_.find(&group);
       if (used == groups_.end()) return;
       overview.groups.push_back({attempt.job, attempt.number, ShortName(GroupRef(group)),
-                                 std::string(group.backend->name), MembersOf(group), used->second});
+                                 std::string(group.backend->name), MembersOf(group), used->second,
+                                 LabelOf(GroupRef(group))});
     };
     std::ranges::for_each(attempt.groups, add);
     std::ranges::for_each(attempt.released_groups, add);

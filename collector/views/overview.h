@@ -24,6 +24,7 @@ struct Overview {
     std::string backend;
     Ranks ranks;
     Traffic traffic;
+    std::string label;
   };
   struct SiteUse {
     CodeLine code;

@@ -94,6 +94,22 @@ inline constexpr std::string_view kDevice =
     "Xid errors in dmesg on its host.";
 inline constexpr std::string_view kException =
     "Fix this exception. The other ranks' errors and hangs follow from it.";
+inline constexpr std::string_view kHandledException =
+    "The exception came first, and only this rank knows of it. Fix it, and make no collective call "
+    "in an `except` or a `finally` that one rank can reach alone.";
+inline constexpr std::string_view kAgreeOnSignal =
+    "A signal reaches each rank at another moment. Let the handler set a flag, and all_reduce that "
+    "flag once a step before any rank acts on it.";
+inline constexpr std::string_view kRegistrationOrder =
+    "DDP copies parameters and buffers by position, not by name. Register them in the same order "
+    "on "
+    "every rank, for example by sorting the names first.";
+inline constexpr std::string_view kSameModules =
+    "Every rank must run the same sharded modules in the same order. Run a module that has no "
+    "input "
+    "on an empty tensor, or shard its parent only.";
+inline constexpr std::string_view kAwait =
+    "Keep the handle and call wait() on it before you use the tensor, or drop async_op=True.";
 inline constexpr std::string_view kUnusedParameters =
     "Some parameters got no gradient. Pass find_unused_parameters=True to DDP, or let every "
     "parameter take part in the loss on every rank.";

@@ -16,7 +16,7 @@ std::optional<std::pair<const Label*, const Label*>> DifferingKeys(const Dispute
   for (const uint32_t index : calls.suspect->spec().keys) {
     const Label& own = calls.suspect->spec().labels[index];
     const Label* theirs = calls.reference->spec().KeyFrom(own.source);
-    if (theirs != nullptr && theirs->text != own.text) return {{&own, theirs}};
+    if (!own.IsList() && theirs != nullptr && theirs->text != own.text) return {{&own, theirs}};
   }
   return std::nullopt;
 }
@@ -125,17 +125,49 @@ std::string SummariseOtherCall(Writer& out, const Dispute& dispute) {
                      NameArgument(theirs, difference), elsewhere);
 }
 
+std::string NameKeys(Writer& out, const std::vector<Secret>& keys) {
+  std::string text;
+  for (size_t i = 0; i < std::min(keys.size(), kMaxKeysNamed); ++i)
+    text += (i == 0 ? "" : i + 1 == keys.size() ? " and " : ", ") + out.redactor.Key(keys[i]);
+  return keys.size() > kMaxKeysNamed
+             ? fmt::format("{} and {} more", text, keys.size() - kMaxKeysNamed)
+             : text;
+}
+
+std::string SummariseLists(Writer& out, const Dispute& dispute) {
+  const ListDifference& lists = *dispute.lists;
+  const std::string suspect = NameRanks(dispute.suspect);
+  const std::string reference = NameRanks(dispute.reference);
+  const std::string call = out.NameAt(*dispute.at_position.suspect);
+  if (lists.swapped) {
+    return fmt::format("{} {} {} before {} for the {}, and {} the other way round", suspect,
+                       lists.role == Label::Role::kPackedKeys ? "packed" : "registered",
+                       out.redactor.Key(lists.swapped->first),
+                       out.redactor.Key(lists.swapped->second), call, reference);
+  }
+  const std::string own = NameKeys(out, lists.only_suspects);
+  const std::string theirs = NameKeys(out, lists.only_references);
+  if (own.empty())
+    return fmt::format("{} left {} out of the {}, unlike {}", suspect, theirs, call, reference);
+  if (theirs.empty())
+    return fmt::format("{} packed {} into the {}, unlike {}", suspect, own, call, reference);
+  return fmt::format("{} packed {} into the {}, where {} packed {}", suspect, own, call, reference,
+                     theirs);
+}
+
 const Label& CounterOf(const SkippedIteration& iteration) {
   return iteration.call.spec->labels[iteration.call.spec->counters[iteration.counter]];
 }
 
 std::string NameWithThread(Writer& out, const CallRef& call) {
   const Frame* entry = ThreadEntryOf(call.site());
+  const Label* name = call.spec().LabelAs(Label::Role::kThread);
   const bool has_line =
       call.site().cited() != nullptr && call.site().cited()->origin != Frame::Origin::kRuntime;
-  return fmt::format(
-      "{} from {}", has_line ? out.NameAt(call) : out.Name(call),
-      entry == nullptr ? "the main thread" : "the thread of " + entry->function + "()");
+  return fmt::format("{} from {}", has_line ? out.NameAt(call) : out.Name(call),
+                     name != nullptr    ? "the thread " + out.Key(*name)
+                     : entry == nullptr ? "the main thread"
+                                        : "the thread of " + entry->function + "()");
 }
 
 std::string Summarise(Writer& out, const Dispute& dispute) {
@@ -145,6 +177,7 @@ std::string Summarise(Writer& out, const Dispute& dispute) {
         NameRanks(dispute.suspect), NameWithThread(out, *dispute.at_position.suspect),
         NameRanks(dispute.reference), NameWithThread(out, *dispute.at_position.reference));
   }
+  if (dispute.lists) return SummariseLists(out, dispute);
   if (dispute.edit == Edit::Type::kSwapped) return SummariseSwap(out, dispute);
   if (dispute.edit == Edit::Type::kDifferent) return SummariseOtherCall(out, dispute);
   const bool skipped = dispute.edit == Edit::Type::kSkipped;
@@ -171,8 +204,8 @@ AlignedCalls::Cell CellOf(Writer& out, const CallRef& call, const Dispute& dispu
 void ShowSideBySide(Writer& out, const UnequalCalls& calls) {
   if (calls.rows.empty()) return;
   const Dispute& dispute = calls.disputes.front();
-  AlignedCalls& table =
-      out.finding.aligned.emplace(AlignedCalls{NameGroupInFull(calls.group), calls.sides});
+  AlignedCalls& table = out.finding.aligned.emplace(AlignedCalls{
+      NameGroupInFull(Unlabelled(calls.group)), calls.sides, {}, NameGroupInFull(calls.group)});
   for (const UnequalCalls::Row& row : calls.rows) {
     AlignedCalls::Row& shown =
         table.rows.emplace_back(AlignedCalls::Row{row.position + 1, row.position == dispute.start});
@@ -230,9 +263,17 @@ std::string_view AdviceFor(const Dispute& dispute) {
   if (dispute.threads_race) return advice::kSharedGroup;
   if (dispute.forward) return advice::kCutGraph;
   if (LackingGradient(dispute) != nullptr) return advice::kMissingGradient;
+  if (const auto& lists = dispute.lists) {
+    if (lists->role == Label::Role::kRegisteredNames) return advice::kRegistrationOrder;
+    return lists->swapped ? advice::kKeyOrder : advice::kKeys;
+  }
   const CallRef& call =
       dispute.edited.empty() ? *dispute.at_position.reference : LeadingCall(dispute.edited);
-  const bool has_key = call.key != nullptr && !call.spec().IsBarrier();
+  const bool has_key = call.HasVariableKey() && !call.spec().IsBarrier();
+  const bool is_of_module = call.key != nullptr && !call.HasVariableKey();
+  if (is_of_module &&
+      (dispute.edit != Edit::Type::kDifferent || DifferingKeys(dispute.at_position)))
+    return advice::kSameModules;
   if (call.spec().rules.makes_group) return advice::kNewGroup;
   if (dispute.edit == Edit::Type::kSwapped) return has_key ? advice::kKeyOrder : advice::kCallOrder;
   if (dispute.edit == Edit::Type::kDifferent) {
@@ -261,6 +302,12 @@ LOCKSTEP_WORDING(UnequalCalls, calls) {
   out.Date(dispute.when, names_innermost ? 1 : 0);
   out.Decide(dispute.decision);
   out.Advise(AdviceFor(dispute));
+  if (const auto& signal = calls.signal) {
+    out.Summary(", just after {} received {}",
+                signal->ranks.empty() ? "the job" : NameRanks(signal->ranks),
+                NameSignal(signal->signal));
+    out.Advise(advice::kAgreeOnSignal);
+  }
   ShowSideBySide(out, calls);
   TellDrift(out, dispute);
   if (dispute.edit == Edit::Type::kSkipped) out.Cite(dispute.reference, dispute.edited.front());
@@ -334,6 +381,24 @@ LOCKSTEP_WORDING(LuckyCall, lucky) {
           "rank {} and a peer put the {} in different NCCL groups, which can hang or corrupt data",
           NumberOf(lucky.rank), call);
       return out.Advise(advice::kLaunchBoundary);
+    case Hazard::Type::kUnawaited: {
+      const Frame& frame = *spec.site->frames[spec.site->own.front()];
+      CodeLine use{frame.file, frame.unawaited_use_line, frame.function,
+                   frame.unawaited_use_source};
+      out.redactor.Apply(use);
+      out.Summary("nothing waits for the asynchronous {} before its tensor is used at {}", call,
+                  Where(use));
+      out.finding.sites.push_back({{lucky.rank}, use});
+      return out.Advise(advice::kAwait);
+    }
+    case Hazard::Type::kShortMessage:
+      out.Summary(
+          "rank {} sent {} at {} into a buffer of {} on rank {}, whose end keeps the previous "
+          "message",
+          NumberOf(lucky.rank), NameTensor(spec), Where(lucky.call), NameTensor(*lucky.other),
+          NumberOf(lucky.call.peer));
+      out.Cite({lucky.call.peer}, Stack{lucky.other->site});
+      return out.Advise(advice::kMessage);
     case Hazard::Type::kOppositeOrder:
       out.Summary(
           "rank {} made the {} at {} before the {}, and a peer the other way round, which works "

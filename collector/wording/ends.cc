@@ -57,6 +57,8 @@ void TellEnd(Writer& out, const Ending& ending) {
   out.Advise(AdviceFor(ending.end));
   const bool has_raised = ending.end && ending.end->exception;
   if (has_raised) out.Cite(ending.ranks, ending.end->exception->stack);
+  if (has_raised && ending.ranks.size() == 1) out.Date(WhenOf(ending.end->exception->stack));
+  if (need && out.counters.empty()) out.Date(need->when);
   if (need && has_raised) out.Detail("Meanwhile {}.", NameNeed(out, *need));
   if (need && !has_raised) out.Summary(" while {}", NameNeed(out, *need));
   if (ending.reducer) TellOfReducer(out, ending);

@@ -5,9 +5,9 @@
 namespace lockstep {
 
 std::string_view NameOf(Kind kind) {
-  constexpr std::array kNames{"skipped",   "extra",     "reordered",   "mismatch",
-                              "deadlock",  "stalled",   "exited",      "init",
-                              "transport", "straggler", "interrupted", "unreachable"};
+  constexpr std::array kNames{"skipped",     "extra",       "reordered", "mismatch",  "deadlock",
+                              "stalled",     "exited",      "init",      "transport", "straggler",
+                              "interrupted", "unreachable", "unawaited"};
   return kNames.at(static_cast<size_t>(kind));
 }
 

@@ -59,6 +59,7 @@ struct AlignedCalls {
   std::string group;
   std::vector<Ranks> columns;
   std::vector<Row> rows;
+  std::string group_label;  // As `group`, by the name that the user gave it, if any.
 
   bool operator==(const AlignedCalls&) const = default;
 };
@@ -70,6 +71,7 @@ struct WaitStep {
   std::string where;
   std::string group;
   Ranks waits_for;
+  std::string group_label;
 
   bool operator==(const WaitStep&) const = default;
 };
@@ -101,6 +103,7 @@ struct Finding {
   std::string summary;
   std::optional<int64_t> step;               // The outermost loop's counter where the drift began.
   std::optional<CodeLine> decision;          // The statement that sent the ranks apart.
+  std::vector<std::string> decision_values;  // "len(boxes) = 0 on rank 1"
   std::optional<int64_t> last_trusted_step;  // Set if wrong results were handed out after it.
   std::string test;                          // pytest's id of the test in which it arose.
   FaultOrigin origin = FaultOrigin::kUnknown;

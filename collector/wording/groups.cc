@@ -38,6 +38,9 @@ LOCKSTEP_WORDING(UnequalGroups, groups) {
 LOCKSTEP_WORDING(DuplicateRank, duplicate) {
   out.Summary("two processes claim rank {} of {}{}: {} and {}", duplicate.rank, duplicate.size,
               At(duplicate.made_at), out.Name(duplicate.first), out.Name(duplicate.second));
+  if (duplicate.meant)
+    out.Detail("One of them was launched as rank {}, and passed {} instead.", *duplicate.meant,
+               duplicate.rank);
   if (!duplicate.unclaimed.empty())
     out.Detail("No process has claimed {}.", NameRanks(duplicate.unclaimed));
   out.Advise(advice::kDuplicateRank);

@@ -88,7 +88,10 @@ std::string NameCall(const CallRef& call, Redactor& redactor) {
   const bool is_message = call.direction != CallRef::Direction::kAll;
   std::string text = is_message ? spec.signature.operation : OperationOf(spec);
   if (call.key != nullptr)
-    text += (spec.IsBarrier() ? " for " : " of ") + redactor.Key(*call.key->text);
+    text += (!call.HasVariableKey() ? " of module "
+             : spec.IsBarrier()     ? " for "
+                                    : " of ") +
+            redactor.Key(*call.key->text);
   return text + NamePeer(call) + (spec.in_backward ? " in backward()" : "");
 }
 
@@ -104,8 +107,17 @@ std::string ShortName(const GroupRef& group) {
   return group.name == kDefaultGroupName ? "default" : group.name.substr(0, kLongestName);
 }
 
+GroupRef Unlabelled(GroupRef group) {
+  group.label.clear();
+  return group;
+}
+
+std::string LabelOf(const GroupRef& group) {
+  return group.label.empty() ? ShortName(group) : group.label;
+}
+
 std::string NameGroup(const GroupRef& group) {
-  return (group.backend->is_rendezvous || group.name.empty() ? "" : "group ") + ShortName(group);
+  return (group.backend->is_rendezvous || group.name.empty() ? "" : "group ") + LabelOf(group);
 }
 
 std::string NameGroupInFull(const GroupRef& group) {

@@ -31,6 +31,10 @@ std::string NameCallAt(const CallRef& call, Redactor& redactor);
 
 // "default"
 std::string ShortName(const GroupRef& group);
+// Goes by the name that released fields hold.
+GroupRef Unlabelled(GroupRef group);
+// "dp", or else its ShortName.
+std::string LabelOf(const GroupRef& group);
 // "group default"
 std::string NameGroup(const GroupRef& group);
 // "group default (nccl, 3 ranks)"

@@ -15,6 +15,16 @@ std::string StandIn(std::map<std::string, std::string>& known, const std::string
   return entry->second;
 }
 
+// For a label that is a list, which may be long.
+std::string WithCommas(std::string text) {
+  constexpr size_t kLongest = 200;
+  for (size_t at = 0; (at = text.find('\x1f', at)) != text.npos;) {
+    if (at > kLongest) return text.substr(0, at) + ", ...";
+    text.replace(at, 1, ", ");
+  }
+  return text;
+}
+
 bool IsInWord(const std::string& text, size_t at) {
   if (at >= text.size()) return false;
   const auto byte = static_cast<unsigned char>(text[at]);
@@ -45,13 +55,20 @@ std::string WithoutPaths(const std::string& text) {
 }  // namespace
 
 std::string Redactor::Key(const Secret& key) {
-  const std::string quoted = "'" + key.Reveal() + "'";
+  const std::string quoted = "'" + WithCommas(key.Reveal()) + "'";
   return enabled_ ? StandIn(keys_, quoted, "key") : quoted;
 }
 
 std::string Redactor::Counter(const Secret& name, int64_t value) {
   const std::string text = fmt::format("{}={}", name.Reveal(), value);
   return enabled_ ? StandIn(counters_, text, "counter") : text;
+}
+
+std::string Redactor::Value(const TestedValue& value) {
+  const std::string& name = value.name.Reveal();
+  const std::string text =
+      (value.is_length ? "len(" + name + ")" : name) + " = " + value.value.Reveal();
+  return enabled_ ? StandIn(values_, text, "value") : text;
 }
 
 std::string Redactor::Variable(const Secret& name) const {
@@ -79,7 +96,7 @@ CitedSite::Labels Redactor::Labels(const std::vector<Label>& labels) const {
     if (std::ranges::any_of(shown, [&](const auto& inner) { return inner.first == name; }))
       continue;
     if (label.text) {
-      shown.emplace_back(name, label.text->Reveal());
+      shown.emplace_back(name, WithCommas(label.text->Reveal()));
     } else {
       shown.emplace_back(name, label.number);
     }

@@ -21,6 +21,7 @@ class Redactor {
 
   std::string Key(const Secret& key);                      // 'roi_acc', with the quotes
   std::string Counter(const Secret& name, int64_t value);  // step=7
+  std::string Value(const TestedValue& value);             // len(boxes) = 0
   std::string Variable(const Secret& name) const;
   std::string Headline(const Secret& message) const;  // Its first line or sentence, or empty.
   CitedSite::Labels Labels(const std::vector<Label>& labels) const;
@@ -42,6 +43,7 @@ class Redactor {
   StandIns tests_;
   StandIns keys_;
   StandIns counters_;
+  StandIns values_;
 };
 
 }  // namespace lockstep

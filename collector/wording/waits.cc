@@ -14,6 +14,7 @@ class WaitTeller {
     std::visit([&](const auto& cause) { TellCause(cause); }, waiting_.cause);
     for (const WaitRef& wait : waiting_.chain) AddStep(wait);
     if (out_.finding.waits.size() == 1) out_.finding.waits.clear();  // The summary has said it.
+    out_.Date(first_.when);
     TellRemark();
     if (!waiting_.lasted) return;
     if (out_.finding.severity == Severity::kError)
@@ -62,9 +63,12 @@ class WaitTeller {
   }
 
   void AddStep(const WaitRef& wait) {
-    const WaitStep step{wait.ranks, NameWait(wait),
+    const WaitStep step{wait.ranks,
+                        NameWait(wait),
                         SiteOf(wait).cited() != nullptr ? Where(SiteOf(wait)) : "-",
-                        wait.call ? NameGroup(wait.group) : "", wait.waits_for};
+                        wait.call ? NameGroup(Unlabelled(wait.group)) : "",
+                        wait.waits_for,
+                        wait.call ? NameGroup(wait.group) : ""};
     // Forming one NCCL group can be two waits: PyTorch's, and NCCL's within it.
     if (std::ranges::count(out_.finding.waits, step) == 0) out_.finding.waits.push_back(step);
     Cite(wait);
@@ -84,13 +88,20 @@ class WaitTeller {
     return cycle.has_message ? advice::kSendFirst : advice::kGroupOrder;
   }
 
+  void TellStores(const WaitRef& odd, const WaitRef& others) {
+    out_.Summary("{} {} in the {} under ", NameRanks(odd.ranks), Agree(odd.ranks, "waits", "wait"),
+                 NameWaitAt(odd));
+    const auto [own, theirs] = std::ranges::mismatch(odd.store_prefixes, others.store_prefixes);
+    if (own == odd.store_prefixes.end() || theirs == others.store_prefixes.end())
+      return out_.Summary("another store prefix or address than {}", NameRanks(others.ranks));
+    out_.Summary("the store prefix {}, and {} under {}", out_.redactor.Key(*own),
+                 NameRanks(others.ranks), out_.redactor.Key(*theirs));
+  }
+
   void TellCause(const Waiting::Cycle& cycle) {
     const auto& deviation = cycle.deviation;
     if (cycle.stores_differ) {
-      out_.Summary("{} {} in the {} under another store prefix or address than {}",
-                   NameRanks(waiting_.chain.front().ranks),
-                   Agree(waiting_.chain.front().ranks, "waits", "wait"),
-                   NameWaitAt(waiting_.chain.front()), NameRanks(cycle.needing.ranks));
+      TellStores(waiting_.chain.front(), cycle.needing);
     } else if (deviation && deviation->left_group) {
       out_.Summary("{} made the {} on group default, whose other members wait elsewhere",
                    NameRanks(deviation->ranks), out_.NameAt(deviation->made));

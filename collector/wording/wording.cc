@@ -34,7 +34,7 @@ Finding Word(const Diagnosis& diagnosis, Redactor& redactor) {
   Writer out(finding, redactor);
   out.merged_culprits = diagnosis.merged_culprits;
   Entries().at(diagnosis.evidence.type())(out, diagnosis.evidence);
-  if (!out.counters.empty()) out.Summary(" ({})", fmt::join(out.counters, ", "));
+  out.Conclude();
   WordContext(out, diagnosis.context);
   return finding;
 }

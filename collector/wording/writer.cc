@@ -39,6 +39,12 @@ void Writer::Cite(const Ranks& ranks, const Stack& stack) {
 }
 
 void Writer::Cite(const Ranks& ranks, const CallRef& call) {
+  if (call.spec().handled_type.empty()) {
+    cites_usual_call_ |= Without(ranks, handlers_) == ranks;
+  } else if (!handling_ && Without(ranks, finding.culprits).empty()) {
+    handling_ = call.call.spec;
+    handlers_ = ranks;
+  }
   if (call.is_recalled) return Cite(ranks, Stack{call.spec().site});
   Cite(ranks, Stack{call.spec().site, LabelsOf(call.spec().labels, call.call.counters)});
 }
@@ -51,10 +57,31 @@ void Writer::Date(const When& when, size_t told) {
 
 void Writer::Decide(const std::optional<Decision>& decision) {
   if (!decision) return;
-  const auto& [frame, branch] = *decision;
+  const Interned<Frame>& frame = decision->frame;
+  const Branch& branch = decision->branch;
+  for (const auto& [rank, value] : decision->values)
+    finding.decision_values.push_back(
+        fmt::format("{} on rank {}", redactor.Value(value), NumberOf(rank)));
   finding.decision =
       Code({frame->file, branch.line, branch.type == Branch::Type::kKey ? "" : frame->function, "",
             branch.source});
+}
+
+// A program that runs in an `except` on every rank says nothing by that.
+void Writer::TellHandled() {
+  if (!handling_ || !cites_usual_call_) return;
+  const Interned<Site>& raised_at = handling_->handled_raised_at;
+  Summary("; {} {} handling {}{}", NameRanks(handlers_), Agree(handlers_, "is", "are"),
+          handling_->handled_type, raised_at ? ", raised at " + Where(*raised_at) : "");
+  Advise(advice::kHandledException);
+  if (!raised_at) return;
+  if (finding.sites.size() == kMaxSites) finding.sites.pop_back();
+  finding.sites.insert(finding.sites.begin(), {handlers_, Code(*raised_at->cited())});
+}
+
+void Writer::Conclude() {
+  TellHandled();
+  if (!counters.empty()) Summary(" ({})", fmt::join(counters, ", "));
 }
 
 // The innermost frames, which say what the thread is doing, and the job's own, which say why.

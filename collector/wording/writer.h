@@ -40,6 +40,8 @@ class Writer {
   // Sets the step, and the counters that end the summary. It has named the innermost `told` itself.
   void Date(const When& when, size_t told = 0);
   void Decide(const std::optional<Decision>& decision);
+  // Ends the summary, once the entry has run.
+  void Conclude();
 
   Finding& finding;
   Redactor& redactor;
@@ -47,8 +49,14 @@ class Writer {
   std::vector<std::string> counters;
 
  private:
+  void TellHandled();
   CodeLine Code(const Frame& frame) const;
   std::vector<CodeLine> StackLines(const Site& site) const;
+
+  // The first cited call that a culprit made for an exception.
+  Interned<CallSpec> handling_;
+  Ranks handlers_;
+  bool cites_usual_call_ = false;
 };
 
 }  // namespace lockstep

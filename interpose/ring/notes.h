@@ -20,6 +20,7 @@ struct GroupLabel {
   bool whole_world = false;
   std::vector<uint32_t> members;
   uint64_t timeout_ms = 0;
+  std::string description;
 };
 
 // Unless described here, each mirrors the schema's message of the same name.
@@ -69,6 +70,7 @@ struct Group {
   CallStack stack;
   bool awaits_alias = false;
   std::string store_host;
+  std::vector<std::string> store_prefixes;
 };
 
 struct GroupAlias {

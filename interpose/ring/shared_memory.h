@@ -96,7 +96,7 @@ struct alignas(64) ThreadSlot {
 
 struct SharedMemory {
   // Raise this with any change to what is shared, so that a stale sender refuses to read it.
-  static constexpr uint32_t kLayoutVersion = 3;
+  static constexpr uint32_t kLayoutVersion = 4;
   static constexpr uint32_t kThreadSlots = 512;
   static constexpr uint32_t kExited = 0x100;
 

@@ -37,6 +37,11 @@ uint32_t NextGeneration(Memberships& memberships, uint64_t membership) {
   return generation;
 }
 
+// Values explain a rank that leaves too soon. A job may close thousands of other groups.
+CallStack StackAtClose(const note::Group& membership) {
+  return CurrentStack(membership.label.whole_world ? WithValues::kYes : WithValues::kNo);
+}
+
 note::Group Announce(Session& session, note::Group membership) {
   auto& memberships = ProcessLocal<Memberships>(session);
   membership.id = ++memberships.count;
@@ -79,7 +84,7 @@ void Group::Join(std::optional<uint32_t> peer, bool nonblocking) {
 void Group::Close() {
   if (closed_.exchange(true)) return;
   EndJoin(true);
-  session_.Post(note::Close{.group = id(), .stack = CurrentStack()});
+  session_.Post(note::Close{.group = id(), .stack = StackAtClose(membership_)});
 }
 
 void Group::BeginClose(note::Close close) {
@@ -87,7 +92,7 @@ void Group::BeginClose(note::Close close) {
   EndJoin(true);
   close.group = id();
   close.thread = ActingThread(session_);
-  close.stack = CurrentStack();
+  close.stack = StackAtClose(membership_);
   session_.Post(std::move(close));
 }
 

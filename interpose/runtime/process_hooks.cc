@@ -17,11 +17,13 @@ namespace {
 // Null in other libraries' constructors that run before ours.
 constinit decltype(&kill) next_kill = nullptr;
 constinit decltype(&killpg) next_killpg = nullptr;
+constinit decltype(&raise) next_raise = nullptr;
 constinit decltype(&_exit) next_exit = nullptr;
 
 __attribute__((constructor(101))) void FindNextFunctions() {
   next_kill = reinterpret_cast<decltype(next_kill)>(RealDlsym(RTLD_NEXT, "kill"));
   next_killpg = reinterpret_cast<decltype(next_killpg)>(RealDlsym(RTLD_NEXT, "killpg"));
+  next_raise = reinterpret_cast<decltype(next_raise)>(RealDlsym(RTLD_NEXT, "raise"));
   next_exit = reinterpret_cast<decltype(next_exit)>(RealDlsym(RTLD_NEXT, "_exit"));
 }
 
@@ -33,7 +35,7 @@ Session* OwnSession() {
 // Before the signal is sent, since it may end this process too.
 void NoteSignal(pid_t target, int signal) {
   Session* session = signal > 0 && signal < NSIG && target != -1 ? OwnSession() : nullptr;
-  if (session == nullptr || target == getpid()) return;
+  if (session == nullptr) return;
   const auto pid = static_cast<uint32_t>(target == 0 ? getpgrp() : std::labs(target));
   session->events().Write(SignalSent{NowNs(), pid, static_cast<uint32_t>(signal)});
   session->shared().WakeSender();
@@ -51,6 +53,13 @@ LOCKSTEP_EXPORT int killpg(pid_t group, int signal) noexcept {
   if (group >= 0) NoteSignal(-group, signal);
   return next_killpg != nullptr ? next_killpg(group, signal)
                                 : static_cast<int>(syscall(SYS_kill, -group, signal));
+}
+
+LOCKSTEP_EXPORT int raise(int signal) noexcept {
+  NoteSignal(getpid(), signal);
+  return next_raise != nullptr
+             ? next_raise(signal)
+             : static_cast<int>(syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), signal));
 }
 
 // Before Linux 6.15, the code of a process that its parent has reaped is known only from here.

@@ -130,6 +130,7 @@ CallKinds::Kind CallKinds::Define(const CallFacts& facts, std::span<const uint64
   const auto [site, is_new] = sites_.try_emplace(facts.site);
   if (is_new) site->second = encoder_.DefineSite(stacks_.OutlinedFramesOf(facts.site));
   kind.set_site(site->second);
+  stacks_.AddHandled(facts.site, kind);
   CapturedSite captured{
       .site = facts.site, .label_count = facts.label_count, .text_mask = facts.text_mask};
   std::ranges::copy(facts.label_names, captured.label_names);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "interpose/sender/data_flow.h"
+#include "interpose/sender/unawaited_use.h"
 #include "interpose/sites/source_reader.h"
 #include "interpose/sites/utf8.h"
 
@@ -16,10 +18,6 @@ constexpr size_t kMaxKeyBranches = 8;
 constexpr size_t kMaxNames = 4;
 
 using BranchRecord = pb::Outline::Branch;
-
-bool IsAmong(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
 
 // As in `while True:`, `for i in range(8):` and `for split in ("train", "test"):`.
 bool HasFixedLength(const PythonStatement& loop) {
@@ -58,6 +56,13 @@ std::optional<std::string> StoredKeyOf(const PythonStatement& statement) {
   return statement.text.substr(open + 2, assignment - open - 3);
 }
 
+void AddReads(const PythonStatement& statement, BranchRecord& branch) {
+  const Reads reads = ReadsOf(statement);
+  for (size_t i = 0; i < std::min(reads.names.size(), kMaxNames); ++i)
+    branch.add_reads(ValidUtf8(reads.names[i], kMaxLabelBytes));
+  branch.set_reads_only_these(reads.are_all && reads.names.size() <= kMaxNames);
+}
+
 class Outliner {
  public:
   Outliner(const std::vector<PythonStatement>& statements, size_t target)
@@ -83,6 +88,11 @@ class Outliner {
     if (!loops.empty()) AddKeys();
     pb::Outline outline;
     outline.mutable_branches()->Add(branches_.begin(), branches_.end());
+    if (const std::optional<size_t> use = FindUnawaitedUse(statements_, target_)) {
+      outline.set_unawaited_use_line(statements_[*use].line);
+      outline.set_unawaited_use_source(
+          ValidUtf8(statements_[*use].text, SourceReader::kMaxLineBytes));
+    }
     return outline;
   }
 
@@ -99,11 +109,6 @@ class Outliner {
       clauses.push_back(*at);
     }
     return clauses;
-  }
-
-  std::optional<size_t> FunctionOf(size_t index) const {
-    const std::vector<size_t> clauses = Around(index);
-    return statements_[clauses.empty() ? index : clauses.back()].parent;
   }
 
   // The tests that choose an arm of an `if`: its own, and those of the arms above it.
@@ -141,6 +146,8 @@ class Outliner {
       return;
     }
     BranchRecord& branch = branches_.emplace_back(Describe(type, index, clause));
+    if (type != BranchRecord::UNCLEAR && type != BranchRecord::FIXED_LOOP)
+      AddReads(statement, branch);
     if (type == BranchRecord::UNCLEAR || !IsAmong(statement.keyword(), {"for", "if", "elif"}))
       return;
     const std::string_view code = statement.code;
@@ -191,11 +198,11 @@ class Outliner {
   }
 
   void AddExits() {
-    const std::optional<size_t> function = FunctionOf(target_);
+    const std::optional<size_t> function = FunctionOf(statements_, target_);
     for (size_t exit = 0; exit < statements_.size(); ++exit) {
       const std::string_view keyword = Keyword(exit);
       if (!IsAmong(keyword, {"continue", "break", "return"}) || exit == target_ ||
-          FunctionOf(exit) != function) {
+          FunctionOf(statements_, exit) != function) {
         continue;
       }
       const std::vector<size_t> clauses = Around(exit);
@@ -228,8 +235,11 @@ class Outliner {
       }
       if (places.size() != 1 || deciders.size() != 1 || IsInBraces(key)) continue;
       if (added++ == kMaxKeyBranches) return;
-      branches_.emplace_back(Describe(BranchRecord::KEY, deciders.front(), 0))
-          .add_names(ValidUtf8(key, kMaxLabelBytes));
+      BranchRecord& branch =
+          branches_.emplace_back(Describe(BranchRecord::KEY, deciders.front(), 0));
+      branch.add_names(ValidUtf8(key, kMaxLabelBytes));
+      if (FunctionOf(statements_, deciders.front()) == FunctionOf(statements_, target_))
+        AddReads(statements_[deciders.front()], branch);
     }
   }
 
@@ -250,25 +260,18 @@ class Outliner {
 
 std::optional<pb::Outline> OutlineOf(const std::vector<PythonStatement>& statements,
                                      const PythonFrame& frame) {
-  // Of a clause and a body on one line, the last that calls anything.
-  std::optional<size_t> target;
-  for (size_t at = 0; at < statements.size() && statements[at].line <= frame.line; ++at) {
-    const PythonStatement& statement = statements[at];
-    if (statement.last_line >= frame.line &&
-        (!target || statement.code.find('(') != std::string::npos))
-      target = at;
-  }
+  const std::optional<size_t> target = StatementAt(statements, frame.line);
   // A lambda or a comprehension has a frame, and no statements of its own.
   if (!target || (frame.function.starts_with('<') && frame.function != "<module>"))
     return std::nullopt;
   return Outliner(statements, *target).Outline(frame.loops);
 }
 
-std::optional<pb::Outline> Outlines::Of(const PythonFrame& frame) {
-  if (files_.size() >= kMaxOutlinedFiles && !files_.contains(frame.file)) files_.clear();
-  const auto [entry, is_new] = files_.try_emplace(frame.file);
-  if (is_new) entry->second = SplitPython(ReadSource(frame.file, kMaxOutlinedFileBytes));
-  return OutlineOf(entry->second, frame);
+const std::vector<PythonStatement>& PythonFiles::Of(const std::string& file) {
+  if (files_.size() >= kMaxOutlinedFiles && !files_.contains(file)) files_.clear();
+  const auto [entry, is_new] = files_.try_emplace(file);
+  if (is_new) entry->second = SplitPython(ReadSource(file, kMaxOutlinedFileBytes));
+  return entry->second;
 }
 
 }  // namespace lockstep

@@ -16,10 +16,10 @@ namespace lockstep {
 std::optional<pb::Outline> OutlineOf(const std::vector<PythonStatement>& statements,
                                      const PythonFrame& frame);
 
-// Reads each frame's file, with a bounded cache.
-class Outlines {
+// A bounded cache. What it returns lasts until the next call.
+class PythonFiles {
  public:
-  std::optional<pb::Outline> Of(const PythonFrame& frame);
+  const std::vector<PythonStatement>& Of(const std::string& file);
 
  private:
   std::map<std::string, std::vector<PythonStatement>> files_;

@@ -133,6 +133,26 @@ std::vector<PythonStatement> SplitPython(std::string_view source) {
   return PythonSplitter(source).Split();
 }
 
+std::optional<size_t> StatementAt(const std::vector<PythonStatement>& statements, uint32_t line) {
+  std::optional<size_t> found;
+  for (size_t at = 0; at < statements.size() && statements[at].line <= line; ++at) {
+    const PythonStatement& statement = statements[at];
+    if (statement.last_line >= line && (!found || statement.code.find('(') != std::string::npos))
+      found = at;
+  }
+  return found;
+}
+
+std::optional<size_t> FunctionOf(const std::vector<PythonStatement>& statements, size_t index) {
+  std::optional<size_t> at = statements[index].parent;
+  while (at && !IsAmong(statements[*at].keyword(), {"def", "class"})) at = statements[*at].parent;
+  return at;
+}
+
+bool IsAmong(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
 std::vector<std::string_view> WordsOf(std::string_view code) {
   std::vector<std::string_view> words;
   while (!code.empty()) {

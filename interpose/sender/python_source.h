@@ -26,6 +26,14 @@ struct PythonStatement {
 // In the order of the source. The body of `if x: y` is a statement of its own.
 std::vector<PythonStatement> SplitPython(std::string_view source);
 
+// Of a clause and a body on one line, the last that calls anything.
+std::optional<size_t> StatementAt(const std::vector<PythonStatement>& statements, uint32_t line);
+
+// The `def` or `class` that holds a statement.
+std::optional<size_t> FunctionOf(const std::vector<PythonStatement>& statements, size_t index);
+
+bool IsAmong(std::string_view word, std::initializer_list<std::string_view> words);
+
 // Its names and keywords, without its numbers.
 std::vector<std::string_view> WordsOf(std::string_view code);
 

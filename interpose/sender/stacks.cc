@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "interpose/sender/data_flow.h"
 #include "interpose/sites/utf8.h"
 
 namespace lockstep {
@@ -21,6 +22,23 @@ bool IsFrameworkFile(std::string_view file) {
 }
 
 }  // namespace
+
+void Stacks::Define(note::Site site) {
+  SiteDefinition& definition = sites_[site.id] = std::move(site.definition);
+  // The shim offers each container that might have been packed. The others lose their names.
+  bool has_packed = false;
+  for (LabelName& label : definition.label_names) {
+    if (label.role != LabelRole::kPackedKeys || label.frame >= definition.frames.size()) continue;
+    const PythonFrame& frame = definition.frames[label.frame];
+    const std::vector<PythonStatement>& statements = python_files_.Of(frame.file);
+    const std::optional<size_t> target = StatementAt(statements, frame.line);
+    if (!has_packed && target && IsPackedInto(statements, *target, label.name)) {
+      has_packed = true;
+    } else {
+      label.name.clear();
+    }
+  }
+}
 
 void Stacks::Define(const note::Generation& generation) {
   const uint32_t oldest_kept = std::exchange(generation_start_, generation.first_id);
@@ -63,6 +81,20 @@ pb::Stack Stacks::Convert(const CallStack& stack) {
       label.set_number(std::get<int64_t>(from.value));
     }
   }
+  for (const PlainValue& from : stack.values) {
+    if (from.frame >= stack.frames.size()) continue;
+    const PythonFrame& frame = stack.frames[from.frame];
+    const std::vector<PythonStatement>& statements = python_files_.Of(frame.file);
+    const std::optional<size_t> target = StatementAt(statements, frame.line);
+    const auto lines = target ? AssignmentsOfTested(statements, *target, from.name) : std::nullopt;
+    if (!lines) continue;
+    pb::Stack::Value& value = *converted.add_values();
+    value.set_frame(from.frame);
+    value.set_name(ValidUtf8(from.name));
+    value.set_value(ValidUtf8(from.value));
+    value.set_is_length(from.is_length);
+    value.mutable_assigned_at()->Add(lines->begin(), lines->end());
+  }
   return converted;
 }
 
@@ -96,9 +128,19 @@ pb::Stack Stacks::OutlinedFramesOf(uint32_t site) {
   for (const PythonFrame& from : known->second.frames) {
     pb::Frame& frame = *stack.mutable_frames(index++);
     if (frame.source().empty() || Contains(from.file, "-packages/")) continue;
-    if (auto outline = outlines_.Of(from)) *frame.mutable_outline() = std::move(*outline);
+    if (auto outline = OutlineOf(python_files_.Of(from.file), from))
+      *frame.mutable_outline() = std::move(*outline);
   }
   return stack;
+}
+
+void Stacks::AddHandled(uint32_t site, pb::CallKind& kind) {
+  const auto known = sites_.find(site);
+  if (known == sites_.end() || !known->second.handled) return;
+  const HandledException& handled = *known->second.handled;
+  kind.mutable_handled()->set_type(ValidUtf8(handled.type));
+  if (handled.raised_at.line != 0)
+    *kind.mutable_handled()->mutable_raised_at() = Frames({&handled.raised_at, 1}, {}).frames(0);
 }
 
 uint32_t Stacks::AddLabels(const CapturedSite& site,
@@ -111,9 +153,12 @@ uint32_t Stacks::AddLabels(const CapturedSite& site,
     const bool is_text = (site.text_mask >> i & 1) != 0;
     const auto text = texts_.find(static_cast<uint32_t>(site.label_values[i]));
     if (site.label_names[i] >= names.size() || (is_text && text == texts_.end())) continue;
+    const LabelName& name = names[site.label_names[i]];
+    if (name.name.empty()) continue;
     pb::Label& label = *labels.Add();
-    label.set_frame(names[site.label_names[i]].frame);
-    label.set_name(ValidUtf8(names[site.label_names[i]].name));
+    label.set_frame(name.frame);
+    label.set_name(ValidUtf8(name.name));
+    label.set_role(static_cast<pb::Label::Role>(name.role));
     if (is_text) {
       label.set_text(ValidUtf8(text->second));
     } else {

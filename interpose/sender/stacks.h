@@ -16,7 +16,7 @@ namespace lockstep {
 // Turns the shim's stacks, site ids and text ids into the schema's frames and labels.
 class Stacks {
  public:
-  void Define(note::Site site) { sites_[site.id] = std::move(site.definition); }
+  void Define(note::Site site);
   void Define(note::Text text) { texts_[text.id] = std::move(text.text); }
   void Define(const note::Generation& generation);
   void Define(const note::Modules& modules) { symbolizer_.SetModules(modules.maps); }
@@ -28,6 +28,7 @@ class Stacks {
 
   // With the outlines of the user's own frames, for a call.
   pb::Stack OutlinedFramesOf(uint32_t site);
+  void AddHandled(uint32_t site, pb::CallKind& kind);
   // Integer labels are left without a value. Returns a mask of the labels that gave those.
   uint32_t AddLabels(const CapturedSite& site,
                      google::protobuf::RepeatedPtrField<pb::Label>& labels) const;
@@ -41,7 +42,7 @@ class Stacks {
   uint32_t generation_start_ = 0;
   Symbolizer symbolizer_;
   SourceReader sources_;
-  Outlines outlines_;
+  PythonFiles python_files_;
 };
 
 }  // namespace lockstep

@@ -152,6 +152,8 @@ void Translator::Convert(const note::Group& from, pb::Record& record) {
   group.set_timeout_ms(from.label.timeout_ms);
   group.set_ambiguous(from.ambiguous);
   group.set_store_host(ValidUtf8(from.store_host));
+  for (const std::string& prefix : from.store_prefixes) group.add_store_prefixes(ValidUtf8(prefix));
+  group.set_description(ValidUtf8(from.label.description, kMaxLabelBytes));
   group.set_awaits_alias(from.awaits_alias);
   if (from.backend == Backend::kTorchNccl) *group.mutable_stack() = stacks_.Convert(from.stack);
 }

@@ -7,11 +7,14 @@ add_library(lockstep_sites STATIC
   fatal_exception.cc
   frame_search.cc
   gil_pause.cc
+  handled_exception.cc
   line_table.cc
   loop_scan.cc
   memory.cc
   native_stack.cc
+  object_labels.cc
   own_frames.cc
+  plain_values.cc
   python_api.cc
   python_dicts.cc
   python_objects.cc

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "interpose/sites/code_lifetime.h"
+#include "interpose/sites/handled_exception.h"
 #include "interpose/sites/hash.h"
 #include "interpose/sites/native_stack.h"
 #include "interpose/sites/own_frames.h"
@@ -73,8 +74,13 @@ class PythonCapture {
       return true;
     });
     frames_ = stack.Finish();
+    handled_ = HandledBy(reader(), python_.this_thread());
+    if (handled_ != 0) [[unlikely]] {
+      hash = Mix(hash, HashOfException(python_, handled_));
+    }
     if (!UseKnownStack(hash)) LearnStack(hash);
     if (has_new_text_) DefineNewTexts();
+    if (object_label_count_ > 0) AddObjectLabels();
     return result_;
   }
 
@@ -108,12 +114,24 @@ class PythonCapture {
     WatchCodeLifetimes(python_);
     StackDescription description = DescribeStack(reader(), frames_);
     if (description.frames.empty()) return;
-    const uint64_t site_hash = HashOf(description);
-    KnownStack stack{SiteTable::Reader(table_).Site(site_hash), description.has_user_frame,
-                     Fingerprint(), CodeEpoch(python_), std::move(description.label_sources)};
+    std::vector<ObjectLabel> object_labels = FindObjectLabels(python_, frames_, description);
+    std::optional<HandledException> handled;
+    uint64_t site_hash = HashOf(description);
+    if (handled_ != 0) {
+      handled = DescribeException(python_, handled_);
+      site_hash = Mix(MixBytes(MixBytes(site_hash, handled->type), handled->raised_at.file),
+                      handled->raised_at.line);
+    }
+    KnownStack stack{SiteTable::Reader(table_).Site(site_hash),
+                     description.has_user_frame,
+                     Fingerprint(),
+                     CodeEpoch(python_),
+                     std::move(description.label_sources),
+                     std::move(object_labels)};
     if (stack.site == kNoSite) {
-      stack.site = table_.AddSite(site_hash, {std::move(description.frames),
-                                              std::move(description.label_names), NativeStack()});
+      stack.site = table_.AddSite(
+          site_hash, {std::move(description.frames), std::move(description.label_names),
+                      NativeStack(), std::move(handled)});
     }
     table_.AddStack(hash, stack);
     FillResult(SiteTable::Reader(table_), stack);
@@ -124,6 +142,9 @@ class PythonCapture {
     result_.site = stack.site;
     result_.has_user_frame = stack.has_user_frame;
     result_.label_count = chosen_.count;
+    // A copy, since defining a text may empty the table.
+    object_label_count_ = std::min(stack.object_labels.size(), kMaxLabels - chosen_.count);
+    std::copy_n(stack.object_labels.begin(), object_label_count_, object_labels_.begin());
     for (size_t i = 0; i < chosen_.count; ++i) {
       const ChosenLabel& label = chosen_.labels[i];
       result_.label_names[i] = label.source;
@@ -147,12 +168,28 @@ class PythonCapture {
     }
   }
 
+  [[gnu::noinline]] void AddObjectLabels() {
+    for (const ObjectLabel& label : std::span(object_labels_.data(), object_label_count_)) {
+      const ObjectLabelText text(python_, frames_[label.raw_frame], label);
+      if (text.view().empty()) continue;
+      const uint64_t hash = MixBytes(0, text.view());
+      const uint32_t id = SiteTable::Reader(table_).Text(hash);
+      const size_t index = result_.label_count++;
+      result_.label_names[index] = label.name;
+      result_.label_values[index] = id != 0 ? id : table_.AddText(hash, text.view());
+      result_.text_mask |= 1U << index;
+    }
+  }
+
   SiteTable& table_;
   const Python& python_;
   std::span<const RawFrame> frames_;
   ChosenLabels chosen_;
   CapturedSite result_;
   bool has_new_text_ = false;
+  Object handled_ = 0;
+  size_t object_label_count_ = 0;
+  std::array<ObjectLabel, kMaxLabels> object_labels_;
 };
 
 CapturedSite CapturePython(SiteTable& table) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,13 @@ struct CapturedSite {
 struct LabelName {
   uint32_t frame = 0;  // Index into the site's Python frames.
   std::string name;
+  LabelRole role = LabelRole::kVariable;
+};
+
+// The exception for which an `except` or a `finally` is running.
+struct HandledException {
+  std::string type;
+  PythonFrame raised_at;  // The job's own innermost frame, if its traceback has one.
 };
 
 struct SiteDefinition {
@@ -38,6 +46,7 @@ struct SiteDefinition {
   std::vector<LabelName> label_names;
   // Return addresses, innermost first. With Python frames, those of the site's first call.
   std::vector<uint64_t> native;
+  std::optional<HandledException> handled;
 };
 
 // Hears each definition on the capturing thread, before any capture returns its id. Several

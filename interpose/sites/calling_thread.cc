@@ -41,14 +41,14 @@ std::optional<std::vector<int64_t>> IntsOf(const ObjectReader& reader, Object se
 
 }  // namespace
 
-CallStack CurrentStack() {
-  CallStack stack = WithOwnFrames([](const ObjectReader& reader, uintptr_t top) {
+CallStack CurrentStack(WithValues values) {
+  CallStack stack = WithOwnFrames([values](const ObjectReader& reader, uintptr_t top) {
     RawStack raw;
     WalkFrames(reader, top, [&raw](const RawFrame& frame) {
       raw.Add(frame);
       return true;
     });
-    return ReadStack(reader, raw.Finish());
+    return ReadStack(reader, raw.Finish(), values);
   });
   stack.native = NativeStack();
   return stack;

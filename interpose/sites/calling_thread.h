@@ -12,7 +12,7 @@
 namespace lockstep {
 
 // Python frames, labels and native return addresses.
-CallStack CurrentStack();
+CallStack CurrentStack(WithValues values = WithValues::kNo);
 
 // The local variables of a function that is running on this thread. Use it only within the hook
 // that found it. A getter gives nothing if the variable is absent, unbound or of another type.

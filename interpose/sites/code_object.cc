@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kMaxNameBytes = 128;
 constexpr size_t kMaxUnits = 1 << 20;  // Longer code is not scanned for loops.
 constexpr int kMaxArguments = 64;
+constexpr size_t kMaxVariables = 256;
 
 // While a debugger or coverage traces a code object, the first opcode of each line is replaced,
 // and the original kept in a table. Later patch releases begin the table with the size of an entry;
@@ -173,6 +174,24 @@ std::vector<Variable> CodeObject::Arguments() const {
   return arguments;
 }
 
+std::vector<Variable> CodeObject::Variables() const {
+  std::vector<Variable> variables;
+  for (uint32_t slot = 0; slot < std::min(SlotCount(), kMaxVariables); ++slot)
+    variables.push_back(VariableInSlot(slot));
+  for (uint32_t name = 0; name < std::min(Count(reader_.layout().code_names), kMaxVariables);
+       ++name)
+    variables.push_back({Variable::Storage::kGlobals, name});
+  return variables;
+}
+
+bool CodeObject::Uses(std::string_view name) const {
+  const int names = reader_.layout().code_names;
+  for (size_t i = 0; i < std::min<size_t>(Count(names), UINT16_MAX); ++i) {
+    if (reader_.Text(Item(names, i), kMaxNameBytes) == name) return true;
+  }
+  return false;
+}
+
 std::optional<Variable> CodeObject::FindLocal(std::string_view name) const {
   const size_t slots = std::min<size_t>(SlotCount(), UINT16_MAX);
   for (uint32_t slot = 0; slot < slots; ++slot) {
@@ -181,12 +200,14 @@ std::optional<Variable> CodeObject::FindLocal(std::string_view name) const {
   return std::nullopt;
 }
 
-std::string CodeObject::NameOf(Variable variable) const {
+Object CodeObject::NameObjectOf(Variable variable) const {
   const bool in_slot =
       variable.storage == Variable::Storage::kSlot || variable.storage == Variable::Storage::kCell;
-  const Object name =
-      in_slot ? SlotName(variable.index) : Item(reader_.layout().code_names, variable.index);
-  return reader_.Text(name, kMaxNameBytes).value_or("");
+  return in_slot ? SlotName(variable.index) : Item(reader_.layout().code_names, variable.index);
+}
+
+std::string CodeObject::NameOf(Variable variable) const {
+  return reader_.Text(NameObjectOf(variable), kMaxNameBytes).value_or("");
 }
 
 uint64_t CodeObject::Fingerprint() const {

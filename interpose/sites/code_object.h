@@ -40,6 +40,12 @@ class CodeObject {
   // Nothing if the target's index is out of range.
   std::optional<Variable> VariableOf(const LoopTarget& target) const;
   std::vector<Variable> Arguments() const;
+  // Its locals, and each name that it uses as if that were a global's. The first few of each.
+  std::vector<Variable> Variables() const;
+  // Whether it names this global or attribute.
+  bool Uses(std::string_view name) const;
+  // The key under which a global is stored.
+  Object NameObjectOf(Variable variable) const;
   std::optional<Variable> FindLocal(std::string_view name) const;
   std::string NameOf(Variable variable) const;
 

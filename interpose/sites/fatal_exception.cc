@@ -82,7 +82,7 @@ class Watcher {
     RawStack stack;
     std::for_each(outermost_first.rbegin(), outermost_first.rend(),
                   [&stack](const RawFrame& frame) { stack.Add(frame); });
-    return ReadStack(reader_, stack.Finish());
+    return ReadStack(reader_, stack.Finish(), WithValues::kYes);
   }
 
   // __str__ is the job's code, and may fail or return a subclass.
@@ -102,8 +102,8 @@ class Watcher {
     if (api_.exception_matches(raised.type, *api_.system_exit) != 0) return;
     const pid_t process = getpid();
     if (KernelThreadId() != process || reported_by.exchange(process) == process) return;
-    current_callback.load()(
-        {TypeName(reader_, raised.value), Message(raised.value), StackOf(raised.traceback), spawn_index});
+    current_callback.load()({TypeName(reader_, raised.value), Message(raised.value),
+                             StackOf(raised.traceback), spawn_index});
   }
 
   ObjectReader reader_;

@@ -89,7 +89,7 @@ Frames SteadyPart(const Frames& earlier, const Frames& later) {
 }
 
 // A running thread changes its frames as they are read, so only what two walks agree on is kept.
-CallStack SampleStack(const ObjectReader& reader, uintptr_t state) {
+CallStack SampleStack(const ObjectReader& reader, uintptr_t state, WithValues values) {
   Frames best;
   Frames earlier = WalkOnce(reader, state);
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
@@ -99,11 +99,12 @@ CallStack SampleStack(const ObjectReader& reader, uintptr_t state) {
     if (!later.empty() && best.size() >= std::max(earlier.size(), later.size())) break;
     if (!later.empty()) earlier = std::move(later);
   }
-  CallStack stack = ReadStack(reader, best);
+  CallStack stack = ReadStack(reader, best, values);
   // A frame that has since returned may have lent its slots to another function.
   const size_t still_there = SteadyPart(best, WalkOnce(reader, state)).size();
   std::erase_if(stack.labels,
                 [&](const StackLabel& label) { return label.frame + still_there < best.size(); });
+  if (still_there < best.size()) stack.values.clear();
   return stack;
 }
 
@@ -123,9 +124,10 @@ std::vector<ThreadSample> SampleThreads(std::span<const pid_t> also) {
     }
     ThreadActivity activity = ReadThreadActivity(id);
     const uintptr_t state = StateOf(python_threads, id);
-    samples.push_back({id, id == getpid(), std::move(activity.name),
-                       state == 0 ? CallStack() : SampleStack(*reader, state),
-                       std::move(activity.slice)});
+    samples.push_back(
+        {id, id == getpid(), std::move(activity.name),
+         state == 0 ? CallStack() : SampleStack(*reader, state, WithValues{id == getpid()}),
+         std::move(activity.slice)});
   };
   sample(getpid());
   for (const pid_t id : also) sample(id);

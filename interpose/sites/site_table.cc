@@ -35,7 +35,8 @@ void SiteTable::AddStack(uint64_t hash, const KnownStack& stack) {
   if (stack.site < first_id_) return;
   contents_.stacks.push_back(stack);
   contents_.stack_numbers.Set(hash, contents_.stacks.size());
-  contents_.stack_bytes += sizeof stack + stack.label_sources.size() * sizeof(LabelSource);
+  contents_.stack_bytes += sizeof stack + stack.label_sources.size() * sizeof(LabelSource) +
+                           stack.object_labels.size() * sizeof(ObjectLabel);
   ClearIfFull();
 }
 

@@ -9,7 +9,7 @@
 
 #include "interpose/sites/call_site.h"
 #include "interpose/sites/hash_index.h"
-#include "interpose/sites/labels.h"
+#include "interpose/sites/object_labels.h"
 
 namespace lockstep {
 
@@ -21,6 +21,7 @@ struct KnownStack {
   uint64_t fingerprint = 0;            // Of its code objects' contents.
   mutable uint64_t checked_epoch = 0;  // The CodeEpoch at which that last held. Shared by threads.
   std::vector<LabelSource> label_sources;
+  std::vector<ObjectLabel> object_labels;
 };
 
 // Readers share a lock. A writer holds it alone, but only to insert what it has prepared outside.

@@ -26,17 +26,31 @@ struct PythonFrame {
   std::vector<uint32_t> loops;  // Lines of the enclosing `for` statements, outermost first.
 };
 
+// Numbered as in the schema.
+enum class LabelRole : uint8_t { kVariable, kPackedKeys, kRegisteredNames, kModule, kThread };
+
+// A variable that holds a number, a short string, True, False or None, or a container's length.
+struct PlainValue {
+  uint32_t frame = 0;
+  std::string name;
+  std::string value;  // As Python prints it.
+  bool is_length = false;
+};
+
 struct StackLabel {
   uint32_t frame = 0;  // Index into the stack's Python frames.
   std::string name;
   std::variant<int64_t, std::string> value;
 };
 
+enum class WithValues : bool { kNo, kYes };
+
 // Everything is innermost first.
 struct CallStack {
   std::vector<PythonFrame> frames;
   std::vector<StackLabel> labels;  // At most kMaxLabels.
   std::vector<uint64_t> native;    // Return addresses, the shim's own included.
+  std::vector<PlainValue> values;  // Only where they were asked for.
 };
 
 }  // namespace lockstep

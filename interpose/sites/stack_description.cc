@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "interpose/sites/plain_values.h"
 #include "interpose/sites/secrets.h"
 #include "interpose/sites/source_paths.h"
 #include "proto/switches.h"
@@ -12,6 +13,8 @@ namespace {
 // A source's index must fit a byte. Arguments leave room for the loops of outer frames.
 constexpr size_t kMaxSources = 255;
 constexpr size_t kMaxSourcesWithArguments = 192;
+
+constexpr size_t kMaxFramesWithValues = 4;
 
 std::atomic<bool> labels_enabled = true;
 
@@ -44,6 +47,8 @@ void AddLabelSources(const CodeObject& code, const std::vector<Loop>& loops, uin
 
 void ReadLabelSetting() { labels_enabled = IsOn(kLabelsSwitch); }
 
+bool AreLabelsOn() { return labels_enabled; }
+
 StackDescription DescribeStack(const ObjectReader& reader, std::span<const RawFrame> frames) {
   StackDescription description;
   for (size_t i = 0; i < frames.size(); ++i) {
@@ -53,6 +58,7 @@ StackDescription DescribeStack(const ObjectReader& reader, std::span<const RawFr
     if (!unit) continue;
 
     PythonFrame& frame = description.frames.emplace_back();
+    description.raw_frames.push_back(i);
     frame.file = AbsoluteSourcePath(code.File());
     frame.function = code.Function();
     frame.line = code.Line(*unit);
@@ -66,7 +72,8 @@ StackDescription DescribeStack(const ObjectReader& reader, std::span<const RawFr
   return description;
 }
 
-CallStack ReadStack(const ObjectReader& reader, std::span<const RawFrame> frames) {
+CallStack ReadStack(const ObjectReader& reader, std::span<const RawFrame> frames,
+                    WithValues values) {
   StackDescription description = DescribeStack(reader, frames);
   ChosenLabels chosen;
   ChooseLabels(reader, frames, description.label_sources, chosen);
@@ -75,6 +82,13 @@ CallStack ReadStack(const ObjectReader& reader, std::span<const RawFrame> frames
     const LabelName& name = description.label_names[label.source];
     StackLabel& added = stack.labels.emplace_back(StackLabel{name.frame, name.name, label.number});
     if (label.text.width != 0) added.value = reader.Encode(label.text, kMaxLabelBytes);
+  }
+  size_t frames_left = values == WithValues::kYes && labels_enabled ? kMaxFramesWithValues : 0;
+  for (uint32_t i = 0; i < stack.frames.size() && frames_left > 0; ++i) {
+    const std::string& file = stack.frames[i].file;
+    if (IsFrameworkFile(file) || !IsUserFile(file, reader.layout().minor)) continue;
+    AddPlainValues(reader, frames[description.raw_frames[i]], i, stack.values);
+    --frames_left;
   }
   return stack;
 }

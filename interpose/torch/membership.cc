@@ -13,10 +13,15 @@ namespace {
 
 // The chain usually ends in "NAME/" and "DEVICE/".
 std::string NameIn(const StorePath& path) {
-  const bool ends_in_device = path.prefix == "cpu/" || path.prefix == "cuda/";
-  std::string name = ends_in_device ? path.parent_prefix : path.prefix;
+  auto last = path.prefixes.rbegin();
+  if (last != path.prefixes.rend() && (*last == "cpu/" || *last == "cuda/")) ++last;
+  std::string name = last == path.prefixes.rend() ? "" : *last;
   if (name.ends_with('/')) name.pop_back();
   return name;
+}
+
+std::string DescriptionIn(const std::optional<FrameLocals>& frame) {
+  return (frame ? frame->Text("group_desc") : std::nullopt).value_or("");
 }
 
 std::optional<GroupLabel> LabelFromPython(const StorePath& path) {
@@ -30,9 +35,11 @@ std::optional<GroupLabel> LabelFromPython(const StorePath& path) {
   GroupLabel label{
       .name = members->empty() ? "0" : frame->Text("group_name").value_or(NameIn(path)),
       .whole_world = members->empty(),
-      .members = {members->begin(), members->end()}};
+      .members = {members->begin(), members->end()},
+      .description = DescriptionIn(frame)};
   // TORCH_DISTRIBUTED_DEBUG=DETAIL checks each group's calls over a second one.
-  if (path.prefix.starts_with("pg_wrapper")) label.name += ":debug";
+  if (!path.prefixes.empty() && path.prefixes.back().starts_with("pg_wrapper"))
+    label.name += ":debug";
   return label;
 }
 
@@ -70,6 +77,7 @@ note::Group MembershipOfBackend(Session& session, Backend backend, const Pointer
       .ambiguous = !path.rooted && !is_private,
       .store_host = path.host};
   membership.label.timeout_ms = Timeout(session, options);
+  if (membership.label.whole_world) membership.store_prefixes = path.prefixes;
   if (membership.label.members.size() != membership.size) membership.label.members.clear();
   return membership;
 }
@@ -79,6 +87,7 @@ SplitScope::SplitScope(Session& session, const GroupLabel& parent, const Pointer
     : outer_(std::exchange(current_, this)) {
   label_.name = NameIn(FindStore(session, store->target));
   label_.timeout_ms = Timeout(session, options);
+  label_.description = DescriptionIn(FrameLocals::Find("split_group", "distributed_c10d.py"));
   for (const int rank : ranks->items()) {
     if (const auto global = GlobalRank(parent, rank)) label_.members.push_back(*global);
   }

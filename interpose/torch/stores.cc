@@ -86,7 +86,7 @@ void MakePrefixStore(const void* store, const String* prefix, const Pointer* par
   if (session == nullptr) return forward();
   StorePath path = FindStore(*session, parent->target);
   path.key = ExtendKey(path.key, prefix->view());
-  path.parent_prefix = std::exchange(path.prefix, prefix->view());
+  path.prefixes.emplace_back(prefix->view());
   forward();
   Remember(session, store, std::move(path));
 }

@@ -143,7 +143,7 @@ std::vector<prometheus::MetricFamily> Metrics::Measure(const Engine& engine,
   }
   // Zeros too, or increase() would miss the first finding of each kind.
   for (const Severity severity : kSeverities) {
-    for (int kind = 0; kind <= static_cast<int>(Kind::kUnreachable); ++kind) {
+    for (int kind = 0; kind <= static_cast<int>(Kind::kUnawaited); ++kind) {
       const auto total = totals_.find({severity, static_cast<Kind>(kind)});
       families.Add("lockstep_findings_total", "Findings, counted again if they get more severe.",
                    {{"severity", std::string(NameOf(severity))},

@@ -108,7 +108,7 @@ std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
     std::vector<Row> rows{
         {"rank", "group", "position", "entered", "took", "call", "site", "labels"}};
     for (; call != calls.end() && call->process().attempt == &attempt; ++call) {
-      rows.push_back({NumberOf(call->rank()), ShortName(GroupRef(call->group())),
+      rows.push_back({NumberOf(call->rank()), LabelOf(GroupRef(call->group())),
                       std::to_string(call->position + 1),
                       TimeOfDay(call->process().started_unix_us + call->entered_us),
                       NameOutcome(*call), NameOperands(*call), Where(call->facts->code),
@@ -143,6 +143,7 @@ std::string CallJsonLine(const SeenCall& call, Redactor& redactor) {
   add("host", StringOrNull(redactor.Host(process.host)));
   add("sequence", std::to_string(call.call_id));
   add("group", JsonString(ShortName(GroupRef(call.group()))));
+  add("group_label", JsonString(LabelOf(GroupRef(call.group()))));
   add("group_id", std::to_string(call.group().serial));
   add("channel", JsonString(NameChannel(*call.sequence->channel)));
   add("position", std::to_string(call.position + 1));

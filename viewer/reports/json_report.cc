@@ -31,6 +31,7 @@ Json AlignedJson(const AlignedCalls& table) {
     return Json{{"call", row.call}, {"marked", row.marked}, {"cells", Each(row.cells, cell_json)}};
   };
   return {{"group", table.group},
+          {"group_label", table.group_label},
           {"columns", Each(table.columns, RanksJson)},
           {"rows", Each(table.rows, row_json)}};
 }
@@ -40,6 +41,7 @@ Json StepJson(const WaitStep& step) {
           {"call", step.call},
           {"where", step.where},
           {"group", step.group},
+          {"group_label", step.group_label},
           {"waits_for", RanksJson(step.waits_for)}};
 }
 
@@ -53,13 +55,10 @@ Json WhereaboutsJson(const Whereabouts& place) {
 }
 
 Json GroupJson(const Overview::GroupUse& group) {
-  return {{"name", group.name},
-          {"backend", group.backend},
-          {"job", group.job},
-          {"attempt", group.attempt},
-          {"ranks", RanksJson(group.ranks)},
-          {"calls", group.traffic.calls},
-          {"bytes", group.traffic.bytes}};
+  return {{"name", group.name},           {"label", group.label},
+          {"backend", group.backend},     {"job", group.job},
+          {"attempt", group.attempt},     {"ranks", RanksJson(group.ranks)},
+          {"calls", group.traffic.calls}, {"bytes", group.traffic.bytes}};
 }
 
 Json SiteUseJson(const Overview::SiteUse& site) {
@@ -77,6 +76,13 @@ Json LatecomerJson(const Overview::Latecomer& late) {
           {"job", late.job},
           {"attempt", late.attempt},
           {"seconds", Seconds(late.kept_waiting)}};
+}
+
+Json DecisionJson(const Finding& finding) {
+  if (!finding.decision) return {};
+  Json json = CodeJson(*finding.decision);
+  json["values"] = finding.decision_values;
+  return json;
 }
 
 Json UncheckedJson(const UncheckedCalls& unchecked) {
@@ -119,7 +125,7 @@ Json FindingJson(const Finding& finding) {
       {"step", finding.step ? Json(*finding.step) : Json()},
       {"last_trusted_step", finding.last_trusted_step ? Json(*finding.last_trusted_step) : Json()},
       {"test", finding.test.empty() ? Json() : Json(finding.test)},
-      {"decision", finding.decision ? CodeJson(*finding.decision) : Json()},
+      {"decision", DecisionJson(finding)},
       {"details", finding.details},
       {"advice", finding.advice},
       {"count", finding.count},

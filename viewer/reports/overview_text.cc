@@ -58,8 +58,8 @@ OverviewTable GroupTable(const Overview& overview, size_t max_rows) {
           members = fmt::format("{} ranks, {} to {}", group.ranks.size(),
                                 NumberOf(group.ranks.front()), NumberOf(group.ranks.back()));
         }
-        return Row{group.name + NameRun(overview, group.job, group.attempt), group.backend, members,
-                   std::to_string(group.traffic.calls), NameBytes(group.traffic.bytes)};
+        return Row{group.label + NameRun(overview, group.job, group.attempt), group.backend,
+                   members, std::to_string(group.traffic.calls), NameBytes(group.traffic.bytes)};
       });
 }
 

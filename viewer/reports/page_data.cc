@@ -54,7 +54,7 @@ Json PlaceJson(const CodeLine& code) {
 Json PageFinding(const Finding& finding, const Analysis& analysis) {
   Json json = FindingJson(finding);
   for (const char* unused : {"culprits", "waiting", "waits"}) json.erase(unused);
-  if (finding.decision) json["decision"] = PlaceJson(*finding.decision);
+  if (finding.decision) json["decision"].update(PlaceJson(*finding.decision));
   json["placement"] = Placement(finding, analysis.report, analysis.overview);
   for (size_t i = 0; i < finding.sites.size(); ++i) {
     const CitedSite& site = finding.sites[i];

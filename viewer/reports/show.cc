@@ -97,7 +97,8 @@ class Listing {
  private:
   bool IsWanted(const Group& group) const {
     return groups_.empty() || std::ranges::count(groups_, group.name) > 0 ||
-           std::ranges::count(groups_, ShortName(GroupRef(group))) > 0;
+           std::ranges::count(groups_, ShortName(GroupRef(group))) > 0 ||
+           std::ranges::count(groups_, LabelOf(GroupRef(group))) > 0;
   }
 
   const NumberFilter ranks_;
@@ -117,8 +118,8 @@ std::string WhyNoneMatched(const Analysis& analysis) {
   std::vector<std::string> names;
   for (const Overview::GroupUse& group : analysis.overview.groups) {
     ranks.insert(ranks.end(), group.ranks.begin(), group.ranks.end());
-    if (names.size() <= kMaxGroupsNamed && std::ranges::count(names, group.name) == 0)
-      names.push_back(names.size() == kMaxGroupsNamed ? "..." : group.name);
+    if (names.size() <= kMaxGroupsNamed && std::ranges::count(names, group.label) == 0)
+      names.push_back(names.size() == kMaxGroupsNamed ? "..." : group.label);
   }
   return fmt::format("no call matches; the trace has {} by {} in these groups: {}",
                      Count(analysis.report.collectives, "call"),

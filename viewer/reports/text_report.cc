@@ -46,15 +46,15 @@ std::string AlignedView(const AlignedCalls& table) {
       }
     }
   }
-  return Paragraph(table.group) + Columns(std::move(rows), "  ");
+  return Paragraph(table.group_label) + Columns(std::move(rows), "  ");
 }
 
 std::string WaitsView(const std::vector<WaitStep>& steps) {
   std::vector<Row> rows{{"who", "waits in", "at", "for"}};
   for (const WaitStep& step : steps) {
     rows.push_back({NameRanks(step.ranks),
-                    step.group.empty() ? step.call : step.call + ", " + step.group, step.where,
-                    step.waits_for.empty() ? "-" : NameRanks(step.waits_for)});
+                    step.group.empty() ? step.call : step.call + ", " + step.group_label,
+                    step.where, step.waits_for.empty() ? "-" : NameRanks(step.waits_for)});
   }
   return Columns(std::move(rows), "  ");
 }
@@ -147,14 +147,21 @@ std::string Headline(const Finding& finding, std::string_view remark) {
                      finding.attempt > 0 ? fmt::format(" (restart {})", finding.attempt) : "");
 }
 
-std::string NameDecision(const CodeLine& decision) {
-  return fmt::format("The ranks part at {}{}{}", Where(decision),
-                     decision.source.empty() ? "" : "  ", decision.source);
+std::vector<std::string> DecisionLines(const Finding& finding) {
+  if (!finding.decision) return {};
+  const CodeLine& decision = *finding.decision;
+  std::vector lines{fmt::format("The ranks part at {}{}{}", Where(decision),
+                                decision.source.empty() ? "" : "  ", decision.source)};
+  if (!finding.decision_values.empty())
+    lines.push_back(fmt::format("There, {}.", fmt::join(finding.decision_values, "; ")));
+  return lines;
 }
 
 std::string Body(const Finding& finding) {
   std::vector<std::string> parts;
-  if (finding.decision) parts.push_back("  " + Printable(NameDecision(*finding.decision)) + "\n");
+  if (finding.decision) parts.emplace_back();
+  for (const std::string& line : DecisionLines(finding))
+    parts.back() += "  " + Printable(line) + "\n";
   if (finding.aligned) parts.push_back(AlignedView(*finding.aligned));
   if (!finding.waits.empty()) parts.push_back(WaitsView(finding.waits));
   for (const Whereabouts& place : finding.whereabouts) parts.push_back(WhereaboutsView(place));

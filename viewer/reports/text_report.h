@@ -17,8 +17,8 @@ std::string Paragraph(std::string_view sentences);
 
 // "lockstep: error: rank 1 skipped ...", without a line end. `remark` follows the severity.
 std::string Headline(const Finding& finding, std::string_view remark = "");
-// "The ranks part at train.py:33  if regions > 0:", unescaped.
-std::string NameDecision(const CodeLine& decision);
+// "The ranks part at train.py:33  if regions > 0:" and the values there, unescaped. May be none.
+std::vector<std::string> DecisionLines(const Finding& finding);
 // All that follows the headline.
 std::string Body(const Finding& finding);
 // "81 calls by 3 ranks". Without an error, it adds how many ranks could be hiding one.

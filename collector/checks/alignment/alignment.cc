@@ -46,6 +46,7 @@ Token TokenOf(const Sequence& sequence, const Call& call, uint64_t line) {
   Token token{&call, line, 0, spec.signature_hash};
   for (const uint32_t index : spec.keys) {
     const Label& key = spec.labels[index];
+    if (key.IsList()) continue;  // It says what the tensor holds, not which call this is.
     uint64_t& hash = IsTrusted(sequence, key) ? token.role : token.untrusted_keys;
     hash = Mix(hash, *key.text);
   }
@@ -392,6 +393,9 @@ std::optional<bool> Deviates(const Sequence& sequence, uint64_t position, Differ
 double EvidenceAgainst(const Sequence& side, const Sequence& other, uint64_t position,
                        Pairing pairing) {
   const Edit edit = Aligner(other, side, position, pairing).Cheapest();
+  if (!side.At(position)->spec->handled_type.empty() &&
+      other.At(position)->spec->handled_type.empty())
+    return cost::kHandlesException;
   if (edit.iteration) return cost::kDroppedIteration;
   const Signature& its = side.At(edit.start)->spec->signature;
   const Signature& theirs = other.At(edit.start)->spec->signature;

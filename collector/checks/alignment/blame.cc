@@ -107,8 +107,31 @@ void DescribeOneSided(const Side& maker, const Side& other, Dispute& dispute) {
     if (dispute.edit == Edit::Type::kSkipped) dispute.forward = CallRef::At(lacking, *forward);
     return;
   }
-  dispute.decision = FindDecision(
-      {call, maker.ranks, made.At(dispute.start - 1), lacking.At(dispute.start)}, dispute.when);
+  dispute.decision = FindDecision({call,
+                                   maker.ranks,
+                                   made.At(dispute.start - 1),
+                                   lacking.At(dispute.start),
+                                   lacking.At(dispute.start - 1),
+                                   {made, dispute.start, true},
+                                   {lacking, dispute.start, false}},
+                                  dispute.when);
+}
+
+void DescribeLists(const Side& reference, const Side& suspect, Dispute& dispute) {
+  const auto& [theirs, own] = dispute.at_position;
+  if (theirs && own) dispute.lists = CompareLists(theirs->spec(), own->spec());
+  if (!dispute.lists) return;
+  const ListDifference& lists = *dispute.lists;
+  if (lists.only_suspects.size() + lists.only_references.size() != 1) return;
+  const bool is_extra = lists.only_references.empty();
+  const Side& maker = is_extra ? suspect : reference;
+  const Side& other = is_extra ? reference : suspect;
+  dispute.decision =
+      FindDecisionOfKey({.call = is_extra ? *own : *theirs,
+                         .makers = maker.ranks,
+                         .maker = {*maker.sequence, dispute.position, true},
+                         .other = {*other.sequence, dispute.position, false}},
+                        (is_extra ? lists.only_suspects : lists.only_references).front());
 }
 
 Dispute DisputeOf(const Side& reference, const Side& suspect, uint64_t position, bool decided) {
@@ -134,6 +157,7 @@ Dispute DisputeOf(const Side& reference, const Side& suspect, uint64_t position,
     DescribeOneSided(is_extra ? suspect : reference, is_extra ? reference : suspect, dispute);
   } else if (const Call* call = theirs.At(edit.start)) {
     dispute.when = WhenOf(*call, theirs, own, edit.start + 1);
+    if (edit.type == Edit::Type::kDifferent) DescribeLists(reference, suspect, dispute);
   }
   return dispute;
 }

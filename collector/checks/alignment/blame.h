@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "collector/checks/alignment/alignment.h"
+#include "collector/checks/alignment/circumstances.h"
 #include "collector/checks/alignment/decision.h"
 #include "collector/diagnosis/diagnosis.h"
 #include "collector/diagnosis/references.h"
@@ -32,6 +33,7 @@ struct Dispute {
   uint64_t alike_before = 0;  // Calls before a skipped one that cannot be told from it.
   When when;
   std::optional<Decision> decision;
+  std::optional<ListDifference> lists;
   bool threads_race = false;
   std::optional<CallRef> forward;  // The suspect's, if it skipped the backward half of this call.
 };
@@ -49,6 +51,7 @@ struct UnequalCalls {
   std::vector<Dispute> disputes;  // The one that began first is in front.
   std::vector<Ranks> sides;
   std::vector<Row> rows;
+  std::optional<RecentSignal> signal;
 
   Kind kind() const;
 };

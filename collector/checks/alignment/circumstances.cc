@@ -42,6 +42,50 @@ std::optional<uint64_t> FindForwardExchange(const Sequence& sequence, uint64_t p
   return std::nullopt;
 }
 
+std::optional<ListDifference> CompareLists(const CallSpec& reference, const CallSpec& suspect) {
+  for (const uint32_t index : suspect.keys) {
+    const Label& list = suspect.labels[index];
+    const Label* other = reference.KeyFrom(list.source);
+    if (!list.IsList() || other == nullptr || other->text == list.text) continue;
+    const std::vector<Secret> own = PartsOf(list);
+    const std::vector<Secret> theirs = PartsOf(*other);
+    const auto without = [](std::vector<Secret> all, const std::vector<Secret>& some) {
+      std::erase_if(all, [&](const Secret& name) { return std::ranges::count(some, name) > 0; });
+      return all;
+    };
+    ListDifference difference{list.role, without(own, theirs), without(theirs, own)};
+    if (!difference.only_suspects.empty() || !difference.only_references.empty()) return difference;
+    const auto [first, second] = std::ranges::mismatch(own, theirs);
+    if (first == own.end() || second == theirs.end()) continue;
+    difference.swapped = {*first, *second};
+    return difference;
+  }
+  return std::nullopt;
+}
+
+std::optional<RecentSignal> FindRecentSignal(const CheckInput& input, const Channel& channel) {
+  const auto is_recent = [](Micros age) { return age >= 0 && age <= thresholds::kSignalExplains; };
+  RecentSignal recent;
+  for (const Sequence& sequence : channel.sequences) {
+    const Process* process = sequence.member->process;
+    // One that came after its last call is the launcher's answer to the fault.
+    if (process == nullptr || !process->last_signal ||
+        !is_recent(process->started_host_us + process->last_launch.entered_us -
+                   process->last_signal->host_us)) {
+      continue;
+    }
+    if (recent.ranks.empty()) recent.signal = process->last_signal->signal;
+    if (recent.signal == process->last_signal->signal)
+      recent.ranks.push_back(sequence.member->global);
+  }
+  recent.ranks = Sorted(std::move(recent.ranks));
+  if (!recent.ranks.empty()) return recent;
+  for (const std::optional<Interruption>& got : {input.attempt.interruption, input.interruption}) {
+    if (got && is_recent(channel.divergence->seen_at - got->at)) return RecentSignal{got->signal};
+  }
+  return std::nullopt;
+}
+
 bool PlaceByCounters(const Sequence& reference, const Sequence& suspect, uint64_t alike_before,
                      Edit& edit) {
   const size_t skipped = edit.calls.size();

@@ -66,6 +66,8 @@ inline constexpr double kAgePerCall = 1;
 
 // Evidence against a side. Each outweighs those below it together.
 
+// It alone makes its call in an `except` or a `finally`, for an exception.
+inline constexpr double kHandlesException = 8;
 // Its cheapest edit is an iteration that it alone dropped.
 inline constexpr double kDroppedIteration = 4;
 // It alone deviates from its history on this channel.

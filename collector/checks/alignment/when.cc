@@ -18,12 +18,12 @@ bool AgreeOnCounter(const Sequence& a, const Sequence& b, uint64_t source, uint6
   return true;
 }
 
-}  // namespace
-
-When WhenOf(const Call& call, const Sequence& a, const Sequence& b, uint64_t end) {
-  const CallSpec& spec = *call.spec;
+template <typename Predicate>
+When WhenOf(const CallSpec& spec, const std::array<int32_t, kMaxCounters>& values,
+            Predicate is_shared) {
   const auto frame_of = [&](uint32_t index) { return spec.labels[index].frame; };
-  bool is_outermost = spec.keys.size() + spec.counters.size() == spec.labels.size();
+  bool is_outermost =
+      std::ranges::count_if(spec.labels, [](const Label& label) { return !label.text; }) == std::ssize(spec.counters);
   When when;
   for (size_t i = spec.counters.size(); i-- > 0;) {
     const Label& label = spec.labels[spec.counters[i]];
@@ -33,11 +33,29 @@ When WhenOf(const Call& call, const Sequence& a, const Sequence& b, uint64_t end
     if (loops == 1 && i > 0 && frame_of(spec.counters[i - 1]) == label.frame) continue;
     const size_t in_frame = std::ranges::count(spec.counters, label.frame, frame_of);
     const bool is_step = std::exchange(is_outermost, false) && (loops <= 1 || in_frame <= loops);
-    if (call.counters[i] == Call::kTooLarge || !AgreeOnCounter(a, b, label.source, end)) continue;
-    when.counters.emplace_back(label).number = call.counters[i];
-    if (is_step) when.step = call.counters[i];
+    if (values[i] == Call::kTooLarge || !is_shared(label)) continue;
+    when.counters.emplace_back(label).number = values[i];
+    if (is_step) when.step = values[i];
   }
   return when;
+}
+
+}  // namespace
+
+When WhenOf(const Call& call, const Sequence& a, const Sequence& b, uint64_t end) {
+  return WhenOf(*call.spec, call.counters,
+                [&](const Label& counter) { return AgreeOnCounter(a, b, counter.source, end); });
+}
+
+When WhenOf(const Stack& stack) {
+  CallSpec spec{.site = stack.site, .labels = stack.labels};
+  spec.Complete();
+  std::array<int32_t, kMaxCounters> values{};
+  for (size_t i = 0; i < spec.counters.size(); ++i) {
+    const int64_t value = spec.labels[spec.counters[i]].number;
+    values[i] = std::in_range<int32_t>(value) ? static_cast<int32_t>(value) : Call::kTooLarge;
+  }
+  return WhenOf(spec, values, [](const Label&) { return true; });
 }
 
 When WhenOf(const SkippedIteration& iteration, const Sequence& a, const Sequence& b) {

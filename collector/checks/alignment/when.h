@@ -16,6 +16,8 @@ struct When {
 // Those of the call's counters on which the two agreed up to `end`. The others count a rank's own
 // data, and would say nothing of its peer.
 When WhenOf(const Call& call, const Sequence& a, const Sequence& b, uint64_t end);
+// The counters of one rank.
+When WhenOf(const Stack& stack);
 When WhenOf(const SkippedIteration& iteration, const Sequence& a, const Sequence& b);
 
 }  // namespace lockstep

@@ -27,6 +27,7 @@ std::optional<Need> NeedAt(const Sequence& sequence, uint64_t position, bool mus
   need.waiting = Sorted(std::move(need.waiting));
   need.group = GroupRef(*sequence.channel->group);
   need.call = CallRef::At(*need.other, position);
+  need.when = WhenOf(need.call->call, *need.other, sequence, position + 1);
   return need;
 }
 

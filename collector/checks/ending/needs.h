@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "collector/checks/alignment/when.h"
 #include "collector/diagnosis/references.h"
 #include "collector/model/attempt.h"
 
@@ -15,6 +16,7 @@ struct Need {
   GroupRef group;
   std::optional<CallRef> call;  // A waiting rank's. Empty for a join.
   Stack join_stack;
+  When when;
 
   // For the check that found it, and not to be kept.
   const Sequence* own = nullptr;

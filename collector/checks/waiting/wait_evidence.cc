@@ -110,6 +110,8 @@ class EvidenceGatherer {
       ref.ranks = std::move(there);
     if (wait.call != nullptr) {
       ref.call.emplace(wait.call->call, *wait.call->sequence);
+      const PendingCall& last = *graph_.waits[node.waits.back()].call;
+      ref.when = WhenOf(wait.call->call, *wait.call->sequence, *last.sequence, node.position + 1);
       ref.is_set_up = node.channel->type == Channel::Type::kControl;
       if (node.channel->type == Channel::Type::kCollective && node.channel->IsChecked())
         ref.position = node.position;
@@ -117,6 +119,7 @@ class EvidenceGatherer {
       ref.stack = wait.join->stack;
       ref.made_at = wait.member->made_at;
       ref.is_set_up = true;
+      ref.store_prefixes = node.group->store_prefixes;
     } else {
       ref.stack = wait.member->closed->stack;
       ref.closed_by = wait.member->closed->operation;

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "collector/checks/alignment/when.h"
 #include "collector/checks/ending/end_reason.h"
 #include "collector/checks/waiting/wait_causes.h"
 #include "collector/diagnosis/diagnosis.h"
@@ -23,6 +24,8 @@ struct WaitRef {
   Stack made_at;
   std::string closed_by;  // The operation, for a close.
   bool is_set_up = false;
+  std::vector<Secret> store_prefixes;
+  When when;
 };
 
 // Ranks that wait, and what is at the end of their chain.

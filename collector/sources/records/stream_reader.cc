@@ -44,7 +44,9 @@ std::vector<Branch> BranchesOf(const pb::Outline& outline) {
         {is_known ? static_cast<Branch::Type>(branch.type()) : Branch::Type::kUnclear,
          branch.line(), branch.source(), branch.clause(),
          std::vector<Secret>(branch.names().begin(), branch.names().end()),
-         Maybe(branch.has_only_rank(), branch.only_rank())});
+         Maybe(branch.has_only_rank(), branch.only_rank()),
+         std::vector<Secret>(branch.reads().begin(), branch.reads().end()),
+         branch.reads_only_these()});
   }
   return branches;
 }
@@ -56,15 +58,21 @@ Frame FrameOf(const pb::Frame& frame) {
           frame.module(),
           frame.source(),
           {frame.loops().begin(), frame.loops().end()},
-          Maybe(frame.has_outline(), BranchesOf(frame.outline()))};
+          Maybe(frame.has_outline(), BranchesOf(frame.outline())),
+          frame.outline().unawaited_use_line(),
+          frame.outline().unawaited_use_source()};
 }
 
 std::vector<Label> LabelsOf(const google::protobuf::RepeatedPtrField<pb::Label>& labels) {
   std::vector<Label> result;
   result.reserve(labels.size());
   for (const pb::Label& label : labels) {
-    result.push_back({label.frame(), Secret(label.name()),
-                      Maybe(label.has_text(), Secret(label.text())), label.number()});
+    // A role from a newer sender must not pass for a key.
+    if (label.has_text() && !pb::Label::Role_IsValid(label.role())) continue;
+    result.push_back(
+        {label.frame(), Secret(label.name()), Maybe(label.has_text(), Secret(label.text())),
+         label.number(), 0,
+         label.has_text() ? static_cast<Label::Role>(label.role()) : Label::Role::kVariable});
   }
   return result;
 }
@@ -106,7 +114,8 @@ CallSpec SpecOf(const pb::CallKind& kind, Interned<Site> site) {
           .labels = LabelsOf(kind.labels()),
           .in_backward = kind.in_backward(),
           .graph_ordinal = kind.graph().ordinal(),
-          .graph_bytes = kind.graph().bytes()};
+          .graph_bytes = kind.graph().bytes(),
+          .handled_type = kind.handled().type()};
 }
 
 }  // namespace
@@ -338,9 +347,13 @@ void StreamReader::StateOfProcess(const pb::Record& record, Micros time_us) {
 }
 
 void StreamReader::OnCallKind(const pb::CallKind& kind) {
+  CallSpec spec = SpecOf(kind, sites_[kind.site()]);
+  if (kind.handled().has_raised_at())
+    spec.handled_raised_at =
+        Intern(model_, std::vector{Intern(model_, FrameOf(kind.handled().raised_at()))});
   Kind& added =
       kinds_.emplace_back(Kind{SequenceOn(kind.channel()),
-                               {.call = {Intern(model_, SpecOf(kind, sites_[kind.site()]))},
+                               {.call = {Intern(model_, std::move(spec))},
                                 .thread = kind.thread(),
                                 .stream = kind.stream(),
                                 .launched_with_previous = kind.launched_with_previous(),
@@ -371,7 +384,10 @@ void StreamReader::OnGroup(const pb::Group& group) {
                          .parent = group.has_parent() ? MemberOf(group.parent()) : nullptr,
                          .timeout = Time(group.timeout_ms() * kMillisecond),
                          .ambiguous = group.ambiguous(),
-                         .store_host = group.store_host()},
+                         .store_host = group.store_host(),
+                         .store_prefixes = std::vector<Secret>(group.store_prefixes().begin(),
+                                                               group.store_prefixes().end()),
+                         .description = group.description()},
                         group.has_stack() ? StackOf(group.stack()) : Stack{},
                         !backend.joins_at_first_use || wraps_split || process()->missed_start);
   members_[group.id()] = {member, member == nullptr ? 0 : member->group->serial};
@@ -380,7 +396,15 @@ void StreamReader::OnGroup(const pb::Group& group) {
 Stack StreamReader::StackOf(const pb::Stack& stack) {
   std::vector<Interned<Frame>> frames;
   for (const pb::Frame& frame : stack.frames()) frames.push_back(Intern(model_, FrameOf(frame)));
-  return MakeStack(Intern(model_, std::move(frames)), LabelsOf(stack.labels()));
+  Stack made = MakeStack(Intern(model_, std::move(frames)), LabelsOf(stack.labels()));
+  for (const pb::Stack::Value& value : stack.values()) {
+    made.values.push_back({value.frame(),
+                           Secret(value.name()),
+                           Secret(value.value()),
+                           value.is_length(),
+                           {value.assigned_at().begin(), value.assigned_at().end()}});
+  }
+  return made;
 }
 
 Member* StreamReader::MemberOf(uint32_t group) const {

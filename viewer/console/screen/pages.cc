@@ -110,6 +110,7 @@ Lines DrawFindingDetail(const wire::FindingDetail& detail, int width) {
   const Lines summary =
       lines[0].Add(detail.finding().summary(), Style::kStrong).Wrap(width, indent);
   lines.insert(lines.erase(lines.begin()), summary.begin(), summary.end());
+  for (const std::string& line : detail.decision()) Append(lines, Line(line).Wrap(width, 8));
   if (!detail.rows().empty()) {
     Append(lines, {Line(), Line(detail.group())});
     Append(lines, DrawAligned(detail, width));

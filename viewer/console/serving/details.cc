@@ -54,7 +54,7 @@ std::string NameCulprits(const Finding& finding) {
 }
 
 void AddAligned(wire::FindingDetail& detail, const AlignedCalls& table) {
-  detail.set_group(Brief(table.group));
+  detail.set_group(Brief(table.group_label));
   for (const Ranks& ranks : AtMost(table.columns, kMaxColumns))
     detail.add_columns(NameRanks(ranks));
   for (const AlignedCalls::Row& row : AtMost(table.rows, kMaxRows)) {
@@ -165,7 +165,7 @@ wire::FindingDetail DescribeFinding(const Finding& finding) {
   wire::FindingDetail detail;
   *detail.mutable_finding() = Summarise(finding);
   if (finding.aligned) AddAligned(detail, *finding.aligned);
-  if (finding.decision) detail.add_lines(Brief("  " + NameDecision(*finding.decision)));
+  for (const std::string& line : DecisionLines(finding)) detail.add_decision(Brief(line));
   // The console lays out the rest itself, for its own width.
   std::istringstream body(
       Body({.sites = finding.sites, .waits = finding.waits, .whereabouts = finding.whereabouts}));

@@ -107,7 +107,7 @@ void AddGroups(wire::JobView& view, const Attempt& attempt, const RankStates& st
   view.set_rates_are_means(rates == nullptr);
   for (const auto& [group, wait] : std::span(listed).first(count)) {
     wire::JobView::Group& shown = *view.add_groups();
-    shown.set_name(ShortName(GroupRef(*group)));
+    shown.set_name(LabelOf(GroupRef(*group)));
     shown.set_members(NameMembers(*group));
     shown.set_calls(CallsOf(*group));
     if (const Micros lasted = attempt.active_at - group->began_at; rates == nullptr && lasted > 0) {

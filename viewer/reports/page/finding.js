@@ -94,9 +94,10 @@ export function evidenceOf(finding, heading) {
   const { aligned, sites, graph } = finding;
   return [
     finding.decision && html("div.decision", {}, "The ranks part at ", codeLine(finding.decision)),
+    finding.decision?.values.length > 0 && html("p", {}, `There, ${finding.decision.values.join("; ")}.`),
     finding.details.map((detail) => html("p", {}, detail)),
     finding.advice && html("p.advice", {}, finding.advice),
-    aligned && part("Aligned calls", alignedCalls(aligned), aligned.group),
+    aligned && part("Aligned calls", alignedCalls(aligned), aligned.group_label),
     finding.whereabouts.length > 0 &&
       part("Where the absent ranks are", list(finding.whereabouts.map(whereabouts))),
     html(
