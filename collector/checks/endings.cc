@@ -38,13 +38,19 @@ std::optional<Ending::Reducer> ReducerOf(const Process& process, const std::opti
 }
 
 // A rank that reaches the end of its program too soon may have skipped a call on the way.
-std::optional<UnequalCalls> FindSkipped(const Ranks& ranks, const Need& need) {
+void ExplainLeaving(const Need& need, Ending& ending) {
   if (need.own == nullptr || need.own->next != need.position ||
       need.own->channel->type != Channel::Type::kCollective) {
-    return std::nullopt;
+    return;
   }
-  UnequalCalls calls = CompareSides({need.waiting, need.other}, {ranks, need.own}, need.position);
-  return calls.kind() == Kind::kSkipped ? std::optional(std::move(calls)) : std::nullopt;
+  const Side waiting{need.waiting, need.other};
+  const Side left{ending.ranks, need.own};
+  UnequalCalls calls = CompareSides(waiting, left, need.position);
+  if (calls.kind() == Kind::kSkipped) {
+    ending.skipped = std::move(calls);
+  } else {
+    ending.decision = DecisionToLeave(waiting, left, need.position);
+  }
 }
 
 class EndFinder {
@@ -266,7 +272,7 @@ class EndFinder {
         ending.closed_at = member->closed->stack;
     }
     if (!process.IsGone() || EndReasonOf(process) == EndReason::kCleanExit)
-      ending.skipped = FindSkipped(ending.ranks, *alike.need);
+      ExplainLeaving(*alike.need, ending);
     return ending;
   }
 

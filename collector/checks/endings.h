@@ -23,6 +23,7 @@ struct Ending {
   std::optional<Stack> closed_at;  // Where it closed the group that it is needed in.
   std::optional<CallRef> last_call;
   std::optional<UnequalCalls> skipped;  // It left too soon because it had skipped these.
+  std::optional<Decision> decision;     // Or because of this.
   std::optional<Reducer> reducer;
   Ranks unrecorded;  // The cause may lie with these, so nobody is blamed.
 };

@@ -211,6 +211,13 @@ void ShowSideBySide(Writer& out, const UnequalCalls& calls) {
         table.rows.emplace_back(AlignedCalls::Row{row.position + 1, row.position == dispute.start});
     for (const std::optional<CallRef>& call : row.calls)
       shown.cells.push_back(call ? CellOf(out, *call, dispute) : AlignedCalls::Cell{});
+    if (!dispute.lists || row.position != dispute.position) continue;
+    const ListDifference& lists = *dispute.lists;
+    const auto add = [&](size_t side, const std::vector<Secret>& keys) {
+      if (!keys.empty()) shown.cells[side].call += " with " + NameKeys(out, keys);
+    };
+    add(0, lists.swapped ? std::vector{lists.swapped->second} : lists.only_references);
+    add(1, lists.swapped ? std::vector{lists.swapped->first} : lists.only_suspects);
   }
 }
 

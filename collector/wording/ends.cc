@@ -55,6 +55,7 @@ void TellEnd(Writer& out, const Ending& ending) {
   }
   out.Summary("{} {}", NameRanks(ending.ranks), how);
   out.Advise(AdviceFor(ending.end));
+  out.Decide(ending.decision);
   const bool has_raised = ending.end && ending.end->exception;
   if (has_raised) out.Cite(ending.ranks, ending.end->exception->stack);
   if (has_raised && ending.ranks.size() == 1) out.Date(WhenOf(ending.end->exception->stack));

@@ -73,7 +73,7 @@ void Writer::TellHandled() {
   const Interned<Site>& raised_at = handling_->handled_raised_at;
   Summary("; {} {} handling {}{}", NameRanks(handlers_), Agree(handlers_, "is", "are"),
           handling_->handled_type, raised_at ? ", raised at " + Where(*raised_at) : "");
-  Advise(advice::kHandledException);
+  if (finding.advice != advice::kAgreeOnSignal) Advise(advice::kHandledException);
   if (!raised_at) return;
   if (finding.sites.size() == kMaxSites) finding.sites.pop_back();
   finding.sites.insert(finding.sites.begin(), {handlers_, Code(*raised_at->cited())});

@@ -8,19 +8,6 @@ from jobs.answers import KNOWN_WRONG, all_cases, judge
 
 CASES = all_cases()
 
-# These have no trace yet. One that gets a trace fails until it is taken off this list.
-NOT_RECORDED = {
-    "faults/async_reduce_never_waited-nccl",
-    "faults/cleanup_barrier_hides_exception-nccl",
-    "faults/empty_expert_cuts_graph-nccl",
-    "faults/fsdp2_gradient_none-nccl",
-    "faults/group_argument_forgotten-nccl",
-    "faults/packed_keys_differ-nccl",
-    "faults/periodic_call_made_early-nccl",
-    "faults/reduction_differs_once-nccl",
-}
-RECORDED = [name for name in CASES if name not in NOT_RECORDED]
-
 
 @functools.cache
 def replayed(name):
@@ -28,13 +15,13 @@ def replayed(name):
     return replay(CASES[name])
 
 
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize("name", CASES)
 def test_the_report_is_the_expected_one(name):
     expected = report_path(CASES[name]).read_text()
     assert render(replayed(name)) == expected, "if the change is meant, run scripts/renew-golden"
 
 
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize("name", CASES)
 def test_the_report_gives_the_answer(name, request):
     if CASES[name].is_known_wrong:
         request.applymarker(pytest.mark.xfail(strict=True, raises=AssertionError))
@@ -43,7 +30,6 @@ def test_the_report_gives_the_answer(name, request):
 
 
 def test_the_files_and_the_lists_agree_with_the_jobs():
-    wanted = {path(CASES[name]) for name in RECORDED for path in (trace_path, report_path)}
+    wanted = {path(CASES[name]) for name in CASES for path in (trace_path, report_path)}
     assert {*FOLDER.glob("*/*.tar.xz"), *FOLDER.glob("*/*.txt")} == wanted
-    assert KNOWN_WRONG.issubset(CASES[name].script.stem for name in RECORDED)
-    assert NOT_RECORDED.issubset(CASES)
+    assert KNOWN_WRONG.issubset(CASES[name].script.stem for name in CASES)

@@ -21,10 +21,8 @@ MAX_SITES = 6
 # The jobs that lockstep gets wrong today. One that becomes right fails in tests/golden until it is
 # taken off this list.
 KNOWN_WRONG = {
-    "async_reduce_never_waited",
-    "cleanup_barrier_hides_exception",
-    "layer_dropped_on_one_replica",
-    "packed_keys_differ",
+    # Integers in another order from the first step on are what a shuffled loop gives too.
+    "weights_synced_in_set_order",
 }
 
 

@@ -98,7 +98,7 @@ def f():
 
 TEST(Outline, IsUnknownIfTheSourceIsNotThatOfTheRunningCode) {
   EXPECT_EQ(BranchesIn("\nfor x in data:\n  HERE()\n", {1}), "unknown");
-  EXPECT_FALSE(Outlines().Of({"/no/such/file.py", "f", 1}));
+  EXPECT_FALSE(OutlineOf(PythonFiles().Of("/no/such/file.py"), {"/no/such/file.py", "f", 1}));
 }
 
 TEST(Outline, StaysWithinAnySource) {

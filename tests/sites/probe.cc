@@ -62,6 +62,8 @@ json ToJson(const CallStack& stack) {
     const json value = std::visit([](const auto& held) { return json(held); }, label.value);
     result["labels"].push_back(json::array({label.frame, label.name, value}));
   }
+  for (const PlainValue& value : stack.values)
+    result["values"][value.is_length ? "len(" + value.name + ")" : value.name] = value.value;
   result["native"] = stack.native.size();
   return result;
 }
@@ -77,6 +79,9 @@ json ToJson(const CapturedSite& captured) {
     stack.labels.push_back(label);
   }
   json result = ToJson(stack);
+  if (const auto& handled = site.handled)
+    result["handled"] =
+        json::array({handled->type, handled->raised_at.function, handled->raised_at.line});
   result["site"] = captured.site;
   result["user"] = captured.has_user_frame;
   result["defined"] = definitions->sites.size() + definitions->texts.size();
@@ -126,7 +131,7 @@ void probe_start() {
 }
 
 const char* probe_capture() { return Answer(ToJson(CaptureSite())); }
-const char* probe_current_stack() { return Answer(ToJson(CurrentStack())); }
+const char* probe_current_stack() { return Answer(ToJson(CurrentStack(WithValues::kYes))); }
 const char* probe_limitation() { return Answer(PythonLimitation()); }
 const char* probe_spawn_index() { return Answer(ToJson(SpawnIndex())); }
 const char* probe_sample() { return Answer(ToJson(SampleThreads())); }

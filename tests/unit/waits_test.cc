@@ -27,10 +27,11 @@ TEST_P(Waits, ASlowRankGetsANoteThatCloses) {
       Simulate(JobWith(Sleep(40 * kSecond)), {.nccl = GetParam(), .duration = 60 * kSecond});
   EXPECT_EQ(result.changes.at(0).summary,
             "rank 1 is at train.py:80, and ranks 0,2 have waited 10 s in the all_reduce in "
-            "backward() at train.py:12");
+            "backward() at train.py:12 (step=3)");
   const Finding finding = Only(result.report);
   EXPECT_EQ(finding.kind, Kind::kStraggler);
-  EXPECT_EQ(finding.summary, "ranks 0,2 waited 40 s at train.py:12 for rank 1, then went on");
+  EXPECT_EQ(finding.summary,
+            "ranks 0,2 waited 40 s at train.py:12 for rank 1, then went on (step=3)");
   EXPECT_EQ(result.report.verdict, Verdict::kOk);
 }
 

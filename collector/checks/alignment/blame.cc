@@ -94,6 +94,20 @@ uint64_t CountAlikeBefore(const Sequence& reference, const Edit& edit) {
   return alike;
 }
 
+std::optional<Decision> DecisionOn(const CallRef& call, const Side& maker, const Side& other,
+                                   uint64_t position, const When& when) {
+  const Sequence& made = *maker.sequence;
+  const Sequence& lacking = *other.sequence;
+  return FindDecision({call,
+                       maker.ranks,
+                       made.At(position - 1),
+                       lacking.At(position),
+                       lacking.At(position - 1),
+                       {made, position, true},
+                       {lacking, position, false}},
+                      when);
+}
+
 // For a call that was skipped or added.
 void DescribeOneSided(const Side& maker, const Side& other, Dispute& dispute) {
   const Sequence& made = *maker.sequence;
@@ -107,14 +121,7 @@ void DescribeOneSided(const Side& maker, const Side& other, Dispute& dispute) {
     if (dispute.edit == Edit::Type::kSkipped) dispute.forward = CallRef::At(lacking, *forward);
     return;
   }
-  dispute.decision = FindDecision({call,
-                                   maker.ranks,
-                                   made.At(dispute.start - 1),
-                                   lacking.At(dispute.start),
-                                   lacking.At(dispute.start - 1),
-                                   {made, dispute.start, true},
-                                   {lacking, dispute.start, false}},
-                                  dispute.when);
+  dispute.decision = DecisionOn(call, maker, other, dispute.start, dispute.when);
 }
 
 void DescribeLists(const Side& reference, const Side& suspect, Dispute& dispute) {
@@ -245,6 +252,12 @@ Kind UnequalCalls::kind() const {
 
 UnequalCalls CompareSides(const Side& reference, const Side& suspect, uint64_t position) {
   return Tabulate({DisputeOf(reference, suspect, position, true)}, {reference, suspect});
+}
+
+std::optional<Decision> DecisionToLeave(const Side& maker, const Side& other, uint64_t position) {
+  const CallRef call = *CallRef::At(*maker.sequence, position);
+  return DecisionOn(call, maker, other, position,
+                    WhenOf(call.call, *maker.sequence, *other.sequence, position));
 }
 
 std::optional<Blame> AssignBlame(const Channel& channel, uint64_t position,

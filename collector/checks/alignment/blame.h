@@ -64,6 +64,9 @@ struct Side {
 
 UnequalCalls CompareSides(const Side& reference, const Side& suspect, uint64_t position);
 
+// Why `other`, which has ended just short of `position`, did not make the call there.
+std::optional<Decision> DecisionToLeave(const Side& maker, const Side& other, uint64_t position);
+
 struct Blame {
   Ranks culprits;
   Ranks waiting;  // Empty if the evidence cannot choose.
