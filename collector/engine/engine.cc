@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "all_checks.h"
+#include "collector/context/origin.h"
 #include "collector/context/test_finder.h"
 #include "collector/context/wrong_results.h"
 #include "collector/diagnosis/folding.h"
@@ -102,6 +103,7 @@ struct Engine::State {
     Diagnoses diagnoses = RunAll(checks[attempt.serial], input);
     DateWrongResults(attempt, diagnoses);
     diagnoses = Fold(std::move(diagnoses));
+    FindOrigins(attempt, model.now, diagnoses);
     if (model.has_tests) test_finders[attempt.serial].NameTests(attempt, diagnoses);
     findings.Update(attempt, settings, std::move(diagnoses), model.now);
   }

@@ -1,5 +1,7 @@
 #include "collector/wording/context.h"
 
+#include <array>
+
 namespace lockstep {
 namespace {
 
@@ -12,9 +14,74 @@ void TellTrustedStep(Writer& out, const Context::Step& spoilt) {
              out.redactor.Counter(spoilt.counter, spoilt.value - 1), first);
 }
 
+std::string_view NameProof(Context::Proof proof) {
+  constexpr std::array kProofs{"",
+                               "the ranks' calls differ",
+                               "the order of the ranks' calls lets none go on",
+                               "the program raised an exception of its own",
+                               "the program left by itself",
+                               "an assertion failed in a kernel",
+                               ""};
+  return kProofs.at(static_cast<size_t>(proof));
+}
+
+std::string_view NameSymptom(Symptom::Type type) {
+  constexpr std::array kSymptoms{"the kernel killed a process for lack of memory",
+                                 "the job's CPU quota was used up",
+                                 "the rank was starved of CPU",
+                                 "memory was scarce",
+                                 "I/O was slow",
+                                 "a disk is full",
+                                 "a thread was held in uninterruptible sleep",
+                                 "a GPU reported an error",
+                                 "a GPU was throttled",
+                                 "a link went down",
+                                 "a link counted errors"};
+  return kSymptoms.at(static_cast<size_t>(type) - 1);
+}
+
+std::string_view AdviceFor(const Context::Sign& cause) {
+  if (cause.is_hosts_own)
+    return "Run the job again without this host: see `lockstep analyze --format hosts`.";
+  switch (cause.symptom.type) {
+    case Symptom::Type::kOomKill:
+      return "Ask for more memory, or use less. Nothing shows that another host would do better.";
+    case Symptom::Type::kDiskFull:
+      return "Make room there, or write elsewhere.";
+    case Symptom::Type::kCpuStarved:
+    case Symptom::Type::kCpuThrottled:
+      return "Give each rank more CPU, or run less beside it.";
+    default:
+      return "Show this to the cluster's administrators. It does not single out a host to avoid.";
+  }
+}
+
+void TellOrigin(Writer& out, const Context& context) {
+  constexpr size_t kMaxSignsTold = 6;
+  Finding& finding = out.finding;
+  finding.origin = context.origin;
+  finding.unread.assign(context.unread.begin(), context.unread.end());
+  if (context.origin == FaultOrigin::kProgram)
+    finding.origin_evidence.emplace_back(NameProof(context.proof));
+  for (const Context::Sign& sign : context.signs) {
+    const std::string host = out.redactor.Host(sign.host);
+    const std::string reading = out.redactor.Headline(sign.symptom.reading);
+    const std::string text = fmt::format("on {}, {}{}{}", host, NameSymptom(sign.symptom.type),
+                                         reading.empty() ? "" : ": ", reading);
+    if (sign.is_hosts_own) finding.suspect_hosts.push_back({host, {text}});
+    if (finding.origin_evidence.size() == kMaxSignsTold) continue;
+    finding.origin_evidence.push_back(text);
+    out.Detail("{} {}.",
+               sign.is_cause ? "This comes from the machine:" : "This may have no bearing:", text);
+  }
+  if (context.origin == FaultOrigin::kMachine && !context.signs.empty())
+    out.Advise(AdviceFor(context.signs.front()));
+}
+
 }  // namespace
 
 void WordContext(Writer& out, const Context& context) {
+  TellOrigin(out, context);
   if (context.spoilt_from) TellTrustedStep(out, *context.spoilt_from);
   if (context.test) {
     out.finding.test = out.redactor.Test(*context.test);

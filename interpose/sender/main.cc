@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <filesystem>
 #include <string>
@@ -56,5 +57,7 @@ int main() {
                  error.what());
     return 1;
   }
-  return 0;
+  // A thread may be stuck on a disk, or inside NVML, whose destructors would wait for it.
+  lockstep::Warnings::ReleaseStderr();
+  std::_Exit(0);
 }

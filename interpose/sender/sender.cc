@@ -100,6 +100,8 @@ void Sender::Poll(uint64_t now) {
     record.mutable_run_state()->set_stopped(reported_stopped_);
     translator_.Add(std::move(record), now);
   }
+  if (auto evidence = host_.Poll(now, translator_.has_groups(), translator_.has_nccl()))
+    translator_.Add(std::move(*evidence), now);
   if (translator_.has_records()) last_news_ns_ = now;
   if (was_quiet && IsQuiet(now) && progress.complete_to_ns >= now) next_poll_ns_ = next_look_ns_;
   if (!translator_.has_records() && !HeartbeatIsDue(now)) return;
@@ -132,6 +134,8 @@ void Sender::Deliver() {
   if (!link_) return;
   const CollectorLink::Requests requests = link_->Exchange(log_);
   if (requests.stacks) {
+    host_.NoteBlame();
+    next_poll_ns_ = 0;
     shared_.stacks_wanted = true;
     shared_.bell.Ring();
   }
@@ -161,6 +165,9 @@ void Sender::Finish() {
     // The job goes on unseen, and silence must not pass for absence.
     translator_.OnGap(0, ended_ns);
   } else {
+    if (!rank_.end()->has_exit_code() || rank_.end()->exit_code() != 0) {
+      if (auto evidence = host_.OnDeath(ended_ns)) translator_.Add(std::move(*evidence), ended_ns);
+    }
     pb::Record record;
     *record.mutable_end() = *rank_.end();
     translator_.Add(std::move(record), ended_ns);

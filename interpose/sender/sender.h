@@ -7,6 +7,7 @@
 #include "interpose/sender/batch_log.h"
 #include "interpose/sender/collector_link.h"
 #include "interpose/sender/doorbell.h"
+#include "interpose/sender/host_watch.h"
 #include "interpose/sender/rank_abort.h"
 #include "interpose/sender/rank_process.h"
 #include "interpose/sender/ring_reader.h"
@@ -43,6 +44,7 @@ class Sender {
   Translator translator_;
   RingReader reader_;
   Doorbell doorbell_{shared_.sender_bell};
+  HostWatch host_{shared_};
   std::optional<TraceFile> trace_;
   std::optional<CollectorLink> link_;
 

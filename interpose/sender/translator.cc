@@ -138,6 +138,7 @@ void Translator::Convert(const note::Identity& from, pb::Record& record) {
 
 void Translator::Convert(const note::Group& from, pb::Record& record) {
   has_groups_ = true;
+  has_nccl_ |= from.backend == Backend::kNccl || from.backend == Backend::kTorchNccl;
   pb::Group& group = *record.mutable_group();
   group.set_id(from.id);
   group.set_backend(static_cast<pb::Group::Backend>(from.backend));

@@ -39,6 +39,7 @@ class Translator {
 
   bool has_records() const { return encoder_.has_records(); }
   bool has_groups() const { return has_groups_; }
+  bool has_nccl() const { return has_nccl_; }
   bool has_unfinished() const { return !open_.empty() || !joining_.empty() || !closing_.empty(); }
 
   // `gpu_polled_ns` is 0 where no completion is outstanding.
@@ -73,6 +74,7 @@ class Translator {
   uint64_t complete_to_ns_ = 0;
   uint64_t gpu_polled_ns_ = 0;
   bool has_groups_ = false;
+  bool has_nccl_ = false;
   std::set<uint32_t> joining_;
   std::set<uint32_t> closing_;
   // Sequence number, thread, and whether it waits for the GPU.

@@ -94,6 +94,31 @@ class Doctor:
 
 
 @dataclass
+class Nvml:
+    """The sender can read NVML, and an Xid that a program causes makes no host suspect."""
+
+    name: str = "nvml"
+
+    def run(self, runner, folder):
+        findings, problems = [], []
+        for name in "fault_in_kernel", "hang_in_empty_cache":
+            job = launched(2, sys.executable, PROGRAMS / f"{name}.py")
+            command = [LOCKSTEP, "run", "--trace-dir", "trace", *RUN_OPTIONS, "--", *job]
+            runner.run_job(command, folder / name, JOB_S)
+            report = analyze(runner, folder / name)
+            if not report or not report["findings"]:
+                return Result("FAILED", f"{name} has no finding")
+            findings += report["findings"]
+            problems += [f"suspect: {suspect}" for suspect in report["suspect_hosts"]]
+        unread = {text for each in findings for text in each["unread"] if text.startswith("NVML")}
+        seen = [f"evidence: {text}" for each in findings for text in each["origin_evidence"]]
+        if runner.is_stand_in and not problems:
+            return Result("could not run", "The stand-in for CUDA has no NVML.", *unread, *seen)
+        problems += [f"unread: {text}" for text in unread]
+        return Result("FAILED" if problems else "passed", *problems, *seen)
+
+
+@dataclass
 class Cost:
     """Host time per call, in processes that take turns. It fails only if it cannot be trusted."""
 

@@ -2,7 +2,7 @@
 
 import math
 
-from gpu.checks import Cost, Doctor, Job, Probe
+from gpu.checks import Cost, Doctor, Job, Nvml, Probe
 from gpu.facts import FACTS
 from gpu.runner import PROGRAMS, ROOT
 from jobs.answers import Case, all_cases
@@ -55,6 +55,7 @@ def driver():
         Job("exit-without-destroy", healthy(PROGRAMS / "exit_without_destroy.py")),
         Job("hang-in-empty-cache", hang, stand_in_variables={"GPULESS_BLOCKING_QUERY": "1"}),
         Job("fault-in-kernel", fault),
+        Nvml(),
     ]
 
 

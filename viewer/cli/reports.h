@@ -22,7 +22,7 @@ inline void AddAnalyze(CLI::App& app, Action& action) {
   CLI::App* analyze = app.add_subcommand("analyze", "Report the faults in a trace");
   auto& options = Bind<AnalyzeOptions>(*analyze, action, Analyze);
   Restrict(analyze->add_option("--format", options.format, "By default, as FILE ends, or text"),
-           {"text", "json", "html", "perfetto", "junit"});
+           {"text", "json", "html", "perfetto", "junit", "hosts"});
   AddInputAndOutput(*analyze, options);
   analyze->add_flag("--strict", options.strict, "Exit 1 on a warning too");
   AddSettings(*analyze, options.settings);

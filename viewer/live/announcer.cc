@@ -19,7 +19,8 @@ void Announcer::OnAbort(const Report& report) {
   for (const Finding& finding : report.findings) {
     const auto printed = printed_.find(finding.id);
     if (finding.severity == Severity::kError && printed != printed_.end() &&
-        printed->second.whereabouts != finding.whereabouts) {
+        (printed->second.whereabouts != finding.whereabouts ||
+         printed->second.origin != finding.origin)) {
       Say(Headline(finding, " (revised)") + "\n" + Body(finding));
     }
   }
@@ -41,7 +42,8 @@ void Announcer::Print(const Finding& finding, bool brings_error) {
     return;  // Said once per site.
   } else if (finding.closed_at && !before.closed_at) {
     Say(Headline(finding, " (over)") + "\n");
-  } else if (finding.summary != before.summary) {
+  } else if (finding.summary != before.summary ||
+             (finding.origin == FaultOrigin::kMachine && before.origin != finding.origin)) {
     const bool same_body = finding.kind == before.kind && finding.advice == before.advice &&
                            finding.whereabouts == before.whereabouts;
     Say(Headline(finding, " (revised)") + "\n" + (same_body ? "" : Body(finding)));

@@ -9,6 +9,7 @@
 #include "viewer/reports/junit_report.h"
 #include "viewer/reports/output.h"
 #include "viewer/reports/perfetto_report.h"
+#include "viewer/reports/suspect_hosts.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
@@ -47,6 +48,10 @@ Verdict WriteReport(const AnalyzeOptions& options) {
     return analysis.report.verdict;
   }
   const Analysis analysis = read({});
+  if (format == "hosts") {
+    output.Write(HostList(analysis.report));
+    return analysis.report.verdict;
+  }
   if (format == "junit") {
     output.Write(
         JunitReport(analysis.report, options.strict ? Severity::kWarning : Severity::kError));

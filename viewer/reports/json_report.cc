@@ -2,6 +2,7 @@
 
 #include "collector/views/overview.h"
 #include "viewer/reports/json_values.h"
+#include "viewer/reports/suspect_hosts.h"
 
 namespace lockstep {
 namespace {
@@ -89,12 +90,17 @@ Json UncheckedJson(const UncheckedCalls& unchecked) {
   return {{"reason", unchecked.reason}, {"calls", unchecked.calls}};
 }
 
+Json SuspectJson(const SuspectHost& suspect) {
+  return {{"host", suspect.host}, {"evidence", suspect.evidence}};
+}
+
 Json ReportJson(const Report& report) {
   return {{"schema", kSchema},
           {"verdict", NameOf(report.verdict)},
           {"ranks", report.ranks},
           {"collectives", report.collectives},
           {"findings", Each(report.findings, FindingJson)},
+          {"suspect_hosts", Each(SuspectHostsOf(report), SuspectJson)},
           {"unchecked", Each(report.unchecked, UncheckedJson)},
           {"limitations", report.limitations}};
 }
@@ -115,6 +121,9 @@ Json FindingJson(const Finding& finding) {
       {"kind", NameOf(finding.kind)},
       {"severity", NameOf(finding.severity)},
       {"grounds", NameOf(finding.grounds)},
+      {"origin", NameOf(finding.origin)},
+      {"origin_evidence", finding.origin_evidence},
+      {"unread", finding.unread},
       {"job", finding.job},
       {"attempt", finding.attempt},
       {"culprits", RanksJson(finding.culprits)},

@@ -9,6 +9,7 @@
 #include "collector/wording/phrases.h"
 #include "viewer/reports/columns.h"
 #include "viewer/reports/overview_text.h"
+#include "viewer/reports/suspect_hosts.h"
 
 namespace lockstep {
 namespace {
@@ -167,6 +168,10 @@ std::string Body(const Finding& finding) {
   for (const Whereabouts& place : finding.whereabouts) parts.push_back(WhereaboutsView(place));
   std::string closing = SourcesView(finding);
   for (const std::string& detail : finding.details) closing += Paragraph(detail);
+  if (finding.origin == FaultOrigin::kUnknown && finding.severity != Severity::kNote &&
+      !finding.unread.empty())
+    closing +=
+        Paragraph(fmt::format("Not read on the hosts: {}.", fmt::join(finding.unread, ", ")));
   closing += Paragraph(finding.advice);
   if (!closing.empty()) parts.push_back(closing);
   return parts.empty() ? "" : fmt::format("\n{}\n", fmt::join(parts, "\n"));
@@ -204,6 +209,8 @@ std::string Outcome(const Report& report) {
   for (const std::string& limitation : report.limitations) {
     text += fmt::format("lockstep: note: {}\n", Printable(limitation));
   }
+  for (const SuspectHost& suspect : SuspectHostsOf(report))
+    text += fmt::format("lockstep: suspect host: {}\n", Printable(suspect.evidence.front()));
   if (report.verdict == Verdict::kUnknown) {
     return text + "lockstep: no collective was seen\n" + Paragraph(WhyNothingWasSeen(report));
   }
