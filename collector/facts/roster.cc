@@ -92,13 +92,45 @@ bool IsStrangerTo(const Attempt& attempt, const Process& process,
          });
 }
 
+// A member that is still running waits there for this one.
+bool IsAwaitedIn(const Attempt& attempt, const Process& process,
+                 const GroupAnnouncement& first_group, Micros now) {
+  const auto siblings = attempt.restart_counts.find(LauncherOf(process));
+  const auto variants = attempt.groups_by_key.find(first_group.key);
+  if (siblings == attempt.restart_counts.end() ||
+      siblings->second != process.identity.restart_count || variants == attempt.groups_by_key.end())
+    return false;
+  const auto is_running = [&](const Member& member) {
+    return member.process != nullptr && !member.process->IsGone() && !member.process->IsSilent(now);
+  };
+  return std::ranges::any_of(variants->second, [&](const Group* group) {
+    return group->members.size() == first_group.size &&
+           group->members[first_group.rank].process == nullptr &&
+           std::ranges::any_of(group->members, is_running);
+  });
+}
+
+// In a test suite a world may be larger than the last, so that its own rank shows no predecessor.
+bool FollowsWorldIn(const Attempt& attempt, const Process& process,
+                    const GroupAnnouncement& first_group) {
+  if (!first_group.whole_world || attempt.ended == 0 ||
+      attempt.groups_by_key.contains(first_group.key) || GoesByLauncherRank(process, first_group))
+    return false;
+  return std::ranges::any_of(attempt.gone, [&](const Process* other) {
+    return other->joined() && other->rank < first_group.size && EndedBefore(*other, process);
+  });
+}
+
 Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> rank,
                     uint32_t world_size, const GroupAnnouncement* first_group = nullptr) {
   uint32_t number = 0;
   Attempt* first_fitting = nullptr;
   for (Attempt& attempt : model.AttemptsOfRun()) {
     if (!IsSameJob(attempt, process) || IsStrangerTo(attempt, process, first_group)) continue;
-    if (attempt.retired || IsOverFor(attempt, process, rank, world_size, model.now)) {
+    if (first_group != nullptr && IsAwaitedIn(attempt, process, *first_group, model.now))
+      return attempt;
+    if (attempt.retired || IsOverFor(attempt, process, rank, world_size, model.now) ||
+        (first_group != nullptr && FollowsWorldIn(attempt, process, *first_group))) {
       number = attempt.number + 1;
       continue;
     }

@@ -44,6 +44,7 @@ def test_a_suite_that_passes_fails_the_gate(suite):
     assert command.process.returncode == 1
     assert "--fail-on error: exiting with 1" in command.stderr
     assert command.stderr.count("lockstep: error") == 1
+    assert "unchecked" not in command.stderr
 
 
 def test_only_the_planted_faults_are_found_each_in_its_test(suite):

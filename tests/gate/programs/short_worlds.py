@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import random
 import signal
+import time
 
 import pytest
 import torch
@@ -46,11 +47,12 @@ def run_pooled(workers, folder, body, *arguments):
         worker.recv()
 
 
-def run_forked(size, folder, body, *arguments):
+def run_forked(size, folder, body, *arguments, head_start=0):
     tasks = [(body, rank, size, folder / "store", *arguments) for rank in range(size)]
     ranks = [FORK.Process(target=in_world, args=task) for task in tasks]
-    for rank in ranks:
+    for rank in reversed(ranks):
         rank.start()
+        time.sleep(head_start)
     for rank in ranks:
         rank.join()
     assert [rank.exitcode for rank in ranks] == [0] * size
@@ -115,4 +117,5 @@ class TestOwnRanks:
         if fault and os.environ.get("FAULTS"):
             run_forked(3, tmp_path, takes_the_maximum)
         else:
-            run_forked(3, tmp_path, correct, 1)
+            # The collector hears of the last rank alone, which earlier worlds did not have.
+            run_forked(3, tmp_path, correct, 1, head_start=0.25)
