@@ -55,7 +55,8 @@ Proof ProofOf(const Attempt& attempt, const Diagnosis& diagnosis) {
   const std::any& evidence = diagnosis.evidence;
   if (diagnosis.kind == Kind::kSkipped || diagnosis.kind == Kind::kExtra ||
       diagnosis.kind == Kind::kReordered || diagnosis.kind == Kind::kMismatch ||
-      evidence.type() == typeid(UnequalGroups) || evidence.type() == typeid(DuplicateRank))
+      diagnosis.kind == Kind::kUnawaited || evidence.type() == typeid(UnequalGroups) ||
+      evidence.type() == typeid(DuplicateRank))
     return Proof::kUnequalCalls;
   if (const auto* device = std::any_cast<FaultedDevice>(&evidence)) {
     const uint32_t code = device->fault.code;

@@ -16,7 +16,7 @@ void TellTrustedStep(Writer& out, const Context::Step& spoilt) {
 
 std::string_view NameProof(Context::Proof proof) {
   constexpr std::array kProofs{"",
-                               "the ranks' calls differ",
+                               "the fault is in the calls that the ranks make",
                                "the order of the ranks' calls lets none go on",
                                "the program raised an exception of its own",
                                "the program left by itself",
