@@ -5,17 +5,20 @@ add_library(lockstep_ring STATIC ring/event_cursor.cc ring/note_queue.cc ring/no
 
 add_library(lockstep_shim SHARED
   cuda/driver.cc cuda/faults.cc cuda/hooks.cc cuda/markers.cc cuda/stream_order.cc
+  guard/glossary.cc guard/link.cc guard/member.cc guard/ticket.cc
+  sender/data_flow.cc sender/python_source.cc  # For the guard's packed keys.
   lookup/dlsym.cc
   nccl/all_to_all.cc nccl/communicator.cc nccl/creation.cc nccl/cuda_calls.cc nccl/following.cc
   nccl/graphs.cc nccl/hooks.cc nccl/launch.cc nccl/library.cc nccl/lifetime.cc nccl/registry.cc
-  nccl/stream_numbers.cc
+  nccl/stream_numbers.cc nccl/guarding.cc nccl/guard_errors.cc
   runtime/current_test.cc
   runtime/arming.cc runtime/asan_hook.cc runtime/background.cc runtime/call.cc runtime/detach.cc
   runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
   runtime/original_by_caller.cc runtime/poller.cc runtime/process_hooks.cc runtime/sender_launch.cc
   runtime/session.cc runtime/stack_watch.cc runtime/system.cc runtime/thread.cc
   torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
-  torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/membership.cc torch/stores.cc)
+  torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/membership.cc torch/stores.cc
+  torch/gloo_guard.cc)
 target_link_libraries(lockstep_shim PRIVATE
   lockstep_ring lockstep_sites lockstep_old_glibc nvidia_headers)
 # A shared libstdc++ could displace the job's own. A static libgcc would abort when one of the

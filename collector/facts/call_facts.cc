@@ -188,6 +188,15 @@ void Facts::IsRefused(uint64_t call_id) {
   process_.recent.erase_if([&](const RecentCall& recent) { return recent.call_id == call_id; });
 }
 
+void Facts::IsStoppedByGuard(Member& member, GuardStop stop) {
+  Channel* channel = ChannelOf(*member.group, Channel::Type::kCollective, 0, 0, 0);
+  if (channel == nullptr) return;
+  if (channel->guard_stop && channel->guard_stop->position <= stop.position) return;
+  stop.seen_at = model_.now;
+  channel->guard_stop = std::make_unique<GuardStop>(std::move(stop));
+  MarkUnsettled(*channel);
+}
+
 void Facts::LosesSightOf(uint64_t call_id) {
   PendingCall* call = Pending(call_id);
   if (call == nullptr) return;

@@ -72,6 +72,7 @@ class Facts {
   void Finishes(uint64_t call_id, Micros time_us);
   void Fails(uint64_t call_id, Micros time_us);
   void IsRefused(uint64_t call_id);
+  void IsStoppedByGuard(Member& member, GuardStop stop);
   void LosesSightOf(uint64_t call_id);
   void Blocks(uint64_t call_id, uint32_t thread, Blocking blocking);
   void Reaches(uint64_t call_id, StreamProgress progress, Micros time_us);

@@ -191,7 +191,8 @@ void Settle(Attempt& attempt, Micros now) {
     if (MixesExchangesWithMessages(*channel))
       StopChecking(*channel->group, Unchecked::kMixedWithMessages);
     const bool is_notable = channel->divergence || channel->has_differing_keys ||
-                            !channel->hazards.empty() || !channel->slips.empty();
+                            channel->guard_stop || !channel->hazards.empty() ||
+                            !channel->slips.empty();
     if (is_notable && !std::exchange(channel->is_notable, true)) attempt.notable.push_back(channel);
   }
   attempt.unsettled.clear();

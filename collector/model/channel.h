@@ -152,6 +152,16 @@ struct Slip {
   Micros seen_at = 0;
 };
 
+// A collective that `run --guard` kept from being carried out.
+struct GuardStop {
+  enum class Reason : int { kArguments, kKey, kLine };  // Numbered as in the schema.
+
+  uint64_t position = 0;
+  Reason reason = Reason::kArguments;
+  Secret key_name;
+  Micros seen_at = 0;
+};
+
 // Calls that must match by position: a group's collectives, its host-blocking control calls, or the
 // messages from one member to another.
 struct Channel {
@@ -191,7 +201,8 @@ struct Channel {
   std::map<uint64_t, KeySource> key_sources;
   bool has_differing_keys = false;
   std::vector<Hazard> hazards;
-  std::vector<Slip> slips;  // The most recent.
+  std::vector<Slip> slips;                // The most recent.
+  std::unique_ptr<GuardStop> guard_stop;  // The first.
 
   std::optional<Unchecked> stopped;  // From `stopped_at` on, its positions cannot be trusted.
   uint64_t stopped_at = 0;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "collector/guard/service.h"
 #include "collector/model/model.h"
 #include "collector/sources/common/notices.h"
 #include "collector/sources/health.h"
@@ -44,6 +45,7 @@ struct LiveCollector::State {
         engine(options.settings) {
     engine.ExpectResends();
     for (size_t i = 1; i < options.endpoints.size(); ++i) listener.Listen(options.endpoints[i]);
+    for (const Endpoint& endpoint : options.endpoints) guard.CollectorListensOn(endpoint);
   }
 
   // Unix time that a step of the system's clock does not move.
@@ -76,6 +78,7 @@ struct LiveCollector::State {
     if (!upload.query().empty() && queries.size() < kMaxQueries)
       queries.push_back({message.peer, upload.query()});
     if (upload.has_collector() && !upload.relayed()) named_collector = upload.collector();
+    if (upload.wants_guard() != 0) guard.Answer(message, listener);
     size_t bytes = 0;
     for (const std::string& batch : upload.batches()) {
       bytes += batch.size();
@@ -149,6 +152,7 @@ struct LiveCollector::State {
   const Micros clock_offset = Read<std::chrono::system_clock>() - Read<steady_clock>();
 
   Listener listener;
+  GuardService guard;
   Engine engine;
   std::optional<LiveTrace> trace;
   Peers peers;
@@ -165,7 +169,10 @@ LiveCollector::LiveCollector(const LiveOptions& options,
 
 LiveCollector::~LiveCollector() = default;
 
-void LiveCollector::Listen(const Endpoint& endpoint) { state_->listener.Listen(endpoint); }
+void LiveCollector::Listen(const Endpoint& endpoint) {
+  state_->listener.Listen(endpoint);
+  state_->guard.CollectorListensOn(endpoint);
+}
 
 void LiveCollector::KeepTrace(const std::filesystem::path& directory, uint64_t bytes_per_rank) {
   state_->trace.emplace(directory, state_->options.settings, bytes_per_rank, state_->health);

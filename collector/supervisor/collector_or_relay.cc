@@ -6,12 +6,17 @@
 
 #include "proto/collector_address.h"
 #include "proto/format.h"
+#include "proto/guard_messages.h"
 
 namespace lockstep {
 
 CollectorOrRelay::CollectorOrRelay(std::string local_address, RunOptions options,
                                    const Display& display)
     : local_address_(std::move(local_address)), options_(std::move(options)), display_(display) {
+  if (options_.guard != Guard::kOff) {
+    guard_ = std::make_unique<GuardHub>(guard::SocketBeside(local_address_),
+                                        options_.guard == Guard::kStrict);
+  }
   if (!options_.collector.empty()) {
     StartRelaying(options_.collector);
   } else if (const std::optional<pb::CollectorAddress> named_collector = CollectorOfTasks()) {
@@ -54,6 +59,7 @@ void CollectorOrRelay::Join(const pb::CollectorAddress& named_collector) {
       }
       display_.say(fmt::format("collecting for all nodes; to look: lockstep watch {}",
                                named_collector.address()));
+      if (guard_) guard_->UseCollector({named_collector.address(), endpoint.key});
       return;
     } catch (const AddressTaken&) {
       // By another task of this job on this node, or else the relay will say that it is refused.
@@ -73,6 +79,7 @@ void CollectorOrRelay::StartCollecting() {
 
 void CollectorOrRelay::StartRelaying(const std::string& address) {
   const Endpoint collector = Endpoint::At(address, options_.insecure);
+  if (guard_) guard_->UseCollector(collector);
   session_.reset();
   relay_.reset();
   relay_ = std::make_unique<Relay>(local_address_, collector, options_.on_fault == OnFault::kAbort,

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "collector/guard/hub.h"
 #include "collector/relay/relay.h"
 #include "collector/session/live_session.h"
 #include "collector/supervisor/run.h"
@@ -37,6 +38,7 @@ class CollectorOrRelay {
   const Display& display_;
   bool follows_workers_ = false;
   std::set<std::string> joined_;
+  std::unique_ptr<GuardHub> guard_;
   std::unique_ptr<LiveSession> session_;
   std::unique_ptr<Relay> relay_;
 };

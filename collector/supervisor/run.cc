@@ -11,6 +11,7 @@
 #include "collector/supervisor/supervisor.h"
 #include "proto/collector_address.h"
 #include "proto/environment.h"
+#include "proto/guard_messages.h"
 #include "proto/key.h"
 #include "proto/variables.h"
 
@@ -110,6 +111,9 @@ bool SetSendersVariables(const RunOptions& options, const std::optional<std::str
   setenv("LOCKSTEP_ON_FAULT", options.on_fault == OnFault::kAbort ? "abort" : "report", 1);
   setenv("LOCKSTEP_ABORT_GRACE", fmt::format("{}ms", options.abort_grace->count()).c_str(), 1);
   setenv("LOCKSTEP_SUPERVISED", "1", 1);
+  const bool is_guarded = address && options.guard != Guard::kOff;
+  SetOrUnset(guard::kSocketVariable,
+             is_guarded ? std::optional(guard::SocketBeside(*address)) : std::nullopt);
   return keep_own_traces;
 }
 
@@ -132,6 +136,8 @@ Ending RunAndCleanUp(RunOptions options, const Signals& signals, const Display& 
     collector.emplace(*address, options, display);
     if (!collector->is_running()) address.reset();
   }
+  if (!address && options.guard != Guard::kOff)
+    display.say("the job runs unguarded, since the guard needs the collector");
   Preload(shim, scratch, display);
   if (SetSendersVariables(options, address) || collector->status().keeps_trace)
     display.say("recording to " + shown_dir.string());

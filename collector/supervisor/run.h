@@ -12,9 +12,12 @@ namespace lockstep {
 
 struct Display;
 
+enum class Guard { kOff, kOn, kStrict };
+
 struct RunOptions : SessionOptions {
   std::string collector;  // Empty for the embedded one.
   std::optional<std::chrono::milliseconds> abort_grace;
+  Guard guard = Guard::kOff;
   std::vector<std::string> command;
 };
 

@@ -17,7 +17,9 @@ Communicator::Communicator(Session& session, NcclLibrary& library, note::Group m
 
 Group& Communicator::Announce() {
   const std::lock_guard lock(mutex_);
-  if (!group_) announced_ = &group_.emplace(session_, std::move(membership_));
+  if (group_) return *group_;
+  guard_ = CommunicatorGuard::Join(group_.emplace(session_, std::move(membership_)), library_);
+  announced_ = &*group_;
   return *group_;
 }
 

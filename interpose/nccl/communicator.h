@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "interpose/cuda/markers.h"
+#include "interpose/nccl/guarding.h"
 #include "interpose/nccl/library.h"
 #include "interpose/runtime/group.h"
 
@@ -27,6 +28,9 @@ class Communicator {
   Group& Announce();
   // For a split's child, whose rank and size NCCL tells once it is usable. Null before that.
   Group* AnnounceIfUsable(ncclComm_t handle);
+
+  // Null unless it is announced and guarded.
+  std::shared_ptr<CommunicatorGuard> guard() const { return group() != nullptr ? guard_ : nullptr; }
 
   // How many children were made this way before. Ranks that make a child agree on it.
   uint64_t CountChild(uint64_t way);
@@ -62,6 +66,7 @@ class Communicator {
   std::mutex mutex_;
   note::Group membership_;
   std::optional<Group> group_;
+  std::shared_ptr<CommunicatorGuard> guard_;
   std::atomic<Group*> announced_ = nullptr;
   std::map<uint64_t, uint64_t> children_;
   std::shared_ptr<Markers> markers_;

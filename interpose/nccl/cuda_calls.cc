@@ -8,7 +8,9 @@
 #include "interpose/cuda/hooks.h"
 #include "interpose/cuda/markers.h"
 #include "interpose/cuda/stream_order.h"
+#include "interpose/guard/member.h"
 #include "interpose/nccl/graphs.h"
+#include "interpose/nccl/guard_errors.h"
 #include "interpose/nccl/hook.h"
 #include "interpose/nccl/stream_numbers.h"
 #include "interpose/runtime/origin.h"
@@ -122,6 +124,9 @@ int Observe(Session& session, const CudaCall& call) {
 int ObserveCudaCall(Session& session, const CudaCall& call) {
   const int result = Observe(session, call);
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) NoteIfFault(session, result);
+  if (result == CUDA_SUCCESS && IsGuardOn()) [[unlikely]] {
+    return ResultUnderGuard(session, call.action);
+  }
   return result;
 }
 

@@ -51,6 +51,7 @@ class Batch {
       calls_.pop_back();
       spoiled_ = true;
     }
+    is_group_ = true;
     return result;
   }
 
@@ -60,13 +61,22 @@ class Batch {
     if (calls_.empty()) return Conclude(forward());
     folder_.Fold(calls_);
     uint64_t number = ReserveCalls(session, calls_.size());
-    const Waiting waiting(session, ThreadSlot::kInCall | number, calls_[0].call.facts().thread);
+    const uint64_t wait = ThreadSlot::kInCall | number;
+    std::optional<Waiting> waiting(std::in_place, session, wait, calls_[0].call.facts().thread);
     for (PendingCall& pending : calls_) {
       pending.call.facts().launched_with_previous = &pending != calls_.data();
       pending.call.Enter(*pending.communicator->group(), number++, nullptr, pending.details);
     }
+    std::optional<GuardedLaunch> guarded;
+    if (IsGuardOn() && !spoiled_) [[unlikely]] {
+      // The guard's hold ends by itself, so it must not look like a part of a deadlock.
+      waiting.reset();
+      if (!guarded.emplace(session, calls_).Hold()) return Refuse(session, *guarded, forward);
+      waiting.emplace(session, wait, calls_[0].call.facts().thread);
+    }
     following_.Begin(session, calls_);
-    const ncclResult_t result = forward();
+    ncclResult_t result = forward();
+    if (guarded) result = guarded->End(result);
     if (IsAccepted(result)) {
       Accept(session, result == ncclInProgress);
     } else {
@@ -75,9 +85,18 @@ class Batch {
     return Conclude(result);
   }
 
+  // For calls that NCCL has launched already, so that the guard can only hear of them.
+  ncclResult_t RunLaunched(Session& session) {
+    for (const PendingCall& pending : calls_) {
+      if (const auto guard = pending.communicator->guard()) guard->NoteUnstated();
+    }
+    spoiled_ = true;
+    return Run(session, [] { return ncclInProgress; });
+  }
+
   ncclResult_t Conclude(ncclResult_t result) {
     calls_.clear();
-    spoiled_ = false;
+    spoiled_ = is_group_ = false;
     for (const auto& then : std::exchange(continuations_, {})) then(result);
     return result;
   }
@@ -85,6 +104,16 @@ class Batch {
   void Then(std::function<void(ncclResult_t)> then) { continuations_.push_back(std::move(then)); }
 
  private:
+  template <typename Forward>
+  ncclResult_t Refuse(Session& session, GuardedLaunch& guarded, const Forward& forward) {
+    if (is_group_) {
+      guarded.SpoilGroup();
+      forward();
+    }
+    GiveUp(session, Outcome::kFailed);
+    return Conclude(kGuardError);
+  }
+
   void Accept(Session& session, bool in_progress) {
     following_.End(session, in_progress);
     for (PendingCall& pending : calls_) {
@@ -109,7 +138,8 @@ class Batch {
   AllToAllFolder folder_;
   Following following_;
   std::vector<std::function<void(ncclResult_t)>> continuations_;
-  bool spoiled_ = false;  // One failure makes NCCL discard the whole group.
+  bool is_group_ = false;  // NCCL has queued the calls, and `forward` ends the group.
+  bool spoiled_ = false;   // One failure makes NCCL discard the whole group.
 };
 
 std::shared_ptr<Communicator> OpenCommunicator(Session& session, ncclComm_t comm) {
@@ -174,7 +204,7 @@ ncclResult_t SimulateGroup(const NcclHook& hook) {
   if (nccl_group_depth > 0) return result;
   Batch& batch = Batch::Current(hook.session);
   // A nonblocking communicator ignores the simulation, and launches.
-  if (result == ncclInProgress) return batch.Run(hook.session, [result] { return result; });
+  if (result == ncclInProgress) return batch.RunLaunched(hook.session);
   return batch.Conclude(result);
 }
 

@@ -43,6 +43,7 @@ ncclResult_t Close(const NcclHook& hook, ncclComm_t comm, Closing closing) {
   Group* group = aborted ? communicator->group() : communicator->AnnounceIfUsable(comm);
   if (group == nullptr) return hook.Forward();
   if (!aborted) group->EndJoin(false);
+  if (const auto guard = communicator->guard()) guard->Close();
 
   note::Close close{.aborted = aborted,
                     .operation = kClosingNames[static_cast<size_t>(closing)],
@@ -56,10 +57,11 @@ ncclResult_t Close(const NcclHook& hook, ncclComm_t comm, Closing closing) {
   return result;
 }
 
-ncclResult_t ObserveState(const NcclHook& hook, ncclComm_t comm, const ncclResult_t* state) {
+ncclResult_t ObserveState(const NcclHook& hook, ncclComm_t comm, ncclResult_t* state) {
   const auto communicator = FindCommunicator(hook.session, comm);
   const ncclResult_t result = hook.Forward();
   if (!communicator || result != ncclSuccess || state == nullptr) return result;
+  if (const auto guard = communicator->guard()) guard->AddError(*state);
   ShowPolling(hook.session, *communicator, *state);
   if (*state == ncclSuccess) {
     CollectExpected(hook.session);  // A child's progress shows on its parent.

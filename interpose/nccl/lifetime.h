@@ -10,6 +10,6 @@ enum class Closing { kFinalize, kRevoke, kDestroy, kAbort };
 
 ncclResult_t Close(const NcclHook& hook, ncclComm_t comm, Closing closing);
 // ncclCommGetAsyncError. The shim never asks by itself: that call is not thread safe.
-ncclResult_t ObserveState(const NcclHook& hook, ncclComm_t comm, const ncclResult_t* state);
+ncclResult_t ObserveState(const NcclHook& hook, ncclComm_t comm, ncclResult_t* state);
 
 }  // namespace lockstep

@@ -130,6 +130,13 @@ struct Exception {
   CallStack stack;
 };
 
+struct GuardStop {
+  uint32_t group = 0;
+  uint64_t position = 0;
+  uint8_t reason = 0;
+  std::string key_name;
+};
+
 struct Limitation {
   std::string text;
 };
@@ -144,7 +151,7 @@ struct CurrentTest {
 using Note = std::variant<note::Site, note::Text, note::Generation, note::Modules, note::Identity,
                           note::Group, note::GroupAlias, note::Join, note::JoinEnd, note::Close,
                           note::CloseEnd, note::DeviceFault, note::Stacks, note::Exception,
-                          note::Limitation, note::CurrentTest>;
+                          note::Limitation, note::CurrentTest, note::GuardStop>;
 
 // The shim and the sender come from one build, so the bytes carry no field names or versions.
 std::string EncodeNote(const Note& note);

@@ -27,6 +27,9 @@ class Call {
   const CallFacts& facts() const { return event_.facts; }
   uint64_t number() const { return event_.call; }
 
+  uint64_t position() const { return event_.position; }
+  std::span<const uint64_t> label_values() const { return {label_values_, facts().label_count}; }
+
   void SetOrigin(const Origin& origin);
   void SetShape(const Shape& shape) { shape_ = shape; }
 

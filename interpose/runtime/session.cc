@@ -69,16 +69,24 @@ void Session::RecoverDefinitions() {
   }
 }
 
+void Session::ShareDefinitions(SiteSink& listener) {
+  listener_ = &listener;
+  ForgetSites();
+}
+
 void Session::DefineSite(uint32_t id, const SiteDefinition& site) {
+  if (SiteSink* listener = listener_) listener->DefineSite(id, site);
   PostModulesIfLoaded();
   if (!Push(note::Site{id, site}, kSparedByDefinitions)) definitions_refused_ = true;
 }
 
 void Session::DefineText(uint32_t id, std::string_view text) {
+  if (SiteSink* listener = listener_) listener->DefineText(id, text);
   if (!Push(note::Text{id, std::string(text)}, kSparedByDefinitions)) definitions_refused_ = true;
 }
 
 void Session::StartGeneration(uint32_t first_id) {
+  if (SiteSink* listener = listener_) listener->StartGeneration(first_id);
   Push(note::Generation{first_id}, kSparedByDefinitions);
 }
 

@@ -26,6 +26,9 @@ class Session final : public SiteSink {
   // Has sites defined again if the queue had to refuse some. For the background thread.
   void RecoverDefinitions();
 
+  // Has `listener` hear all definitions too. It must outlive all captures.
+  void ShareDefinitions(SiteSink& listener);
+
   void DefineSite(uint32_t id, const SiteDefinition& site) override;
   void DefineText(uint32_t id, std::string_view text) override;
   void StartGeneration(uint32_t first_id) override;
@@ -41,6 +44,7 @@ class Session final : public SiteSink {
   std::atomic<uint64_t> libraries_posted_ = 0;
   std::atomic<size_t> maps_posted_ = 0;
   std::atomic<bool> definitions_refused_ = false;
+  std::atomic<SiteSink*> listener_ = nullptr;
 };
 
 }  // namespace lockstep

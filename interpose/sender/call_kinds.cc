@@ -4,58 +4,18 @@
 #include <iterator>
 #include <utility>
 
+#include "interpose/ring/spelling.h"
+
 namespace lockstep {
 namespace {
 
 constexpr size_t kMaxKindBytes = size_t{3} << 20;
 constexpr size_t kTableBytesPerKind = 256;
 
-struct DtypeName {
-  const char* name;
-  uint32_t bytes;
-};
-
-constexpr DtypeName kTorchDtypes[] = {{"uint8", 1},           {"int8", 1},
-                                      {"int16", 2},           {"int32", 4},
-                                      {"int64", 8},           {"float16", 2},
-                                      {"float32", 4},         {"float64", 8},
-                                      {"complex32", 4},       {"complex64", 8},
-                                      {"complex128", 16},     {"bool", 1},
-                                      {"qint8", 1},           {"quint8", 1},
-                                      {"qint32", 4},          {"bfloat16", 2},
-                                      {"quint4x2", 1},        {"quint2x4", 1},
-                                      {"bits1x8", 1},         {"bits2x4", 1},
-                                      {"bits4x2", 1},         {"bits8", 1},
-                                      {"bits16", 2},          {"float8_e5m2", 1},
-                                      {"float8_e4m3fn", 1},   {"float8_e5m2fnuz", 1},
-                                      {"float8_e4m3fnuz", 1}, {"uint16", 2},
-                                      {"uint32", 4},          {"uint64", 8}};
-constexpr DtypeName kNcclDtypes[] = {{"int8", 1},     {"uint8", 1},         {"int32", 4},
-                                     {"uint32", 4},   {"int64", 8},         {"uint64", 8},
-                                     {"float16", 2},  {"float32", 4},       {"float64", 8},
-                                     {"bfloat16", 2}, {"float8_e4m3fn", 1}, {"float8_e5m2", 1}};
-constexpr const char* kReductions[] = {"sum",  "avg", "product", "min",       "max",
-                                       "band", "bor", "bxor",    "premul_sum"};
-#define LOCKSTEP_NAME(id, name) name,
-constexpr const char* kOperations[] = {LOCKSTEP_OPERATIONS(LOCKSTEP_NAME)};
-#undef LOCKSTEP_NAME
-
-template <typename Enum>
-const char* NameOf(Enum value, std::span<const char* const> names) {
-  return static_cast<size_t>(value) < names.size() ? names[static_cast<size_t>(value)] : "";
-}
-
 void SetDtype(Dtype dtype, pb::CallKind& kind) {
-  if (dtype == Dtype::kNone) return;
-  const bool is_nccl = dtype >= Dtype::kFirstNccl;
-  const size_t number = static_cast<size_t>(dtype) % static_cast<size_t>(Dtype::kFirstNccl);
-  const auto known = is_nccl ? std::span<const DtypeName>(kNcclDtypes) : kTorchDtypes;
-  if (number < known.size()) {
-    kind.set_dtype(known[number].name);
-    kind.set_element_bytes(known[number].bytes);
-  } else {
-    kind.set_dtype((is_nccl ? "nccl_type_" : "torch_type_") + std::to_string(number));
-  }
+  auto [name, bytes] = SpellDtype(dtype);
+  kind.set_dtype(std::move(name));
+  kind.set_element_bytes(bytes);
 }
 
 template <typename T>

@@ -234,6 +234,14 @@ void Translator::Convert(const note::CurrentTest& from, pb::Record& record) {
   record.mutable_current_test()->set_inherited(from.inherited);
 }
 
+void Translator::Convert(const note::GuardStop& from, pb::Record& record) {
+  pb::GuardStop& stop = *record.mutable_guard_stop();
+  stop.set_group(from.group);
+  stop.set_position(from.position);
+  stop.set_reason(static_cast<pb::GuardStop::Reason>(from.reason));
+  stop.set_key_name(ValidUtf8(from.key_name));
+}
+
 void Translator::Convert(const note::Limitation& from, pb::Record& record) {
   record.mutable_limitation()->set_text(ValidUtf8(from.text));
 }

@@ -60,6 +60,7 @@ class Translator {
   void Convert(const note::DeviceFault& from, pb::Record& record);
   void Convert(const note::Stacks& from, pb::Record& record);
   void Convert(const note::Exception& from, pb::Record& record);
+  void Convert(const note::GuardStop& from, pb::Record& record);
   void Convert(const note::Limitation& from, pb::Record& record);
   void Convert(const note::CurrentTest& from, pb::Record& record);
 

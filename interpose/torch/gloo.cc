@@ -2,6 +2,7 @@
 
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/handle_table.h"
+#include "interpose/torch/gloo_guard.h"
 #include "interpose/torch/membership.h"
 
 namespace lockstep {
@@ -14,7 +15,7 @@ uint64_t Address(const void* work) { return reinterpret_cast<uintptr_t>(work); }
 }  // namespace
 
 [[gnu::hot, gnu::flatten]] GlooCall::GlooCall(const void* backend, const Request& request)
-    : request_(request) {
+    : backend_(backend), request_(request) {
   if (outermost_ != nullptr) {
     ++outermost_->depth_;
     return;
@@ -43,18 +44,27 @@ void GlooCall::Enter(const void* work) {
   }
   call_.Enter(*group_, number, work, exchange_);
   entered_ = true;
+  if (IsGuardOn() && !request_.is_transfer()) [[unlikely]] {
+    guarded_ = StateGlooCall(session, backend_, call_, exchange_);
+  }
 }
 
 [[gnu::hot, gnu::flatten]] void GlooCall::OnEnqueue(const void* work) {
   GlooCall* call = outermost_;
-  if (call == nullptr || !call->group_) return;
-  if (!call->entered_ && call->depth_ == 0) return call->Enter(work);
-  if (!call->entered_) {
-    // More works may follow, so this scope stands as one until the method returns.
-    call->held_open_ = true;
-    call->Enter(call);
+  if (call != nullptr && call->group_) call->AddWork(work);
+  if (IsGuardOn()) [[unlikely]] {
+    GuardWork(work, call != nullptr ? call->guarded_ : GuardedCall{});
   }
-  call->group_->session().events().Write(WorkAdded{call->call_.number(), Address(work)});
+}
+
+void GlooCall::AddWork(const void* work) {
+  if (!entered_ && depth_ == 0) return Enter(work);
+  if (!entered_) {
+    // More works may follow, so this scope stands as one until the method returns.
+    held_open_ = true;
+    Enter(this);
+  }
+  group_->session().events().Write(WorkAdded{call_.number(), Address(work)});
 }
 
 [[gnu::hot]] void GlooCall::Returned(const void* work) {
@@ -95,12 +105,14 @@ GlooConstruction::GlooConstruction(const void* backend, const Pointer* store, in
   group_ = std::make_shared<Group>(
       *session, MembershipOfBackend(*session, Backend::kGloo, store, rank, size, options));
   group_->Join();
+  guard_ = GuardedMember::Join(*group_);
 }
 
 void GlooConstruction::Connected() {
   if (!group_) return;
   group_->EndJoin(false);
   ProcessLocal<GlooGroups>(group_->session()).Bind(backend_, group_);
+  if (guard_) GuardGlooGroup(*group_, backend_, guard_);
 }
 
 GlooConstruction::~GlooConstruction() {
@@ -111,6 +123,7 @@ void CloseGlooGroup(const void* backend) {
   Session* session = CurrentSession();
   if (session == nullptr) return;
   if (const auto group = ProcessLocal<GlooGroups>(*session).Unbind(backend)) group->Close();
+  if (IsGuardOn()) ReleaseGlooGroup(*session, backend);
 }
 
 [[gnu::hot]] void SettleWork(const void* work, Outcome outcome) {

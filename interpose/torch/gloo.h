@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "interpose/runtime/thread.h"
+#include "interpose/torch/gloo_guard.h"
 #include "interpose/torch/request.h"
 
 namespace lockstep {
@@ -27,9 +28,11 @@ class GlooCall {
 
  private:
   void Enter(const void* work);
+  void AddWork(const void* work);
 
   static inline LOCKSTEP_THREAD_LOCAL GlooCall* outermost_ = nullptr;
 
+  const void* backend_;
   const Request& request_;
   std::shared_ptr<Group> group_;  // Set in an outermost call that is recorded.
   int depth_ = 0;
@@ -39,6 +42,7 @@ class GlooCall {
   Call call_;
   std::span<const uint64_t> exchange_;
   std::optional<Waiting> waiting_;
+  GuardedCall guarded_;
 };
 
 // Null for a backend that is not recorded.
@@ -57,6 +61,7 @@ class GlooConstruction {
  private:
   const void* backend_;
   std::shared_ptr<Group> group_;
+  std::shared_ptr<GuardedMember> guard_;
 };
 
 void CloseGlooGroup(const void* backend);

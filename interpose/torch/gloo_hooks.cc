@@ -43,14 +43,22 @@ ReturnedPointer Split(const void* backend, const Pointer* store, const Vector<in
 // Settled first: finishing wakes the waiter, and runs callbacks that may make the next call.
 template <typename Forward>
 void Finish(const void* work, Outcome outcome, const Forward& forward) {
+  if (IsGuardOn() && !MayFinishWork(work)) return;
   SettleWork(work, outcome);
   const HelperScope callbacks;
   forward();
 }
 
 template <typename Forward>
+void Execute(const void* work, const Forward& forward) {
+  if (!IsGuardOn()) return forward();
+  if (HoldWork(work)) forward();
+}
+
+template <typename Forward>
 bool Wait(const void* work, const Forward& forward) {
   if (GlooCall::UnderWay()) return forward();
+  if (IsGuardOn() && IsStoppedWorkBeforeBarrier(work)) return true;
   const WorkWait wait(work);
   return forward();
 }
@@ -109,6 +117,11 @@ LOCKSTEP_GLOO_HOOK("11reconfigureERKNS_18ReconfigureOptionsE", ReturnedPointer,
 LOCKSTEP_GLOO_HOOK("7enqueueE" LOCKSTEP_POINTER("NS0_9AsyncWorkE", "S1_", "S3_"), void,
                    (void* self, const Pointer* work), (self, work),
                    (GlooCall::OnEnqueue(work->target), forward()))
+#define LOCKSTEP_EXECUTE_WORK(passed)                                                          \
+  LOCKSTEP_GLOO_HOOK("9AsyncWork7executeE" passed LOCKSTEP_POINTER("S1_", "S2_", "S1_"), void, \
+                     (const Pointer* work), (work), Execute(work->target, forward))
+LOCKSTEP_EXECUTE_WORK("")
+LOCKSTEP_EXECUTE_WORK("RK")
 LOCKSTEP_GLOO_HOOK("9AsyncWork14finishWorkGlooEv", void, (void* self), (self),
                    Finish(self, Outcome::kFinished, forward))
 #define LOCKSTEP_FINISH_WITH_ERROR(mangled)                                                       \

@@ -75,6 +75,7 @@ void NcclCall::Returned() {
     session.PostLimitation(
         "This PyTorch links NCCL statically, so its calls are recorded as PyTorch sees them, and "
         "are not seen to finish.");
+    if (IsGuardOn()) SayUnguarded(session, "this PyTorch links NCCL statically");
     RecordHere();
   }
   EndJoin();

@@ -79,6 +79,26 @@ class Job:
 
 
 @dataclass
+class Guard:
+    """A job under --guard that checks for itself which of its calls are stopped."""
+
+    name: str = "guarded-calls"
+
+    def run(self, runner, folder):
+        case = Case(PROGRAMS / "guarded_calls.py", "nccl", {"ranks": 3})
+        job = case.command(sys.executable, free_port())
+        command = [LOCKSTEP, "run", "--guard", "--trace-dir", "trace", "--", *job]
+        status = runner.run_job(command, folder, JOB_S, CASE_BACKEND="nccl")
+        output = read(folder / "output.txt")
+        passed = [f"passed: {name}" for name in re.findall(r"passed: (\w+) on rank 0", output)]
+        if status == 0 and output.count("has passed all") == 3 and "unguarded" not in output:
+            return Result("passed", *passed)
+        ending = "it ran out of time" if status is None else f"it exited {status}"
+        problems = re.findall(r"AssertionError.*|goes on unguarded.*", output)
+        return Result("FAILED", ending, *problems[:3], *passed)
+
+
+@dataclass
 class Doctor:
     name: str = "doctor"
 

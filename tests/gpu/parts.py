@@ -2,7 +2,7 @@
 
 import math
 
-from gpu.checks import Cost, Doctor, Job, Nvml, Probe
+from gpu.checks import Cost, Doctor, Guard, Job, Nvml, Probe
 from gpu.facts import FACTS
 from gpu.runner import PROGRAMS, ROOT
 from jobs.answers import Case, all_cases
@@ -80,6 +80,7 @@ def all_parts():
         "probes": [Probe(fact) for fact in FACTS],
         "driver": driver(),
         "callers": other_callers(),
+        "guard": [Guard()],
         "cost": [Cost()],
     }
     jobs = [job for job in jobs if job.name != FIRST_HEALTHY_JOB]

@@ -28,6 +28,21 @@ inline void AddSessionOptions(CLI::App& command, SessionOptions& options,
   AddOperatorOptions(command, operators);
 }
 
+inline void AddGuard(CLI::App& run, Guard& guard) {
+  const auto set = [&guard](const CLI::results_t& values) {
+    // CLI11 gives a bare flag the value "true".
+    if (values.back() != "true" && values.back() != "strict")
+      throw CLI::ValidationError("--guard", "write --guard or --guard=strict");
+    guard = values.back() == "strict" ? Guard::kStrict : Guard::kOn;
+    return true;
+  };
+  run.add_option("--guard", set,
+                 "Stop a collective on which ranks disagree; --guard=strict also on keys and lines")
+      ->expected(0)
+      ->type_name("")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
 inline void AddRun(CLI::App& app, Action& action) {
   CLI::App* run = app.add_subcommand("run", "Run a job and report its faults as they happen");
   auto& options = Bind<RunArguments>(*run, action, RunCommand);
@@ -40,6 +55,7 @@ inline void AddRun(CLI::App& app, Action& action) {
   run->add_option_function<std::string>("--abort-grace", set_grace,
                                         "Time from an abort's SIGTERM to SIGKILL (default: 5s)")
       ->type_name("DURATION");
+  AddGuard(*run, options.guard);
   const std::vector<CLI::Option*> settings = AddSettings(*run, options.settings);
   CLI::Option* collector = run->add_option("--collector", options.collector,
                                            "Report to a `lockstep collect` at this address")

@@ -296,6 +296,14 @@ void StreamReader::StateOfGroup(const pb::Record& record, Micros time_us) {
     case pb::Record::kCloseEnd:
       if (Member* member = MemberOf(record.close_end().group())) facts_->EndsClose(*member);
       return;
+    case pb::Record::kGuardStop:
+      if (const pb::GuardStop& stop = record.guard_stop();
+          Member* member = MemberOf(stop.group())) {
+        facts_->IsStoppedByGuard(*member,
+                                 {stop.position(), static_cast<GuardStop::Reason>(stop.reason()),
+                                  Secret(stop.key_name())});
+      }
+      return;
     default:
       return;
   }
