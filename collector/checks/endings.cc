@@ -268,10 +268,18 @@ class EndFinder {
     if (alike.layer == Layer::kLastResort) ending.unrecorded = attempt_.UnrecordedRanks();
     if (!alike.need || alike.have_vanished) return ending;
     for (const Member* member : process.members) {
-      if (member->closed && member->group->serial == alike.need->group.serial)
-        ending.closed_at = member->closed->stack;
+      if (!member->closed || member->group->serial != alike.need->group.serial) continue;
+      const Closing& closing = *member->closed;
+      ending.closed_at = closing.stack;
+      // A destroy can block, and then the exception never gets to end the process.
+      if (!process.exception && !closing.handled_type.empty() &&
+          MeaningOf(closing.handled_type, closing.handled_message) == ExceptionMeaning::kOwnError) {
+        ending.end.emplace(process).exception = {closing.handled_type, closing.handled_message,
+                                                 closing.handled_raised_at};
+        ending.is_handled = true;
+      }
     }
-    if (!process.IsGone() || EndReasonOf(process) == EndReason::kCleanExit)
+    if (!ending.is_handled && (!process.IsGone() || EndReasonOf(process) == EndReason::kCleanExit))
       ExplainLeaving(*alike.need, ending);
     return ending;
   }

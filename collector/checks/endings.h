@@ -18,6 +18,7 @@ struct Ending {
   ProcessRef first;
   bool had_joined = false;
   std::optional<EndRef> end;  // Empty while it lives, or if its records just stop.
+  bool is_handled = false;    // That is an exception, for which it has closed the group.
   bool has_vanished = false;
   std::optional<Need> need;
   std::optional<Stack> closed_at;  // Where it closed the group that it is needed in.

@@ -53,6 +53,7 @@ struct ExceptionRule {
 constexpr ExceptionRule kExceptions[] = {
     {"KeyboardInterrupt", "", ExceptionMeaning::kCtrlC},
     {"SignalException", "", ExceptionMeaning::kTerminated},
+    {"SystemExit", "", ExceptionMeaning::kExit},
     {"DistNetworkError", "", ExceptionMeaning::kLostPeer},
     {"DistStoreError", "", ExceptionMeaning::kLostPeer},
     {"DistBackendError", "", ExceptionMeaning::kLostPeer},

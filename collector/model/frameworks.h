@@ -28,6 +28,7 @@ enum class ExceptionMeaning {
   kOwnError,
   kCtrlC,
   kTerminated,  // A launcher's handler for SIGTERM.
+  kExit,
   kLostPeer,
   kUnusedParameters,
   kGradientMarkedTwice,

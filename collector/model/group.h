@@ -31,6 +31,10 @@ struct Closing {
   bool waits_for_host_peers = false;
   Micros entered_us = 0;
   Micros seen_at = 0;
+  // It is made in an `except` or a `finally`, for an exception of this type.
+  std::string handled_type;
+  Secret handled_message;
+  Stack handled_raised_at;
 };
 
 // One rank of a group.

@@ -60,6 +60,10 @@ void TellEnd(Writer& out, const Ending& ending) {
   if (has_raised) out.Cite(ending.ranks, ending.end->exception->stack);
   if (has_raised && ending.ranks.size() == 1) out.Date(WhenOf(ending.end->exception->stack));
   if (need && out.counters.empty()) out.Date(need->when);
+  if (ending.is_handled) {
+    out.Detail("No traceback may show it, since an `except` or a `finally` destroyed {} at {}.",
+               NameGroup(need->group), Where(*ending.closed_at->site));
+  }
   if (need && has_raised) out.Detail("Meanwhile {}.", NameNeed(out, *need));
   if (need && !has_raised) out.Summary(" while {}", NameNeed(out, *need));
   if (ending.reducer) TellOfReducer(out, ending);

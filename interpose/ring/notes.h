@@ -100,6 +100,7 @@ struct Close {
   uint32_t live_graphs = 0;
   CallStack graph_stack;
   bool waits_for_host_peers = false;
+  std::optional<HandledException> handled;
 };
 
 struct CloseEnd {

@@ -84,7 +84,8 @@ void Group::Join(std::optional<uint32_t> peer, bool nonblocking) {
 void Group::Close() {
   if (closed_.exchange(true)) return;
   EndJoin(true);
-  session_.Post(note::Close{.group = id(), .stack = StackAtClose(membership_)});
+  session_.Post(note::Close{
+      .group = id(), .stack = StackAtClose(membership_), .handled = CurrentException()});
 }
 
 void Group::BeginClose(note::Close close) {
@@ -93,6 +94,7 @@ void Group::BeginClose(note::Close close) {
   close.group = id();
   close.thread = ActingThread(session_);
   close.stack = StackAtClose(membership_);
+  close.handled = CurrentException();
   session_.Post(std::move(close));
 }
 

@@ -49,30 +49,53 @@ Names ChangedBy(const PythonStatement& statement) {
   return {words.begin(), words.end()};
 }
 
-bool Packs(const PythonStatement& statement) {
-  return std::ranges::any_of(WordsOf(statement.code), [&](std::string_view word) {
-    return IsAmong(word, {"stack", "cat", "concat", "hstack", "tensor"}) &&
-           After(statement.code, word).starts_with('(');
+// What is between the brackets of its call that packs values. Empty if it has none.
+std::string_view PackedBy(std::string_view code) {
+  for (const std::string_view word : WordsOf(code)) {
+    const std::string_view rest = After(code, word);
+    if (!IsAmong(word, {"stack", "cat", "concat", "hstack", "tensor"}) || !rest.starts_with('('))
+      continue;
+    int depth = 0;
+    for (size_t at = 0; at < rest.size(); ++at) {
+      depth += (rest[at] == '(') - (rest[at] == ')');
+      if (depth == 0) return rest.substr(1, at - 1);
+    }
+  }
+  return {};
+}
+
+// Whether it adds up the parts of a tensor anywhere outside `packed`. Their order is then lost.
+bool AddsUp(std::string_view code, std::string_view packed) {
+  return std::ranges::any_of(WordsOf(code), [&](std::string_view word) {
+    const bool is_inside = !packed.empty() && word.data() >= packed.data() &&
+                           word.data() < packed.data() + packed.size();
+    return !is_inside &&
+           IsAmong(word, {"sum", "mean", "norm", "vector_norm", "max", "min", "any", "all"});
   });
 }
 
-// Whether it calls nothing but what lists, reshapes or sums up values, one for one.
-bool OnlyRearranges(const PythonStatement& statement) {
-  return std::ranges::all_of(WordsOf(statement.code), [&](std::string_view word) {
-    return IsAttribute(statement.code, word) || !After(statement.code, word).starts_with('(') ||
+// Whether it calls nothing but methods, and what lists values one for one.
+bool OnlyRearranges(std::string_view code) {
+  return std::ranges::all_of(WordsOf(code), [&](std::string_view word) {
+    return IsAttribute(code, word) || !After(code, word).starts_with('(') ||
            IsAmong(word, {"sorted", "list", "tuple", "zip", "enumerate", "float", "in"});
   });
 }
 
-// Adds its variables, but for those of which it takes one item by a written key.
-void AddWholeReads(const PythonStatement& statement, Names& names) {
-  for (const std::string_view word : WordsOf(statement.code)) {
-    const std::string_view rest = After(statement.code, word);
-    if (!IsAttribute(statement.code, word) && !rest.starts_with("[\"") && !rest.starts_with("['") &&
+// Adds its variables, but for those of which it takes one item.
+void AddWholeReads(std::string_view code, Names& names) {
+  for (const std::string_view word : WordsOf(code)) {
+    if (!IsAttribute(code, word) && !After(code, word).starts_with('[') &&
         !IsAmong(word, {"for", "in", "torch", "self"})) {
       names.insert(word);
     }
   }
+}
+
+bool IsAround(const std::vector<PythonStatement>& statements, size_t clause, size_t index) {
+  std::optional<size_t> at = statements[index].parent;
+  while (at && at != clause) at = statements[*at].parent;
+  return at.has_value();
 }
 
 }  // namespace
@@ -119,22 +142,24 @@ bool IsPackedInto(const std::vector<PythonStatement>& statements, size_t target,
   const std::optional<size_t> function = FunctionOf(statements, target);
   Names used;
   Names packed;
-  AddWholeReads(statements[target], Packs(statements[target]) ? packed : used);
   // A loop's variable is assigned above the statement that uses it, so one pass upwards follows
   // all.
   int steps = 0;
-  for (size_t at = target; at-- > function.value_or(0) && steps <= kMaxStepsOfPacking;) {
-    const PythonStatement& statement = statements[at];
-    if (FunctionOf(statements, at) != function) continue;
-    const Names changed = ChangedBy(statement);
+  for (size_t at = target + 1; at-- > function.value_or(0) && steps <= kMaxStepsOfPacking;) {
+    // A loop around the call gives it one item at a time.
+    if (FunctionOf(statements, at) != function || IsAround(statements, at, target)) continue;
+    const std::string_view code = statements[at].code;
+    const Names changed = ChangedBy(statements[at]);
     const auto changes_one_of = [&](const Names& names) {
       return std::ranges::any_of(changed, [&](auto each) { return names.contains(each); });
     };
-    if (packed.empty() && changes_one_of(used)) {
-      AddWholeReads(statement, Packs(statement) ? packed : used);
+    if (packed.empty() && (at == target || changes_one_of(used))) {
+      const std::string_view parts = PackedBy(code);
+      if (AddsUp(code, parts) || !OnlyRearranges(parts)) return false;
+      AddWholeReads(parts.empty() ? code : parts, parts.empty() ? used : packed);
       ++steps;
-    } else if (changes_one_of(packed) && OnlyRearranges(statement)) {
-      AddWholeReads(statement, packed);
+    } else if (changes_one_of(packed) && OnlyRearranges(code)) {
+      AddWholeReads(code, packed);
     }
   }
   return packed.contains(name);

@@ -186,6 +186,11 @@ void Translator::Convert(const note::Close& from, pb::Record& record) {
   close.set_group(from.group);
   close.set_aborted(from.aborted);
   *close.mutable_stack() = stacks_.Convert(from.stack);
+  if (const auto& handled = from.handled) {
+    close.mutable_handled()->set_type(ValidUtf8(handled->type));
+    close.mutable_handled()->set_message(ValidUtf8(handled->message));
+    *close.mutable_handled()->mutable_stack() = stacks_.Convert(CallStack{{handled->raised_at}});
+  }
   if (!from.thread) return;
   closing_.insert(from.group);
   close.set_thread(*from.thread);

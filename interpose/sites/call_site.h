@@ -38,6 +38,7 @@ struct LabelName {
 struct HandledException {
   std::string type;
   PythonFrame raised_at;  // The job's own innermost frame, if its traceback has one.
+  std::string message;    // Its first argument, if that is a string. Not in a site.
 };
 
 struct SiteDefinition {

@@ -1,6 +1,7 @@
 #include "interpose/sites/calling_thread.h"
 
 #include "interpose/sites/frame_search.h"
+#include "interpose/sites/handled_exception.h"
 #include "interpose/sites/native_stack.h"
 #include "interpose/sites/own_frames.h"
 #include "interpose/sites/stack_description.h"
@@ -52,6 +53,20 @@ CallStack CurrentStack(WithValues values) {
   });
   stack.native = NativeStack();
   return stack;
+}
+
+std::optional<HandledException> CurrentException() {
+  return WithOwnFrames(
+      [](const ObjectReader& reader, uintptr_t /*top*/) -> std::optional<HandledException> {
+        const Object exception = HandledBy(reader, reader.python().this_thread());
+        if (exception == 0) return std::nullopt;
+        HandledException handled = DescribeException(reader.python(), exception);
+        const ObjectReader careful(reader.python(), Memory::Guarded());
+        const auto arguments = careful.Items(careful.Reference(exception + kExceptionArguments));
+        if (arguments && !arguments->empty())
+          handled.message = careful.Text(arguments->front(), kMaxTextBytes).value_or("");
+        return handled;
+      });
 }
 
 std::optional<FrameLocals> FrameLocals::Find(std::string_view function,

@@ -7,12 +7,15 @@
 #include <string_view>
 #include <vector>
 
-#include "interpose/sites/stack.h"
+#include "interpose/sites/call_site.h"
 
 namespace lockstep {
 
 // Python frames, labels and native return addresses.
 CallStack CurrentStack(WithValues values = WithValues::kNo);
+
+// If the thread is in an `except` or a `finally` for one.
+std::optional<HandledException> CurrentException();
 
 // The local variables of a function that is running on this thread. Use it only within the hook
 // that found it. A getter gives nothing if the variable is absent, unbound or of another type.

@@ -176,8 +176,11 @@ std::vector<Variable> CodeObject::Arguments() const {
 
 std::vector<Variable> CodeObject::Variables() const {
   std::vector<Variable> variables;
-  for (uint32_t slot = 0; slot < std::min(SlotCount(), kMaxVariables); ++slot)
-    variables.push_back(VariableInSlot(slot));
+  for (uint32_t slot = 0; slot < std::min(SlotCount(), kMaxVariables); ++slot) {
+    // Before 3.11, an argument that a closure captures has two slots.
+    const Variable variable = VariableInSlot(slot);
+    if (variable.index == slot) variables.push_back(variable);
+  }
   for (uint32_t name = 0; name < std::min(Count(reader_.layout().code_names), kMaxVariables);
        ++name)
     variables.push_back({Variable::Storage::kGlobals, name});

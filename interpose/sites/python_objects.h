@@ -22,6 +22,7 @@ inline constexpr int kTypeFlags = 168;
 inline constexpr int kTypeDictOffset = 288;
 inline constexpr int kDictKeys = 32;
 inline constexpr int kDictValues = 40;
+inline constexpr int kExceptionArguments = 24;
 inline constexpr int kFloatValue = 16;
 inline constexpr int kSetSize = 24;
 inline constexpr int kTextState = 32;

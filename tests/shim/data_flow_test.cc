@@ -60,6 +60,10 @@ TEST(DataFlow, FollowsValuesIntoAPackedTensor) {
                  "logs"));
   EXPECT_FALSE(IsPackedIn("t = torch.stack(list(logs.values()))\nall_reduce(count)", "logs"));
   EXPECT_FALSE(IsPackedIn("t = torch.stack([batch['x'], loss])\nall_reduce(t)", "batch"));
+  EXPECT_FALSE(IsPackedIn("ts = {k: torch.tensor(1) for k in logs}\nall_reduce(ts[k])", "logs"));
+  EXPECT_FALSE(IsPackedIn("for v in logs.values():\n  all_reduce(torch.tensor(v))", "logs"));
+  EXPECT_FALSE(IsPackedIn("all_reduce(torch.tensor(sum(logs.values())))", "logs"));
+  EXPECT_FALSE(IsPackedIn("t = torch.stack(list(logs.values()))\nall_reduce(t.sum())", "logs"));
   EXPECT_FALSE(IsPackedIn("loss = model(batch)\nt = torch.stack([loss])\nall_reduce(t)", "batch"));
 }
 

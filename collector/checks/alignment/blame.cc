@@ -145,7 +145,13 @@ Dispute DisputeOf(const Side& reference, const Side& suspect, uint64_t position,
   const Sequence& theirs = *reference.sequence;
   const Sequence& own = *suspect.sequence;
   const bool threads_race = ThreadsRace(theirs, own, position);
-  Edit edit = threads_race ? Edit{Edit::Type::kDifferent, position} : Align(theirs, own, position);
+  // Equal calls whose tensors hold other things are one call of the program.
+  const Call* call = own.At(position);
+  const CallSpec& expected = *theirs.At(position)->spec;
+  const bool is_one_call = call != nullptr && call->spec->site->path == expected.site->path &&
+                           CompareLists(expected, *call->spec);
+  Edit edit = threads_race || is_one_call ? Edit{Edit::Type::kDifferent, position}
+                                          : Align(theirs, own, position);
   uint64_t alike_before = CountAlikeBefore(theirs, edit);
   if (PlaceByCounters(theirs, own, alike_before, edit)) alike_before = 0;
   const auto calls_at = [&](uint64_t at) {
@@ -162,8 +168,8 @@ Dispute DisputeOf(const Side& reference, const Side& suspect, uint64_t position,
     dispute.edited.emplace_back(edit.calls[i], is_extra ? own : theirs);
   if (is_extra || edit.type == Edit::Type::kSkipped) {
     DescribeOneSided(is_extra ? suspect : reference, is_extra ? reference : suspect, dispute);
-  } else if (const Call* call = theirs.At(edit.start)) {
-    dispute.when = WhenOf(*call, theirs, own, edit.start + 1);
+  } else if (const Call* first = theirs.At(edit.start)) {
+    dispute.when = WhenOf(*first, theirs, own, edit.start + 1);
     if (edit.type == Edit::Type::kDifferent) DescribeLists(reference, suspect, dispute);
   }
   return dispute;

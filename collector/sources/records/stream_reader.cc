@@ -290,7 +290,9 @@ void StreamReader::StateOfGroup(const pb::Record& record, Micros time_us) {
         facts_->BeginsClose(*member,
                             {close.operation(), close.aborted(), StackOf(close.stack()),
                              Maybe(close.has_thread(), close.thread()), close.live_graphs(),
-                             StackOf(close.graph_stack()), close.waits_for_host_peers(), time_us});
+                             StackOf(close.graph_stack()), close.waits_for_host_peers(), time_us, 0,
+                             close.handled().type(), Secret(close.handled().message()),
+                             StackOf(close.handled().stack())});
       }
       return;
     case pb::Record::kCloseEnd:
