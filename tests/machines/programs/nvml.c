@@ -7,6 +7,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#ifndef NVML_STATE
+#define NVML_STATE "."
+#endif
+
 struct nvmlDevice_st {
   int is_registered;
 };
