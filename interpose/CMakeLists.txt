@@ -45,16 +45,23 @@ set_source_files_properties(runtime/asan_hook.cc runtime/detach.cc lookup/dlsym.
 set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)
 
 add_library(lockstep_sending STATIC
-  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/data_flow.cc
-  sender/doorbell.cc
+  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/doorbell.cc
   sender/host_disks.cc sender/host_gpus.cc sender/host_links.cc sender/host_resources.cc
   sender/host_threads.cc sender/host_watch.cc sender/kernel_files.cc
-  sender/open_calls.cc sender/outlines.cc sender/python_source.cc
+  sender/open_calls.cc
   sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
   sender/stacks.cc sender/stream_progress.cc sender/trace_file.cc sender/translator.cc
-  sender/unawaited_use.cc sender/warnings.cc)
+  sender/warnings.cc)
 target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring lockstep_symbolizer)
 target_link_libraries(lockstep_sending PRIVATE ${CMAKE_DL_LIBS})
+
+# Apart, since `lockstep attach` uses these too, and the sender's other names are the collector's.
+add_library(lockstep_outlines STATIC
+  sender/data_flow.cc sender/outlines.cc sender/python_source.cc sender/unawaited_use.cc)
+target_link_libraries(lockstep_outlines PUBLIC lockstep_proto lockstep_symbolizer)
+target_link_libraries(lockstep_sending PUBLIC lockstep_outlines)
+compile_together(lockstep_outlines)
+add_subdirectory(attach)
 
 add_executable(lockstep-sender sender/main.cc)
 target_link_libraries(lockstep-sender PRIVATE lockstep_sending)

@@ -6,6 +6,7 @@ add_subdirectory(usage)
 file(GLOB sources CONFIGURE_DEPENDS live/*.cc)
 add_library(lockstep_live STATIC ${sources})
 target_link_libraries(lockstep_live PUBLIC lockstep_reports lockstep_console lockstep_operators)
+target_link_libraries(lockstep_live PUBLIC lockstep_attach)
 
 add_subdirectory(doctor)
 

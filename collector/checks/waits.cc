@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collector/checks/ending/ends.h"
+#include "collector/model/observation.h"
 
 namespace lockstep {
 namespace {
@@ -21,6 +22,46 @@ size_t CountStacks(Diagnosis& diagnosis) {
   if (const auto* absent = std::get_if<Waiting::Absent>(&cause)) return count(absent->locations);
   const auto* cycle = std::get_if<Waiting::Cycle>(&cause);
   return cycle == nullptr ? 0 : count(cycle->locations);
+}
+
+// Ranks that were watched show how long they have waited, and whether those that they wait for get
+// anywhere. False if the wait is only that of a running job.
+bool GradeByWatching(const Attempt& attempt, const WaitGraph& graph, const WaitCause& cause,
+                     Diagnosis& diagnosis) {
+  const Wait* wait = &graph.LongestIn(cause.nodes.front());
+  if (!wait->process->watch) return true;
+  // A cycle exists only since its last link does.
+  for (const WaitGraph::Edge& edge : cause.cycle) {
+    if (graph.waits[edge.wait].age < wait->age) wait = &graph.waits[edge.wait];
+  }
+  if (!wait->process->watch || !wait->process->watch->WasHeldFor(wait->age)) return false;
+  // The check on stacks tells of ranks that have ended, or were never started.
+  const auto is_gone = [&](const Member* member) {
+    const Process* process = attempt.ProcessOf(*member);
+    const uint32_t launched = wait->process->watch->launched;
+    return process != nullptr ? process->watch && process->watch->has_ended
+                              : launched > 0 && attempt.processes.size() >= launched;
+  };
+  const std::vector<const Member*>& unknown = graph.nodes[cause.nodes.front()].unknown;
+  if (cause.type == WaitCause::Type::kUnknown && std::ranges::all_of(unknown, is_gone))
+    return false;
+  Waiting& waiting = WaitingIn(diagnosis);
+  waiting.was_watched = true;
+  waiting.waited = wait->age;
+  waiting.remark = Waiting::Remark::kNone;
+  if (diagnosis.severity == Severity::kError) return true;
+  const auto advances = [&](Rank rank) {
+    const Process* process = attempt.ProcessOf(rank);
+    return process != nullptr && process->watch && process->watch->motion == Motion::kAdvances;
+  };
+  const bool is_slow =
+      !diagnosis.culprits.empty() && std::ranges::all_of(diagnosis.culprits, advances);
+  const Micros limit = is_slow                 ? thresholds::kWarnAfter
+                       : wait->call != nullptr ? thresholds::kWarnAfterWatching
+                                               : 0;
+  diagnosis.severity = wait->age >= limit ? Severity::kWarning : Severity::kNote;
+  if (wait->age < limit && diagnosis.kind == Kind::kStalled) diagnosis.kind = Kind::kStraggler;
+  return true;
 }
 
 Diagnoses DiagnoseOneMoment(const CheckInput& input) {
@@ -43,6 +84,7 @@ Diagnoses DiagnoseOneMoment(const CheckInput& input) {
     diagnosis.began_at = wait.process->started_unix_us + wait.process->now_us - wait.age;
     // Beside a fault, the other waits of a moment cannot be told from its consequences.
     diagnosis.follows_any_error = diagnosis.severity != Severity::kError;
+    if (!GradeByWatching(input.attempt, graph, causes[i], diagnosis)) found.pop_back();
   }
   return found;
 }

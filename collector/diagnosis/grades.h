@@ -16,6 +16,8 @@ enum class Kind {
   kInterrupted,
   kUnreachable,
   kUnawaited,
+  kRunning,
+  kStacks,
 };
 
 enum class Severity { kError, kWarning, kNote };

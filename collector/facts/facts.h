@@ -81,6 +81,7 @@ class Facts {
 
   // ---- Where it is, and how it ends ----
   void HasStacks(std::vector<ThreadStack> stacks);
+  void WasWatched(std::shared_ptr<const Observation> watch) { process_.watch = std::move(watch); }
   void IsStopped(bool stopped, Micros time_us);
   void DeviceFaults(Process::DeviceFault fault);
   void Raises(Process::Exception exception);

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 namespace lockstep {
 
 struct Attempt;
+struct Observation;
 
 // For a call that runs on a stream, where the source does not know which.
 inline constexpr uint32_t kUnknownStream = UINT32_MAX - 1;
@@ -193,7 +195,8 @@ struct Process {
 
   bool stopped = false;
   Micros resumed_us = 0;
-  std::vector<ThreadStack> stacks;  // Sampled since its last call.
+  std::vector<ThreadStack> stacks;           // Sampled since its last call.
+  std::shared_ptr<const Observation> watch;  // Set if it was watched from outside.
 
   Window<Test> tests;           // Oldest first.
   Window<CallTime> call_times;  // Of recent calls, where they may have to be placed in a test.

@@ -76,6 +76,8 @@ inline constexpr Micros kWarnAfter = 300 * kSecond;
 inline constexpr Micros kCloseRetries = 120 * kSecond;
 // A backend starts its clock a moment before the call is recorded.
 inline constexpr Micros kTimeoutSlack = 100 * kMillisecond;
+// A wait that was watched from outside, and is shorter, is most likely for a slow step.
+inline constexpr Micros kWarnAfterWatching = 3 * kSecond;
 // A survey of waits costs a few microseconds per process, and may take a tenth of our time.
 inline constexpr Micros kSurveyIntervalPerProcess = 20;
 

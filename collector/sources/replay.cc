@@ -4,6 +4,7 @@
 
 #include "collector/sources/common/progress.h"
 #include "collector/sources/dumps/import.h"
+#include "collector/sources/snapshots/import.h"
 #include "collector/sources/traces/inventory.h"
 #include "collector/sources/traces/omissions.h"
 #include "collector/sources/traces/player.h"
@@ -29,6 +30,7 @@ std::string SayWhyNothingWasRead(const std::vector<fs::path>& paths, const Inven
 Report Read(const std::vector<fs::path>& paths, const Settings& overrides, Engine& engine) {
   Inventory inventory = TakeInventory(paths);
   if (inventory.streams.empty()) {
+    if (std::optional<Report> report = ImportSnapshots(inventory.others, engine)) return *report;
     if (std::optional<Report> report = ImportDumps(inventory.others, engine)) return *report;
     throw InputError(SayWhyNothingWasRead(paths, inventory));
   }

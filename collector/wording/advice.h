@@ -83,6 +83,8 @@ inline constexpr std::string_view kUnseen =
 inline constexpr std::string_view kAbsentFromDump =
     "The other ranks only wait. Look in the absent rank's log for an error or a slow step, or run "
     "the job under lockstep to see its stack.";
+inline constexpr std::string_view kNoSnapshot =
+    "Run `lockstep attach --save DIR` on every host of the job, then `lockstep analyze DIR`.";
 inline constexpr std::string_view kNoDump =
     "Gather the dumps from every host. A rank that wrote none has often crashed or been killed: "
     "look in its log.";

@@ -7,7 +7,7 @@ namespace lockstep {
 std::string_view NameOf(Kind kind) {
   constexpr std::array kNames{"skipped",     "extra",       "reordered", "mismatch",  "deadlock",
                               "stalled",     "exited",      "init",      "transport", "straggler",
-                              "interrupted", "unreachable", "unawaited"};
+                              "interrupted", "unreachable", "unawaited", "running",   "stacks"};
   return kNames.at(static_cast<size_t>(kind));
 }
 

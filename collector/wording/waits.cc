@@ -45,10 +45,11 @@ class WaitTeller {
 
   std::string NameWaiting() {
     const Ranks& ranks = first_.ranks;
-    const std::string verb = waiting_.waited
-                                 ? fmt::format("{} waited {}", Agree(ranks, "has", "have"),
-                                               NameDuration(*waiting_.waited))
-                                 : std::string(Agree(ranks, "waits", "wait"));
+    const std::string verb =
+        waiting_.waited ? fmt::format("{} waited {}{}", Agree(ranks, "has", "have"),
+                                      waiting_.was_watched && !first_.call ? "at least " : "",
+                                      NameDuration(*waiting_.waited))
+                        : std::string(Agree(ranks, "waits", "wait"));
     return fmt::format("{} {} in the {}", NameRanks(ranks), verb, NameWaitAt(first_));
   }
 
@@ -252,7 +253,7 @@ class WaitTeller {
     }
     out_.Summary("records from {}{} are missing", NameRanks(unknown.ranks),
                  unknown.host.empty() ? "" : " on " + out_.redactor.Host(unknown.host));
-    out_.Advise(advice::kUnseen);
+    out_.Advise(waiting_.was_watched ? advice::kNoSnapshot : advice::kUnseen);
   }
 
   void TellRemark() {

@@ -90,7 +90,7 @@ std::string CodeObject::Bytecode() const {
   const uintptr_t monitoring = Member(layout.code_monitoring);
   if (monitoring == 0) return bytecode;
   // Another thread may be filling these tables in, so they are read with care.
-  const Memory careful = Memory::Guarded();
+  const Memory careful = memory.WithGuards();
   const uintptr_t lines = memory.Get(monitoring + layout.monitoring_lines);
   const uintptr_t opcodes = memory.Get(monitoring + layout.monitoring_opcodes);
   for (size_t unit = 0; unit < bytecode.size() / 2;) {

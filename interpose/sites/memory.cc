@@ -7,6 +7,13 @@
 #include "interpose/sites/thread_id.h"
 
 namespace lockstep {
+namespace {
+
+constexpr OwnMemory kOwnMemory;
+
+}  // namespace
+
+Memory Memory::Guarded() { return Memory(&kOwnMemory); }
 
 size_t CopyGuarded(uintptr_t from, void* to, size_t bytes) {
   const iovec local{to, bytes};
@@ -19,9 +26,9 @@ size_t CopyGuarded(uintptr_t from, void* to, size_t bytes) {
 
 std::string Memory::Bytes(uintptr_t address, size_t size) const {
   if (size == 0) return {};
-  if (!guarded_) return {reinterpret_cast<const char*>(address), size};
+  if (!guarded()) return {reinterpret_cast<const char*>(address), size};
   std::string bytes(size, '\0');
-  if (CopyGuarded(address, bytes.data(), size) != size) bytes.clear();
+  if (source_->Copy(address, bytes.data(), size) != size) bytes.clear();
   return bytes;
 }
 

@@ -10,19 +10,40 @@ namespace lockstep {
 // Copies from this process without faulting, and returns how many bytes were readable.
 size_t CopyGuarded(uintptr_t from, void* to, size_t bytes);
 
-// A way to read this process's memory. Direct reads are for what the calling thread's own frames
-// keep alive. Guarded ones cost a system call and are safe at any address.
+// Memory in which any address may turn out to be unreadable.
+class GuardedMemory {
+ public:
+  // Returns how many bytes were readable.
+  virtual size_t Copy(uintptr_t from, void* to, size_t bytes) const = 0;
+
+ protected:
+  ~GuardedMemory() = default;
+};
+
+struct OwnMemory final : GuardedMemory {
+  size_t Copy(uintptr_t from, void* to, size_t bytes) const override {
+    return CopyGuarded(from, to, bytes);
+  }
+};
+
+// A way to read memory. Direct reads are for what the calling thread's own frames keep alive.
+// Guarded ones cost a system call and are safe at any address, of this process or of another.
 class Memory {
  public:
-  static constexpr Memory Direct() { return Memory(false); }
-  static constexpr Memory Guarded() { return Memory(true); }
+  static constexpr Memory Direct() { return Memory(nullptr); }
+  static Memory Guarded();
+  static constexpr Memory Of(const GuardedMemory& source) { return Memory(&source); }
 
-  bool guarded() const { return guarded_; }
+  bool guarded() const { return source_ != nullptr; }
+  // The same process's memory, read with guards.
+  Memory WithGuards() const { return guarded() ? *this : Guarded(); }
 
   // Zero if unreadable.
   template <typename T = uintptr_t>
   T Get(uintptr_t address) const {
-    if (guarded_) return GetGuarded<T>(address);
+    if (guarded()) [[unlikely]] {
+      return GetGuarded<T>(source_, address);
+    }
     T value;
     std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
     return value;
@@ -32,15 +53,15 @@ class Memory {
   std::string Bytes(uintptr_t address, size_t size) const;
 
  private:
-  explicit constexpr Memory(bool guarded) : guarded_(guarded) {}
+  explicit constexpr Memory(const GuardedMemory* source) : source_(source) {}
 
   template <typename T>
-  static T GetGuarded(uintptr_t address) {
+  static T GetGuarded(const GuardedMemory* source, uintptr_t address) {
     T value;
-    return CopyGuarded(address, &value, sizeof value) == sizeof value ? value : T{};
+    return source->Copy(address, &value, sizeof value) == sizeof value ? value : T{};
   }
 
-  bool guarded_;
+  const GuardedMemory* source_;
 };
 
 }  // namespace lockstep

@@ -7,8 +7,6 @@
 #include <cinttypes>
 #include <cstdio>
 
-#include "interpose/sites/memory.h"
-
 namespace lockstep {
 namespace {
 
@@ -67,8 +65,8 @@ std::string SystemCallName(long number) {
 
 // "running", or a call's number, six arguments, sp and pc. A thread that is blocked outside any
 // call, as in a page fault, has the number -1 and no arguments.
-std::string ReadSystemCallFile(pid_t thread) {
-  const std::string path = "/proc/self/task/" + std::to_string(thread) + "/syscall";
+std::string ReadSystemCallFile(const std::string& process, pid_t thread) {
+  const std::string path = process + "/task/" + std::to_string(thread) + "/syscall";
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return {};
   char text[256];
@@ -80,7 +78,12 @@ std::string ReadSystemCallFile(pid_t thread) {
 }  // namespace
 
 ThreadActivity ReadThreadActivity(pid_t thread) {
-  const std::string state = ReadSystemCallFile(thread);
+  return ReadThreadActivity("/proc/self", OwnMemory(), thread);
+}
+
+ThreadActivity ReadThreadActivity(const std::string& process, const GuardedMemory& memory,
+                                  pid_t thread) {
+  const std::string state = ReadSystemCallFile(process, thread);
   if (state.starts_with("running")) return {"running"};
   long number = 0;
   StackSlice slice;
@@ -89,8 +92,8 @@ ThreadActivity ReadThreadActivity(pid_t thread) {
     return {};
   }
   slice.bytes.resize(kMaxSliceBytes);
-  slice.bytes.resize(CopyGuarded(slice.sp, slice.bytes.data(), kMaxSliceBytes));
-  if (slice.bytes.empty() || ReadSystemCallFile(thread) != state) slice = {};
+  slice.bytes.resize(memory.Copy(slice.sp, slice.bytes.data(), kMaxSliceBytes));
+  if (slice.bytes.empty() || ReadSystemCallFile(process, thread) != state) slice = {};
   return {SystemCallName(number), std::move(slice)};
 }
 

@@ -1,10 +1,11 @@
-// What the kernel says that a thread of this process is doing.
+// What the kernel says that a thread is doing.
 #pragma once
 
 #include <sys/types.h>
 
 #include <string>
 
+#include "interpose/sites/memory.h"
 #include "interpose/sites/stack_slice.h"
 
 namespace lockstep {
@@ -15,5 +16,8 @@ struct ThreadActivity {
 };
 
 ThreadActivity ReadThreadActivity(pid_t thread);
+// `process` is its folder in /proc, and `memory` its own.
+ThreadActivity ReadThreadActivity(const std::string& process, const GuardedMemory& memory,
+                                  pid_t thread);
 
 }  // namespace lockstep

@@ -85,7 +85,8 @@ def test_a_sound_copy_sees_everything_and_leaves_the_job_unrun(start, tmp_path):
     assert found["Python"][0] == sys.version.split()[0]
     assert Path(found["PyTorch"][1]).samefile(Path(importlib.util.find_spec("torch").origin).parent)
     assert found["NCCL"][1].startswith(rig_libraries())
-    assert "note:" not in doctor.stdout
+    assert not re.search("note: (?!`lockstep attach`)", doctor.stdout)
+    assert found["Attach"] in (["yes", "stacks, and PyTorch's calls"], ["no"])
     left = {path.name for path in tmp_path.iterdir()}
     assert left == {"a copy", "train.py", "command0.out", "command0.err"}
 

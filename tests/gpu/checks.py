@@ -17,7 +17,7 @@ from gpu.runner import (
     last_line,
     launched,
 )
-from jobs.answers import RUN_OPTIONS, Case, judge
+from jobs.answers import RUN_OPTIONS, Case, judge, judge_attached
 
 JOB_S = 75
 PROBE_S = 25
@@ -96,6 +96,29 @@ class Guard:
         ending = "it ran out of time" if status is None else f"it exited {status}"
         problems = re.findall(r"AssertionError.*|goes on unguarded.*", output)
         return Result("FAILED", ending, *problems[:3], *passed)
+
+
+@dataclass
+class Attach:
+    """A job that hangs without lockstep, which then attaches to it."""
+
+    name: str
+    case: Case
+    variables: dict = field(default_factory=dict)
+
+    def run(self, runner, folder):
+        job = self.case.command(sys.executable, free_port())
+        command = [sys.executable, PROGRAMS / "attach_when_hung.py", LOCKSTEP, *job]
+        status = runner.run_job(command, folder, JOB_S, CASE_BACKEND="nccl", **self.variables)
+        report = analyze(runner, folder) if status == 0 else None
+        if report is None:
+            ending = "it ran out of time" if status is None else f"it exited {status}"
+            return Result("FAILED", ending, last_line(folder / "output.txt"))
+        problems = judge_attached(self.case, report)
+        said = [f"lockstep: {each['severity']}: {each['summary']}" for each in report["findings"]]
+        said += [text for each in report["findings"] for text in each["details"] if "NCCL" in text]
+        said += [f"limitation: {text}" for text in report["limitations"]]
+        return Result("FAILED" if problems else "passed", *problems, *said)
 
 
 @dataclass

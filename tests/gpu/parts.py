@@ -2,7 +2,7 @@
 
 import math
 
-from gpu.checks import Cost, Doctor, Guard, Job, Nvml, Probe
+from gpu.checks import Attach, Cost, Doctor, Guard, Job, Nvml, Probe
 from gpu.facts import FACTS
 from gpu.runner import PROGRAMS, ROOT
 from jobs.answers import Case, all_cases
@@ -59,6 +59,17 @@ def driver():
     ]
 
 
+def attach():
+    cases = all_cases()
+    skipped, stuck = (cases[f"faults/{n}-nccl"] for n in ("uneven_batches", "loader_worker_stuck"))
+    return [
+        Attach("attach-stuck-loader", stuck),
+        Attach("attach-stacks-and-ras", stuck, {"TORCH_FR_BUFFER_SIZE": "0"}),
+        Attach("attach-other-backend", stuck, {"TORCH_DIST_USE_NCCL2": "0"}),
+        Attach("attach-uneven-batches", skipped),
+    ]
+
+
 def other_callers():
     jax, cupy = PROGRAMS / "with_jax.py", PROGRAMS / "with_cupy.py"
     stuck = rank_1_at_fault(jax, "time.sleep", kinds=["stalled"])
@@ -79,6 +90,7 @@ def all_parts():
         "first": first(jobs),
         "probes": [Probe(fact) for fact in FACTS],
         "driver": driver(),
+        "attach": attach(),
         "callers": other_callers(),
         "guard": [Guard()],
         "cost": [Cost()],

@@ -68,6 +68,18 @@ def judge(case: Case, report: Json, status: int) -> list[str]:
     return list(_judge_fault(case, report))
 
 
+def judge_attached(case: Case, report: Json) -> list[str]:
+    """The same for `lockstep attach` on a job that hangs, where a warning is enough."""
+    findings = [finding for finding in report["findings"] if finding["severity"] != "note"]
+    if not findings:
+        return ["there is neither an error nor a warning"]
+    blaming = [findings[0], *(finding for finding in findings if finding["severity"] == "error")]
+    blamed = sorted({rank for finding in blaming for rank in finding["culprits"]})
+    if blamed not in case.answer["culprits"]:
+        return [f"blames {blamed}, expected {case.answer['culprits'][0]}"]
+    return list(_judge_lines(case, findings[0]["sites"][:MAX_SITES], "lines"))
+
+
 def _judge_healthy(answer: Json, report: Json, status: int) -> Iterator[str]:
     verdicts = ("ok", "suspect") if answer.get("may_warn") else ("ok",)
     if report["verdict"] not in verdicts:

@@ -1,3 +1,4 @@
+#include "viewer/cli/attach.h"
 #include "viewer/cli/diff.h"
 #include "viewer/cli/doctor.h"
 #include "viewer/cli/live.h"
@@ -22,6 +23,7 @@ int Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Action action;
   AddRun(app, action);
+  AddAttach(app, action);
   AddWatch(app, action);
   AddReportCommands(app, action);
   AddDiff(app, action);

@@ -7,8 +7,7 @@
 namespace lockstep {
 
 template <typename Options>
-void AddInputAndOutput(CLI::App& command, Options& options) {
-  command.add_option("PATH", options.paths, "Trace folders or files")->required()->type_name("");
+void AddOutput(CLI::App& command, Options& options) {
   command
       .add_option_function<std::string>(
           "-o,--output", [&options](const std::string& path) { options.output = path; },
@@ -16,6 +15,12 @@ void AddInputAndOutput(CLI::App& command, Options& options) {
       ->type_name("FILE");
   command.add_flag("--redact", options.redact,
                    "Leave out labels, source text, messages and host names");
+}
+
+template <typename Options>
+void AddInputAndOutput(CLI::App& command, Options& options) {
+  command.add_option("PATH", options.paths, "Trace folders or files")->required()->type_name("");
+  AddOutput(command, options);
 }
 
 inline void AddAnalyze(CLI::App& app, Action& action) {

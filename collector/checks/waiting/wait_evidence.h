@@ -87,6 +87,7 @@ struct Waiting {
   std::optional<Micros> waited;  // Unknown in a snapshot.
   std::optional<Micros> lasted;  // Once it is over.
   Remark remark = Remark::kNone;
+  bool was_watched = false;  // From outside, so a set-up may have lasted longer than `waited`.
 };
 
 inline constexpr size_t kMaxWaitsInChain = 12;

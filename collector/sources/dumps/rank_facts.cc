@@ -40,14 +40,15 @@ class Specs {
 class RankFacts {
  public:
   RankFacts(const Job& job, Rank rank, const Layout& layout, const Catalogue& catalogue,
-            Model& model)
+            Model& model, const Witness* witness)
       : rank_(rank),
         dump_(job.files.at(rank)->dump),
         layout_(layout),
         memberships_(layout.members.at(rank)),
         catalogue_(catalogue),
-        facts_(model, {.id = model.processes_seen + 1,
-                       .started_unix_us = dump_.entries.empty() ? job.first_us : dump_.first_us}) {}
+        facts_(model, Introduce(job, model, witness)) {}
+
+  void Hear(const Witness& witness) { witness.Testify(rank_, facts_); }
 
   void StateGroups(const std::string& job) {
     facts_.IsRank(job, rank_, layout_.world_size);
@@ -120,6 +121,14 @@ class RankFacts {
     bool is_counted = true;  // Its size can be compared.
   };
 
+  Facts::Introduction Introduce(const Job& job, const Model& model, const Witness* witness) const {
+    Facts::Introduction introduction{
+        .id = model.processes_seen + 1,
+        .started_unix_us = dump_.entries.empty() ? job.first_us : dump_.first_us};
+    if (witness != nullptr) witness->Introduce(rank_, introduction);
+    return introduction;
+  }
+
   // Calls that are no longer listed had finished.
   void MoveTo(Sequence& sequence, uint64_t position) {
     if (position != sequence.next) facts_.HasMade(sequence, {position, {}, true});
@@ -168,14 +177,16 @@ bool AreAbortDumps(const Job& job) {
 }  // namespace
 
 void StateFacts(const Job& job, const std::string& name, const Layout& layout,
-                const Catalogue& catalogue, Model& model, Progress& progress) {
+                const Catalogue& catalogue, Model& model, Progress& progress,
+                const Witness* witness) {
   std::deque<RankFacts> ranks;
   for (const auto& [rank, file] : job.files)
-    ranks.emplace_back(job, rank, layout, catalogue, model).StateGroups(name);
+    ranks.emplace_back(job, rank, layout, catalogue, model, witness).StateGroups(name);
   Specs specs(catalogue, model);
   const bool at_abort = AreAbortDumps(job);
   for (RankFacts& rank : ranks) {
     rank.StateCalls(specs, at_abort);
+    if (witness != nullptr) rank.Hear(*witness);
     progress.Advance(1);
   }
 }

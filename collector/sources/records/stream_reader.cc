@@ -403,10 +403,12 @@ void StreamReader::OnGroup(const pb::Group& group) {
   members_[group.id()] = {member, member == nullptr ? 0 : member->group->serial};
 }
 
-Stack StreamReader::StackOf(const pb::Stack& stack) {
+Frame FrameFrom(const pb::Frame& frame) { return FrameOf(frame); }
+
+Stack StackFrom(Model& model, const pb::Stack& stack) {
   std::vector<Interned<Frame>> frames;
-  for (const pb::Frame& frame : stack.frames()) frames.push_back(Intern(model_, FrameOf(frame)));
-  Stack made = MakeStack(Intern(model_, std::move(frames)), LabelsOf(stack.labels()));
+  for (const pb::Frame& frame : stack.frames()) frames.push_back(Intern(model, FrameOf(frame)));
+  Stack made = MakeStack(Intern(model, std::move(frames)), LabelsOf(stack.labels()));
   for (const pb::Stack::Value& value : stack.values()) {
     made.values.push_back({value.frame(),
                            Secret(value.name()),

@@ -11,6 +11,9 @@
 
 namespace lockstep {
 
+Frame FrameFrom(const pb::Frame& frame);
+Stack StackFrom(Model& model, const pb::Stack& stack);
+
 // States what one process's batches say.
 class StreamReader : private StreamVisitor {
  public:
@@ -53,7 +56,7 @@ class StreamReader : private StreamVisitor {
   void ReleaseHeld();
   void ForgetReleasedGroups();
 
-  Stack StackOf(const pb::Stack& stack);
+  Stack StackOf(const pb::Stack& stack) { return StackFrom(model_, stack); }
   Member* MemberOf(uint32_t group) const;
   Sequence* SequenceOn(const pb::Channel& channel);
   void ForgetDefinitions();
