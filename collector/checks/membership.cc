@@ -50,12 +50,18 @@ Diagnosis BrokenSetUp(std::any evidence, const std::vector<const Group*>& groups
   return diagnosis;
 }
 
+Stack WhereItWaits(const Process& process) {
+  if (!process.joins.empty()) return process.joins.front().stack;
+  return process.pending.empty() ? Stack{} : Stack{process.pending.front().call.spec->site};
+}
+
 Diagnosis ExplainVariants(const Attempt& attempt, std::vector<const Group*> variants) {
   std::ranges::stable_sort(variants, std::greater{}, &Group::announced);
   const auto variant_of = [](const Group& group) {
     const auto first = std::ranges::find_if(
         group.members, [](const Member& member) { return member.process != nullptr; });
-    return UnequalGroups::Variant{GroupRef(group), RanksOf(group, true), first->made_at};
+    return UnequalGroups::Variant{GroupRef(group), RanksOf(group, true), first->made_at,
+                                  first->made_at.site ? Stack{} : WhereItWaits(*first->process)};
   };
   const auto is_world = [&](const Group* group) {
     return group->name == kDefaultGroupName || group->backend->is_rendezvous ||

@@ -11,6 +11,7 @@ struct UnequalGroups {
     GroupRef group;
     Ranks ranks;
     Stack made_at;
+    Stack waits_at;  // Only where it is not known where they made it.
   };
 
   Variant odd;

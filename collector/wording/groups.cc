@@ -33,6 +33,8 @@ LOCKSTEP_WORDING(UnequalGroups, groups) {
   }
   out.Cite(odd.ranks, odd.made_at);
   out.Cite(reference.ranks, reference.made_at);
+  out.Cite(odd.ranks, odd.waits_at);
+  out.Cite(reference.ranks, reference.waits_at);
 }
 
 LOCKSTEP_WORDING(DuplicateRank, duplicate) {

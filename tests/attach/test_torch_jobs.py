@@ -126,7 +126,7 @@ def test_stacks_alone_name_the_rank_in_another_call(jobs):
 
 def test_a_rank_that_works_through_a_loop_is_slow_and_not_stuck(jobs):
     def has_waited_long(report):
-        return re.search(r"have waited ([4-9]|\d\d+) s", report["findings"][0]["summary"])
+        return re.search(r"have waited (([4-9]|\d\d+) s|\d+ min)", report["findings"][0]["summary"])
 
     report = await_report(has_waited_long, jobs["slow_evaluation"], "--for=500ms")
     finding = report["findings"][0]

@@ -100,10 +100,7 @@ class Onlooker final : public dumps::Witness {
     const auto is_pending_in_it = [&](const PendingCall& call) {
       return call.sequence->member->group->name == group.name();
     };
-    const PendingCall* first_use = nullptr;
-    for (const PendingCall& call : facts.process().pending) {
-      if (first_use == nullptr && is_pending_in_it(call)) first_use = &call;
-    }
+    const bool is_in_use = std::ranges::any_of(facts.process().pending, is_pending_in_it);
     Member* member = facts.Announces(
         {.backend = is_world                                            ? &backends::kRendezvous
                     : group.backend().find("nccl") != std::string::npos ? &backends::kTorchNccl
@@ -114,8 +111,7 @@ class Onlooker final : public dumps::Witness {
          .size = is_world ? (group.size() != 0 ? group.size() : job_.world_size) : group.size(),
          .whole_world = is_world,
          .members = members},
-        first_use != nullptr ? Stack{first_use->call.spec->site} : Stack{},
-        is_world || first_use != nullptr || group.backend().find("gloo") != std::string::npos);
+        {}, is_world || is_in_use || group.backend().find("gloo") != std::string::npos);
     if (member == nullptr || !group.has_joining_thread()) return;
     facts.BeginsJoin({.member = member,
                       .thread = group.joining_thread(),
