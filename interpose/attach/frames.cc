@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "interpose/sites/handled_exception.h"
 #include "interpose/sites/hash.h"
 #include "interpose/sites/python_dicts.h"
 #include "interpose/sites/source_paths.h"
@@ -133,15 +134,7 @@ Look FrameReader::LookAt(uintptr_t thread_state) {
 std::optional<pb::Exception> FrameReader::Handled(uintptr_t thread_state) {
   const PythonLayout& layout = reader_.layout();
   const Memory memory = reader_.memory();
-  uintptr_t handled = memory.Get(thread_state + layout.thread_handled);
-  Object value = 0;
-  // Each generator has an entry of its own, which is empty unless it handles something itself.
-  for (size_t i = 0; handled != 0 && i < kMaxPythonFrames; ++i) {
-    value = memory.Get(handled + layout.handled_value);
-    if (value != 0 && TypeName(reader_, value) != "NoneType") break;
-    value = 0;
-    handled = memory.Get(handled + layout.handled_previous);
-  }
+  const Object value = HandledBy(reader_, thread_state);
   if (value == 0) return std::nullopt;
   pb::Exception exception;
   exception.set_type(TypeName(reader_, value));
