@@ -21,6 +21,8 @@ LOCKSTEP_WORDING(StoppedCall, stopped) {
   }
   out.Detail("The guard stopped this call{}, and each member got an error in place of its result.",
              stopped.reason == GuardStop::Reason::kLine ? " because its lines differ" : "");
+  if (const Kind kind = stopped.calls->kind(); kind == Kind::kSkipped || kind == Kind::kExtra)
+    out.Detail("The ranks got no further, so they may only have had their calls in another order.");
 }
 
 }  // namespace lockstep

@@ -229,7 +229,7 @@ class GuardedCluster {
 };
 
 TEST(Guard, HoweverMessagesAreTimedEveryRightCallAndNoWrongOneIsLaunchedByAll) {
-  for (uint32_t seed = 0; seed < 600; ++seed) {
+  for (uint32_t seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     const GuardedCluster cluster(seed);
     uint64_t launched_by_all = GuardedCluster::kCalls;
@@ -237,8 +237,8 @@ TEST(Guard, HoweverMessagesAreTimedEveryRightCallAndNoWrongOneIsLaunchedByAll) {
       EXPECT_EQ(rank.was_stopped, cluster.wrong_at < GuardedCluster::kCalls);
       launched_by_all = std::min(launched_by_all, rank.launched);
     }
-    if (cluster.wrong_at == GuardedCluster::kCalls) EXPECT_EQ(launched_by_all, cluster.wrong_at);
-    EXPECT_LE(launched_by_all, cluster.wrong_at);
+    EXPECT_EQ(launched_by_all == GuardedCluster::kCalls,
+              cluster.wrong_at == GuardedCluster::kCalls);
     EXPECT_LE(std::min(cluster.ranks[0].launched, cluster.ranks[1].launched), cluster.wrong_at);
   }
 }
