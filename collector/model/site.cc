@@ -1,7 +1,6 @@
 #include "collector/model/site.h"
 
 #include <algorithm>
-#include <sstream>
 
 namespace lockstep {
 
@@ -12,8 +11,11 @@ bool IsFrameworks(const Label& label, const Site& site) {
 
 std::vector<Secret> PartsOf(const Label& list) {
   std::vector<Secret> parts;
-  std::istringstream text(list.text->Reveal());
-  for (std::string part; std::getline(text, part, '\x1f');) parts.emplace_back(part);
+  const std::string& text = list.text->Reveal();
+  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find('\x1f', start), text.size());
+    parts.emplace_back(text.substr(start, end - start));
+  }
   return parts;
 }
 
