@@ -99,6 +99,9 @@ inline constexpr std::string_view kException =
 inline constexpr std::string_view kHandledException =
     "The exception came first, and only this rank knows of it. Fix it, and make no collective call "
     "in an `except` or a `finally` that one rank can reach alone.";
+inline constexpr std::string_view kCaughtAlone =
+    "A rank that catches an exception leaves out calls that the others still make. Let all ranks "
+    "all_reduce a flag before those calls, and skip or retry together.";
 inline constexpr std::string_view kAgreeOnSignal =
     "A signal reaches each rank at another moment. Let the handler set a flag, and all_reduce that "
     "flag once a step before any rank acts on it.";

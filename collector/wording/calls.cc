@@ -46,7 +46,7 @@ NamedCalls NameEdited(Writer& out, const Dispute& dispute) {
   std::vector<std::string> keys;
   size_t named = 0;
   for (const CallRef& call : dispute.edited) {
-    if (call.key == nullptr || !AreOnOneLine(call, dispute.edited.front())) break;
+    if (!call.HasVariableKey() || !AreOnOneLine(call, dispute.edited.front())) break;
     if (const std::string key = out.Key(*call.key); keys.empty() || keys.back() != key) {
       if (keys.size() == kMaxKeysNamed) break;
       keys.push_back(key);
@@ -277,6 +277,11 @@ std::string_view AdviceFor(const Dispute& dispute) {
   const CallRef& call =
       dispute.edited.empty() ? *dispute.at_position.reference : LeadingCall(dispute.edited);
   const bool has_key = call.HasVariableKey() && !call.spec().IsBarrier();
+  if (const auto& decision = dispute.decision) {
+    if (decision->branch.type == Branch::Type::kHandler) return advice::kCaughtAlone;
+    if (decision->branch.type == Branch::Type::kLoopExit) return advice::kLeftEarly;
+    if (decision->branch.only_rank) return advice::kConditionalCall;
+  }
   const bool is_of_module = call.key != nullptr && !call.HasVariableKey();
   if (is_of_module &&
       (dispute.edit != Edit::Type::kDifferent || DifferingKeys(dispute.at_position)))

@@ -51,8 +51,11 @@ void Writer::Cite(const Ranks& ranks, const CallRef& call) {
 
 void Writer::Date(const When& when, size_t told) {
   if (!redactor.enabled()) finding.step = when.step;
-  for (size_t i = 0; i + told < when.counters.size(); ++i)
-    counters.push_back(redactor.Counter(when.counters[i].name, when.counters[i].number));
+  for (size_t i = 0; i + told < when.counters.size(); ++i) {
+    const Label& counter = when.counters[i];
+    if (counter.name != Secret("_"))
+      counters.push_back(redactor.Counter(counter.name, counter.number));
+  }
 }
 
 void Writer::Decide(const std::optional<Decision>& decision) {

@@ -2,6 +2,7 @@
 
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/handle_table.h"
+#include "interpose/sites/calling_thread.h"
 #include "interpose/torch/gloo_guard.h"
 #include "interpose/torch/membership.h"
 
@@ -124,6 +125,13 @@ void CloseGlooGroup(const void* backend) {
   if (session == nullptr) return;
   if (const auto group = ProcessLocal<GlooGroups>(*session).Unbind(backend)) group->Close();
   if (IsGuardOn()) ReleaseGlooGroup(*session, backend);
+}
+
+void NoteLeaving() {
+  Session* session = CurrentSession();
+  if (session == nullptr || ActingThread(*session) != kMainThread) return;
+  session->Post(note::Stacks{
+      {{.thread = kMainThread, .main = true, .stack = CurrentStack(WithValues::kYes)}}});
 }
 
 [[gnu::hot]] void SettleWork(const void* work, Outcome outcome) {

@@ -65,6 +65,8 @@ class GlooConstruction {
 };
 
 void CloseGlooGroup(const void* backend);
+// Sends the main thread's stack, whose values may say why the rank leaves its groups.
+void NoteLeaving();
 
 void SettleWork(const void* work, Outcome outcome);
 

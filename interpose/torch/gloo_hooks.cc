@@ -109,6 +109,9 @@ LOCKSTEP_GLOO_HOOK("5splitERK" LOCKSTEP_STORE_POINTER(
 // Gloo's shutdown() and abort() do nothing, so a group ends with its object.
 LOCKSTEP_GLOO_HOOK("D0Ev", void, (void* self), (self), (CloseGlooGroup(self), forward()))
 LOCKSTEP_GLOO_HOOK("D1Ev", void, (void* self), (self), (CloseGlooGroup(self), forward()))
+// That may be as late as the interpreter's exit. This is part of destroy_process_group().
+LOCKSTEP_TORCH_HOOK(kTorchCpu, "_ZN4c10d29unregister_all_process_groupsEv", void, (), (),
+                    (NoteLeaving(), forward()))
 // The object lives on, with members that the shim does not learn.
 LOCKSTEP_GLOO_HOOK("11reconfigureERKNS_18ReconfigureOptionsE", ReturnedPointer,
                    (void* self, const void* options), (self, options),

@@ -59,7 +59,7 @@ def test_every_runtime_hook_is_a_function_of_the_real_library() -> None:
 def test_only_hooks_are_exported_and_nothing_of_the_jobs_is_linked() -> None:
     hooks = re.compile(r"nccl|_ZN4c10d|_ZN5torch8autograd6Engine")
     others = {name for name in exported(SHIM) if not hooks.match(name)}
-    of_glibc = {"dlsym", "kill", "killpg", "_exit"}
+    of_glibc = {"dlsym", "kill", "killpg", "raise", "setenv", "_exit"}
     listing = (REPO / "interpose/cuda/entry_points.h").read_text()
     of_cuda = re.findall(r"^  X\((cu\w+),", listing, re.M)
     assert others == {"__asan_default_options", "cudaGetErrorString", *of_glibc, *of_cuda}

@@ -40,7 +40,7 @@ std::string CheckupText(const Checkup& checkup) {
   std::ranges::stable_sort(remarks, std::greater{}, &Remark::is_problem);
   for (const Remark& remark : remarks) text += RemarkText(remark) + "\n";
   const auto problems = std::ranges::count_if(remarks, &Remark::is_problem);
-  return text + (problems == 0 ? "Nothing" : Count(problems, "problem")) + " to mend.\n";
+  return text + (problems == 0 ? "No problems" : Count(problems, "problem")) + " found.\n";
 }
 
 }  // namespace lockstep::doctor
