@@ -16,6 +16,7 @@ add_library(lockstep_shim SHARED
   runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
   runtime/original_by_caller.cc runtime/poller.cc runtime/process_hooks.cc runtime/sender_launch.cc
   runtime/session.cc runtime/stack_watch.cc runtime/system.cc runtime/thread.cc
+  runtime/work_sampler.cc
   torch/autograd_hooks.cc torch/gloo.cc torch/gloo_hooks.cc torch/layout.cc torch/nccl_backend.cc
   torch/nccl_call.cc torch/nccl_hooks.cc torch/request.cc torch/membership.cc torch/stores.cc
   torch/gloo_guard.cc)
@@ -49,7 +50,7 @@ add_library(lockstep_sending STATIC
   sender/host_disks.cc sender/host_gpus.cc sender/host_links.cc sender/host_resources.cc
   sender/host_threads.cc sender/host_watch.cc sender/kernel_files.cc
   sender/open_calls.cc
-  sender/rank_process.cc sender/ring_reader.cc sender/sender.cc
+  sender/rank_process.cc sender/ring_reader.cc sender/samples.cc sender/sender.cc
   sender/stacks.cc sender/stream_progress.cc sender/trace_file.cc sender/translator.cc
   sender/warnings.cc)
 target_link_libraries(lockstep_sending PUBLIC lockstep_proto lockstep_ring lockstep_symbolizer)

@@ -136,6 +136,9 @@ bool StreamDecoder::ReadRecord(const pb::Record& record, Reading& reading) {
       return edition_.sites.Find(record.id()) || ReadSite(record, reading.visitor);
     case pb::Record::kCallKind:
       return edition_.kinds.Find(record.id()) || ReadKind(record, reading.visitor);
+    case pb::Record::kSamples:
+      ReadSamples(record, reading.visitor);
+      return true;
     case pb::Record::kGroup:
       groups_.insert(record.group().id());
       break;
@@ -159,6 +162,23 @@ bool StreamDecoder::ReadSite(const pb::Record& record, StreamVisitor& visitor) {
   if (!edition_.sites.Add(record.id())) return false;
   visitor.OnRecord(numbered);
   return true;
+}
+
+// A sum whose site was lost still says what the time went on.
+void StreamDecoder::ReadSamples(const pb::Record& record, StreamVisitor& visitor) {
+  const auto keeps_id = [&](const pb::Samples::Sum& sum) {
+    return !sum.has_site() || edition_.sites.Find(sum.site()) == sum.site();
+  };
+  if (std::ranges::all_of(record.samples().sums(), keeps_id)) return visitor.OnRecord(record);
+  pb::Record numbered = record;
+  for (pb::Samples::Sum& sum : *numbered.mutable_samples()->mutable_sums()) {
+    if (const auto number = sum.has_site() ? edition_.sites.Find(sum.site()) : std::nullopt) {
+      sum.set_site(*number);
+    } else {
+      sum.clear_site();
+    }
+  }
+  visitor.OnRecord(numbered);
 }
 
 bool StreamDecoder::ReadKind(const pb::Record& record, StreamVisitor& visitor) {

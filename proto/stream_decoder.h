@@ -78,6 +78,7 @@ class StreamDecoder {
   bool ReadRecap(const std::string& bytes, Reading& reading);
   bool ReadRecord(const pb::Record& record, Reading& reading);
   bool ReadSite(const pb::Record& record, StreamVisitor& visitor);
+  void ReadSamples(const pb::Record& record, StreamVisitor& visitor);
   bool ReadKind(const pb::Record& record, StreamVisitor& visitor);
   bool ReadSteps(const std::string& bytes, Reading& reading);
   bool Enter(uint64_t id, Reading& reading);

@@ -69,6 +69,18 @@ void StreamEncoder::Finish(uint64_t sequence, uint64_t time_us) {
   AppendWord(TimeChange(time_us));
 }
 
+void StreamEncoder::AddSamples(pb::Samples samples) {
+  for (pb::Samples::Sum& sum : *samples.mutable_sums()) {
+    if (!sum.has_site()) continue;
+    Site& site = edition_.sites.at(sum.site());
+    if (MustState(site)) StateSite(site);
+    sum.set_site(site.wire_id);
+  }
+  pb::Record record;
+  *record.mutable_samples() = std::move(samples);
+  Append(std::move(record), false);
+}
+
 void StreamEncoder::Add(pb::Record record) {
   next_sequence_ += record.gap().calls();
   is_ending_ |= record.has_end() || record.has_exception() || record.has_close();

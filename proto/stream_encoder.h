@@ -42,6 +42,8 @@ class StreamEncoder {
   uint64_t Enter(KindId kind, uint64_t position, uint64_t time_us,
                  std::span<const int64_t> integers = {});
   void Finish(uint64_t sequence, uint64_t time_us);
+  // Their sites are SiteIds.
+  void AddSamples(pb::Samples samples);
   // Any record but a definition or steps. A Gap advances the sequence number by its calls.
   void Add(pb::Record record);
 

@@ -16,6 +16,7 @@ struct Switch {
 inline constexpr Switch kDisableSwitch{"LOCKSTEP_DISABLE", false};
 inline constexpr Switch kCompletionSwitch{"LOCKSTEP_COMPLETION", true};
 inline constexpr Switch kLabelsSwitch{"LOCKSTEP_LABELS", true};
+inline constexpr Switch kSamplingSwitch{"LOCKSTEP_SAMPLING", true};
 inline constexpr Switch kInsecureSwitch{"LOCKSTEP_INSECURE", false};
 inline constexpr Switch kHostEvidenceSwitch{"LOCKSTEP_HOST_EVIDENCE", true};
 

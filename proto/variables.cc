@@ -72,8 +72,8 @@ std::vector<BadVariable> BadVariables() {
     bad.push_back(
         {name, name + ("=" + shown) + " is not understood, so the default is used; " + fix});
   };
-  for (const Switch& each :
-       {kDisableSwitch, kCompletionSwitch, kLabelsSwitch, kInsecureSwitch, kHostEvidenceSwitch})
+  for (const Switch& each : {kDisableSwitch, kCompletionSwitch, kLabelsSwitch, kInsecureSwitch,
+                             kHostEvidenceSwitch, kSamplingSwitch})
     check(each.name, ParseSwitch, "write 1 or 0");
   for (const char* name : {kTraceSize, kCollectorSize})
     check(name, ParseBytes, "write it like 64, 500M or 4G");

@@ -31,4 +31,6 @@ enum class Grounds {
   kProved,     // By the recorded calls, or a recorded death.
 };
 
+enum class SlowCause { kCode, kGc, kCpu, kDevice, kNetwork };
+
 }  // namespace lockstep

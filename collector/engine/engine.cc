@@ -17,6 +17,7 @@
 #include "collector/facts/upkeep.h"
 #include "collector/sources/records/stream_reader.h"
 #include "collector/wording/phrases.h"
+#include "collector/wording/slowdowns.h"
 #include "collector/wording/wording.h"
 
 namespace lockstep {
@@ -303,6 +304,16 @@ std::vector<Finding> Engine::Findings(Redactor& redactor) const {
   return state_->findings.Findings(redactor);
 }
 
+std::vector<Slowdown> Engine::Slowdowns(Redactor& redactor) const {
+  std::vector<Slowdown> slowdowns;
+  for (const Attempt& attempt : state_->model.attempts) {
+    for (const SlowdownDiagnosis& diagnosis : FindSlowdowns(attempt))
+      slowdowns.push_back(Word(diagnosis, attempt, redactor));
+  }
+  std::ranges::stable_sort(slowdowns, std::greater{}, &Slowdown::lost);
+  return slowdowns;
+}
+
 Report Engine::MakeReport() const {
   const Model& model = state_->model;
   Redactor plain;
@@ -312,6 +323,7 @@ Report Engine::MakeReport() const {
                 .findings = Findings(plain),
                 .unchecked = UncheckedIn(model),
                 .limitations = {model.limitations.begin(), model.limitations.end()}};
+  report.slowdowns = Slowdowns(plain);
   Ranks missed;
   Ranks with_gaps;
   for (const Process& process : model.processes) {

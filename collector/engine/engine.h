@@ -67,6 +67,7 @@ class Engine {
   Report MakeReport() const;
   // Those of the report, worded again.
   std::vector<Finding> Findings(Redactor& redactor) const;
+  std::vector<Slowdown> Slowdowns(Redactor& redactor) const;
   uint32_t ranks() const;
   // The least time between a sender's batches that the checks allow for.
   Micros report_interval() const;

@@ -3,6 +3,7 @@
 
 #include "collector/facts/facts.h"
 #include "collector/facts/matching.h"
+#include "collector/facts/pacing.h"
 #include "collector/model/call_observer.h"
 
 namespace lockstep {
@@ -112,7 +113,11 @@ void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
     process_.call_times.emplace_back(channel.id, position, entered.time_us);
   }
   if (!entered.observed) sequence.unobserved_before = position + 1;
-  if (!entered.call.spec->signature.captured) AddPending(sequence, entered, filing.launch);
+  if (!entered.call.spec->signature.captured) {
+    const bool is_paced = PaceEntry(process_, sequence, entered, model_.now);
+    AddPending(sequence, entered, filing.launch);
+    process_.pending.back().is_paced = is_paced;
+  }
   if (model_.observer != nullptr) model_.observer->OnEnter(sequence, position, entered);
 }
 
@@ -151,7 +156,7 @@ void Facts::Finishes(uint64_t call_id, Micros time_us) {
   if (call == nullptr) return;
   Member& member = *call->sequence->member;
   const Micros entered_us = call->entered_us;
-  ChargeLatest(member, *call, time_us - std::max(entered_us, member.progress_us));
+  PaceFinish(process_, *call, time_us, model_.now);
   member.progress_us = std::max(member.progress_us, time_us);
   RemovePending(*call);
   if (!process_.failure_seen_at) return;
@@ -225,6 +230,10 @@ void Facts::Reaches(uint64_t call_id, StreamProgress progress, Micros time_us) {
   if (!progress.after.empty()) known.after = std::move(progress.after);
 }
 
+void Facts::WasSeen(uint32_t thread, Sample sample, Micros interval) {
+  PaceSample(process_, thread, std::move(sample), interval);
+}
+
 void Facts::LostCalls(uint64_t calls) {
   ++process_.gaps;
   process_.lost_calls += calls;
@@ -234,6 +243,7 @@ void Facts::LostCalls(uint64_t calls) {
   process_.joins.clear();
   while (!process_.closings.empty()) EndsClose(*process_.closings.back());
   process_.last_launch = {};
+  process_.pace.is_whole = false;
 }
 
 void Facts::Prefetch() const {

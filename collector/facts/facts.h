@@ -76,6 +76,8 @@ class Facts {
   void LosesSightOf(uint64_t call_id);
   void Blocks(uint64_t call_id, uint32_t thread, Blocking blocking);
   void Reaches(uint64_t call_id, StreamProgress progress, Micros time_us);
+  // Since its last entry or finish, by samples that were `interval` apart.
+  void WasSeen(uint32_t thread, Sample sample, Micros interval);
   // Its counts of calls become lower bounds, and what it waited in is unknown.
   void LostCalls(uint64_t calls);
 

@@ -6,7 +6,6 @@ namespace lockstep {
 namespace {
 
 constexpr size_t kMessagesKept = 32;
-constexpr Micros kLongestChargedWait = kSecond * 3600 * 24;
 constexpr size_t kMaxHazardsPerChannel = 32;
 constexpr size_t kSlipsKept = 64;
 constexpr uint64_t kCallsBetweenSwapsKept = 8;
@@ -197,26 +196,6 @@ void Withdraw(Sequence& sequence, Micros now) {
     for (const Sequence& other : channel.sequences) {
       if (const Call* call = other.At(at)) Match(other, at, arrivals, *call, continues_launch, now);
     }
-  }
-}
-
-void ChargeLatest(Member& member, const PendingCall& call, Micros spent_us) {
-  Channel& channel = *call.sequence->channel;
-  Arrivals* arrivals = channel.arrivals.At(call.position);
-  // A root, or a sender, may finish before the others have come.
-  if (arrivals == nullptr || channel.type != Channel::Type::kCollective ||
-      call.call.spec->signature.root)
-    return;
-  spent_us = std::clamp<Micros>(spent_us, 0, kLongestChargedWait);
-  arrivals->total_us += spent_us;
-  if (arrivals->finished++ == 0 || spent_us < arrivals->least_us) {
-    arrivals->least_us = spent_us;
-    arrivals->latest = &member;
-  }
-  const auto members = static_cast<Micros>(channel.sequences.size());
-  if (arrivals->finished == members && members > 1) {
-    arrivals->latest->kept_waiting_us +=
-        (arrivals->total_us - members * arrivals->least_us) / (members - 1);
   }
 }
 

@@ -19,9 +19,6 @@ void File(Sequence& sequence, const Call& call, const Filing& filing, const Rete
 // Takes back the sequence's last call, which the backend refused.
 void Withdraw(Sequence& sequence, Micros now);
 
-// The member finished a call after `spent_us` in it.
-void ChargeLatest(Member& member, const PendingCall& call, Micros spent_us);
-
 void AddSlip(Channel& channel, Slip slip);
 void AddHazard(Channel& channel, Hazard hazard);
 void StopChecking(Channel& channel, Unchecked reason);

@@ -3,6 +3,7 @@
 
 #include "collector/facts/facts.h"
 #include "collector/facts/grouping.h"
+#include "collector/facts/pacing.h"
 
 namespace lockstep {
 
@@ -122,6 +123,7 @@ void Facts::Ends(Process::End end) {
   process_.end = end;
   process_.now_us = end.ended_us;
   --model_.live_processes;
+  PaceEnd(process_, model_.now);
   if (process_.joined()) ++process_.attempt->ended;
 }
 

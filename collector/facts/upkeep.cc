@@ -35,7 +35,6 @@ void Unlink(Member& member) {
                 [&](auto& entry) { return entry.first.second == &member; });
   std::erase_if(process.joins, [&](const PendingJoin& join) { return join.member == &member; });
   std::erase(process.members, &member);
-  process.kept_waiting_before_us += member.kept_waiting_us;
   ++process.released_groups;
 }
 
@@ -110,6 +109,7 @@ void Retire(Model& model, Attempt& attempt) {
     process->recent.clear();
     process->call_times = {};
     process->last_launch = {};
+    process->pace = {};
   }
   std::erase_if(model.aliases, [&](const auto& entry) { return entry.second.attempt == &attempt; });
   model.budget_used -= attempt.budget_used;

@@ -65,6 +65,7 @@ struct Attempt {
   std::map<GroupKey, std::vector<Group*>> groups_by_key;
   Retention retention;
   std::map<Unchecked, uint64_t> unchecked_calls;  // That no group accounts for.
+  std::map<uint32_t, WorldPace> paces;            // By world.
 
   // What the checks should look at, so that a healthy job costs them nothing.
   Micros active_at = 0;

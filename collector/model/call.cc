@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collector/model/frameworks.h"
+
 namespace lockstep {
 namespace {
 
@@ -85,6 +87,7 @@ void CallSpec::Complete() {
       if (role != Label::Role::kThread && (role != Label::Role::kPackedKeys || rules.reduces))
         keys.push_back(i);
     } else if (counters.size() < kMaxCounters) {
+      if (!CountsEpochs(labels[i])) step_counter = counters.size();
       counters.push_back(i);
     }
   }

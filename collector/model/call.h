@@ -70,6 +70,7 @@ struct CallSpec {
   uint64_t use_hash = 0;           // Of its path and the operation that it is shown as.
   std::vector<uint32_t> keys;      // Indices of the string labels that members should agree on.
   std::vector<uint32_t> counters;  // Indices of the integer labels that a Call has room for.
+  std::optional<uint8_t> step_counter;  // Of those, the outermost that does not count epochs.
 
   bool is_unawaited = false;
 

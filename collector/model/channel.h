@@ -7,6 +7,7 @@
 
 #include "collector/model/call.h"
 #include "collector/model/loop_watch.h"
+#include "collector/model/pace.h"
 #include "collector/model/thresholds.h"
 #include "collector/model/window.h"
 
@@ -86,9 +87,8 @@ struct Arrivals {
   // Members finish together, so the one that spent least time in the call came last. That needs no
   // common clock.
   uint32_t finished = 0;
-  Micros total_us = 0;
+  uint32_t round = 0;  // Of the job's loop.
   Micros least_us = 0;
-  Member* latest = nullptr;
 };
 
 // How a string label at a call has compared between ranks.
@@ -203,6 +203,7 @@ struct Channel {
   std::vector<Hazard> hazards;
   std::vector<Slip> slips;                // The most recent.
   std::unique_ptr<GuardStop> guard_stop;  // The first.
+  std::unique_ptr<UsualTimes> usual_times;
 
   std::optional<Unchecked> stopped;  // From `stopped_at` on, its positions cannot be trusted.
   uint64_t stopped_at = 0;

@@ -111,6 +111,11 @@ bool IsSetting(const Label& key, const Site& site) {
          std::ranges::count(kReductionNames, key.text->Reveal()) > 0;
 }
 
+bool CountsEpochs(const Label& counter) {
+  const std::string& name = counter.name.Reveal();
+  return name == "e" || name == "ep" || (Contains(name, "epoch") && !Contains(name, "step"));
+}
+
 const Frame* ThreadEntryOf(const Site& site) {
   bool is_started = false;
   for (auto outer = site.frames.rbegin(); outer != site.frames.rend(); ++outer) {

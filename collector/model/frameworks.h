@@ -16,6 +16,9 @@ bool IsInterpreter(const Frame& native);
 // Whether the string only tells a framework how to reduce.
 bool IsSetting(const Label& key, const Site& site);
 
+// Whether a loop's variable has a name that is customary for passes over the data.
+bool CountsEpochs(const Label& counter);
+
 // The function that a Python thread was started for. Null on the main thread.
 const Frame* ThreadEntryOf(const Site& site);
 // Whether the call reduces, in one buffer, those of a module's gradients that exist.

@@ -51,8 +51,6 @@ struct Member {
   std::vector<Sequence*> sequences;
   ThreadSet threads = 0;
   Micros progress_us = 0;  // When a call last finished, on the process's clock.
-  // For each collective that it reached last, the mean of how much longer the others were in it.
-  Micros kept_waiting_us = 0;
   std::unique_ptr<Closing> closed;
 
   bool IsGivenUp() const { return superseded || (closed && closed->aborted); }

@@ -39,6 +39,7 @@ struct PendingCall {
   Micros entered_us = 0;
   uint32_t stream = 0;
   bool observed = true;
+  bool is_paced = false;         // Its thread is the one that its process's pace follows.
   ThreadSet blocks = 0;          // Threads that wait for it to finish.
   ThreadSet blocks_launch = 0;   // Threads that wait in the backend to launch it.
   ThreadSet perhaps_blocks = 0;  // The source does not know whether these wait for it.
@@ -190,8 +191,8 @@ struct Process {
   std::optional<Micros> failure_seen_at;  // A call or a join failed, and none has succeeded since.
   Micros failure_us = 0;
   uint64_t released_groups = 0;
-  Micros kept_waiting_before_us = 0;  // In those.
   LastLaunch last_launch;
+  ProcessPace pace;
 
   bool stopped = false;
   Micros resumed_us = 0;
@@ -225,11 +226,6 @@ struct Process {
   }
   // Null if it has finished.
   const PendingCall* FindPending(uint64_t call_id) const;
-  Micros KeptWaiting() const {
-    Micros total = kept_waiting_before_us;
-    for (const Member* member : members) total += member->kept_waiting_us;
-    return total;
-  }
   // The sampled stack of its main thread, or null.
   const ThreadStack* MainStack() const;
 

@@ -89,6 +89,45 @@ inline constexpr Micros kSymptomLag = 15 * kSecond;
 // The cgroup is read every second, and a kill ends its process as soon as the memory is freed.
 inline constexpr Micros kOomKillLead = 10 * kSecond;
 
+// ---- Slowdowns. A part of 20 is one twentieth ----
+
+// Laps come a report apart. A rank that hands in none for so long has left the loop.
+inline constexpr Micros kWaitForLaps = 5 * kSecond;
+// How often the shim asks the GPU which calls have finished.
+inline constexpr Micros kDevicePoll = 25 * kMillisecond;
+// Groups connect and kernels are compiled in the first rounds, and caches fill in the next few.
+inline constexpr uint32_t kRoundsOfSetUp = 2;
+inline constexpr uint32_t kRoundsOfWarmUp = 12;
+// A rank is late in a round by at least this time, and by this part of the rest of the round.
+inline constexpr Micros kLate = 2 * kMillisecond;
+inline constexpr Micros kLatePart = 10;
+// Jitter makes every rank late now and then, so ranks that take turns must be later than this.
+inline constexpr Micros kVeryLate = 20 * kMillisecond;
+inline constexpr Micros kVeryLatePart = 2;
+// Fewer rounds are single stalls, which the wait graph reports. Less time is not worth a look.
+inline constexpr uint32_t kLateRounds = 3;
+inline constexpr Micros kLeastLost = kSecond;
+// Of the time that it lasts. The more like noise a cause is, the more it must cost.
+inline constexpr Micros kSignificantPart = 20;
+inline constexpr Micros kSignificantGcPart = 33;
+inline constexpr Micros kSignificantTurnsPart = 10;
+inline constexpr Micros kSignificantDevicePart = 8;
+inline constexpr Micros kSignificantNetworkPart = 6;
+// One that has cost less of the time since it began is forgotten.
+inline constexpr Micros kFadedPart = 50;
+// A slow rank loses so many times what the median rank does. Noise gives a rank a sliver.
+inline constexpr Micros kStandsOutFactor = 4;
+inline constexpr Micros kSliverPart = 5;
+// A line that is cited has this part of the delay.
+inline constexpr Micros kPlacePart = 8;
+// A slow call takes this much longer than usual, and so many times its usual time longer.
+inline constexpr Micros kSlowCall = 10 * kMillisecond;
+inline constexpr Micros kSlowCallFactor = 2;
+// No network in a cluster is slower, for each member, so a call's usual time is never longer.
+inline constexpr uint64_t kLeastBytesPerMicrosecond = 100;
+// A backend's threads are not sampled. Where the sampled one lacks a core, so may as many others.
+inline constexpr Micros kStarvedThreads = 4;
+
 // ---- Evidence ----
 
 // Ranks that have agreed on a key so often mean the same thing by it.

@@ -45,9 +45,10 @@ std::vector<Overview::SiteUse> MergeByLine(
 
 void AddRanks(Overview& overview, const Attempt& attempt) {
   std::set<std::string_view> hosts;
+  const KeptWaiting waits(attempt);
   for (const Process* process : attempt.processes) {
     if (!process->host.empty()) hosts.insert(process->host);
-    if (const Micros kept_waiting = process->KeptWaiting(); process->rank && kept_waiting > 0) {
+    if (const Micros kept_waiting = waits.By(*process); process->rank && kept_waiting > 0) {
       overview.waited_for.push_back(
           {attempt.job, attempt.number, *process->rank, process->host, kept_waiting});
     }

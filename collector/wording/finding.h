@@ -21,6 +21,7 @@ std::string_view NameOf(Severity severity);
 std::string_view NameOf(Grounds grounds);
 std::string_view NameOf(Verdict verdict);
 std::string_view NameOf(FaultOrigin origin);
+std::string_view NameOf(SlowCause cause);
 
 struct CodeLine {
   std::string file;  // A library's name, for code with no debug information.
@@ -140,6 +141,28 @@ struct Finding {
   bool operator==(const Finding&) const = default;
 };
 
+// Time that a job loses again and again. It is no fault.
+struct Slowdown {
+  SlowCause cause = SlowCause::kCode;
+  Ranks ranks;
+  std::vector<std::string> hosts;  // Of the first few.
+  std::string summary;
+  std::vector<CitedSite> sites;  // The costliest line and its callers, then other lines.
+  std::string advice;
+  Micros lost = 0;
+  double share = 0;            // Of the run.
+  std::vector<int64_t> steps;  // The first ones.
+  uint32_t step_count = 0;
+  int64_t last_step = 0;
+  uint32_t every = 0;      // So many steps, or 0 if they come unevenly.
+  Micros began_after = 0;  // The first call.
+  Micros began_at = 0;
+  bool goes_on = false;
+  std::string job;
+  uint32_t attempt = 0;
+  uint32_t attempt_serial = 0;
+};
+
 struct UncheckedCalls {
   std::string reason;  // A fixed word, for programs.
   uint64_t calls = 0;
@@ -155,6 +178,7 @@ struct Report {
   std::vector<Finding> findings;          // The root cause first.
   std::vector<UncheckedCalls> unchecked;  // The most calls first.
   std::vector<std::string> limitations;   // What could not be seen.
+  std::vector<Slowdown> slowdowns;        // The costliest first.
 };
 
 }  // namespace lockstep

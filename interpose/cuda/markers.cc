@@ -193,8 +193,20 @@ void Markers::Poll() {
       return SettleThrough(end - 1, Outcome::kUnobserved);
     }
   }
-  if (low > fired_) return SettleThrough(low - 1, Outcome::kFinished);
-  PollStarts(end);
+  if (low > fired_) {
+    SettleThrough(low - 1, Outcome::kFinished);
+  } else {
+    PollStarts(end);
+  }
+  is_in_call_ = low < end && HasReachedOldest();
+}
+
+// Errors are left to the next poll.
+bool Markers::HasReachedOldest() {
+  const Marker& oldest = markers_[fired_ % kCapacity];
+  if (oldest.started) return *oldest.started;
+  return oldest.launch.has_start &&
+         FindDriver(session_)->event_query(oldest.events.start) == CUDA_SUCCESS;
 }
 
 // Only while the communicator stands still, and only for the first launch on each stream: the
@@ -291,15 +303,23 @@ bool Markers::PollAll(Session& session) {
   auto& all = ProcessLocal<AllMarkers>(session);
   const bool is_last = all.exiting;
   const uint64_t started = NowNs();
+  const uint64_t calls = session.shared().calls;
   bool any_outstanding = false;
+  bool any_queued = false;
+  bool any_reached = false;
   for (const auto& markers : all.Copy()) {
     if (markers->outstanding() && !all.polled_for_the_last_time &&
         !markers->polling_.exchange(true)) {
+      const uint64_t recorded = markers->recorded_;
       markers->Poll();
       markers->polling_ = false;
+      any_queued |= markers->fired_ < recorded;
+      any_reached |= markers->is_in_call_;
     }
     any_outstanding = any_outstanding || markers->outstanding();
   }
+  session.shared().device_is_behind = any_queued && !any_reached;
+  if (!any_outstanding) session.shared().device_finished_call = calls;
   if (!all.polled_for_the_last_time) session.shared().gpu_polled_ns = started;
   if (is_last) all.polled_for_the_last_time = true;
   return any_outstanding;

@@ -79,6 +79,7 @@ class Markers {
   bool outstanding() const { return fired_ < recorded_; }
   void Poll();
   void PollStarts(uint64_t end);
+  bool HasReachedOldest();
   void SettleThrough(uint64_t marker, Outcome outcome);
 
   Session& session_;
@@ -89,6 +90,7 @@ class Markers {
   std::atomic<bool> recording_ = false;
   std::atomic<bool> polling_ = false;
   std::atomic<uint64_t> newest_call_ = 0;
+  std::atomic<bool> is_in_call_ = false;  // The GPU was seen to have reached an unfinished call.
 
   // reused_ <= fired_ <= recorded_
   uint64_t reused_ = 0;

@@ -22,6 +22,7 @@ enum class EventType : uint8_t {
   kSignalSent,
   kLaunchOrdered,
   kLaunchReached,
+  kSampled,
 };
 
 inline constexpr uint64_t kNoCount = UINT64_MAX;
@@ -116,6 +117,19 @@ struct WorkSettled {
 struct BackwardStarted {
   static constexpr EventType kType = EventType::kBackwardStarted;
   CapturedSite site;
+};
+
+enum class SampledActivity : uint32_t { kCode, kIdle, kGc, kDevice, kWaiting };
+
+// What a thread has done since the sample before.
+struct Sampled {
+  static constexpr EventType kType = EventType::kSampled;
+  uint32_t thread = 0;
+  uint32_t stack = 0;  // A note::SampledStack's id, or 0.
+  SampledActivity activity = SampledActivity::kCode;
+  uint32_t time_us = 0;
+  uint32_t starved_us = 0;
+  uint32_t interval_us = 0;
 };
 
 // An event, not a note, because signal handlers call kill().

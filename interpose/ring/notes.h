@@ -125,6 +125,12 @@ struct Stacks {
   std::vector<SampledThread> threads;
 };
 
+// Defines what Sampled events refer to.
+struct SampledStack {
+  uint32_t id = 0;
+  std::vector<PythonFrame> frames;
+};
+
 struct Exception {
   std::string type;
   std::string message;
@@ -152,7 +158,7 @@ struct CurrentTest {
 using Note = std::variant<note::Site, note::Text, note::Generation, note::Modules, note::Identity,
                           note::Group, note::GroupAlias, note::Join, note::JoinEnd, note::Close,
                           note::CloseEnd, note::DeviceFault, note::Stacks, note::Exception,
-                          note::Limitation, note::CurrentTest, note::GuardStop>;
+                          note::Limitation, note::CurrentTest, note::GuardStop, note::SampledStack>;
 
 // The shim and the sender come from one build, so the bytes carry no field names or versions.
 std::string EncodeNote(const Note& note);

@@ -96,7 +96,7 @@ struct alignas(64) ThreadSlot {
 
 struct SharedMemory {
   // Raise this with any change to what is shared, so that a stale sender refuses to read it.
-  static constexpr uint32_t kLayoutVersion = 4;
+  static constexpr uint32_t kLayoutVersion = 5;
   static constexpr uint32_t kThreadSlots = 512;
   static constexpr uint32_t kExited = 0x100;
 
@@ -126,6 +126,10 @@ struct SharedMemory {
   std::atomic<uint32_t> exit_status;    // kExited plus the code.
   std::atomic<uint64_t> gpu_polled_ns;  // 0 while no marker is outstanding.
   std::atomic<uint64_t> rejections;
+  // As of the last poll: calls are queued and the GPU has reached none of them; or else, it has
+  // finished all up to this one.
+  std::atomic<bool> device_is_behind;
+  std::atomic<uint64_t> device_finished_call;
 
   alignas(64) std::atomic<uint64_t> calls;
   std::atomic<bool> sender_dozing;

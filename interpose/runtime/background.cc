@@ -2,10 +2,13 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/poller.h"
 #include "interpose/runtime/stack_watch.h"
 #include "interpose/runtime/system.h"
+#include "interpose/runtime/work_sampler.h"
 
 namespace lockstep {
 namespace {
@@ -19,12 +22,13 @@ void* Run(void* argument) {
   pthread_setname_np(pthread_self(), "lockstep");
   shared.rank_lifeline.Hold();
   StackWatch stacks(session);
+  WorkSampler work(session);
   while (CurrentSession() == &session && !shared.job_threads_gone) {
     const uint32_t rings = shared.bell.rings();
     stacks.Tick();
     session.RecoverDefinitions();
     CheckSender(session);
-    shared.bell.Wait(rings, kIdleInterval);
+    shared.bell.Wait(rings, std::min(work.Tick(), kIdleInterval));
   }
   WakePoller(session);
   return nullptr;

@@ -39,6 +39,10 @@ std::string FileMappings() {
 }  // namespace
 
 void Session::Post(const Note& note) {
+  if (std::holds_alternative<note::SampledStack>(note)) {
+    Push(note, kSparedByStacks);
+    return;
+  }
   if (std::holds_alternative<note::Stacks>(note)) {
     // Not through the loader: a fork while this thread held its lock would leave the child stuck.
     PostModules();

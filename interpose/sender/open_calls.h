@@ -29,6 +29,7 @@ class OpenCalls {
   explicit OpenCalls(StreamEncoder& encoder) : encoder_(encoder) {}
 
   bool empty() const { return calls_.empty(); }
+  bool has_launches() const { return !launches_.empty(); }
   // Null once it has ended.
   const OpenCall* Find(uint64_t call) const;
 

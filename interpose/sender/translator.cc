@@ -23,8 +23,10 @@ void Translator::OnEvent(const EventCursor& event) {
   if (const auto call = event.As<Entered>()) {
     Enter(*call, event.TailAfter<Entered>());
   } else if (const auto work = event.As<WorkSettled>()) {
+    samples_.BeforeFinish(work->time_ns);
     open_.SettleWork(work->work, work->outcome, Micros(work->time_ns));
   } else if (const auto range = event.As<GroupSettled>()) {
+    samples_.BeforeFinish(range->time_ns);
     open_.SettleLaunches(*range, Micros(range->time_ns));
     progress_.OnSettled(range->group, Micros(range->time_ns));
   } else if (const auto ordered = event.As<LaunchOrdered>()) {
@@ -32,12 +34,15 @@ void Translator::OnEvent(const EventCursor& event) {
   } else if (const auto reached = event.As<LaunchReached>()) {
     progress_.OnReached(reached->call, reached->started != 0);
   } else if (const auto settled = event.As<CallSettled>()) {
+    samples_.BeforeFinish(settled->time_ns);
     open_.Settle(settled->call, settled->outcome, Micros(settled->time_ns));
   } else if (const auto added = event.As<WorkAdded>()) {
     open_.AddWork(added->call, added->work, Micros(complete_to_ns_));
   } else if (const auto backward = event.As<BackwardStarted>()) {
     last_backward_ = backward->site;
     calls_in_last_backward_ = 0;
+  } else if (const auto sampled = event.As<Sampled>()) {
+    samples_.Add(*sampled);
   } else if (const auto signal = event.As<SignalSent>()) {
     pb::Record record;
     record.mutable_signal_sent()->set_pid(signal->pid);
@@ -48,6 +53,7 @@ void Translator::OnEvent(const EventCursor& event) {
 
 void Translator::Enter(const Entered& call, std::span<const uint64_t> tail) {
   if (!call.facts.launched_with_previous) CutIfLarge();
+  samples_.BeforeEntry(call.time_ns, open_.has_launches());
   const uint64_t time_us = Micros(call.time_ns);
   open_.Open(call, kinds_.Enter(call, tail, time_us), time_us);
   calls_in_last_backward_ += call.facts.in_backward;
@@ -58,6 +64,8 @@ void Translator::OnNote(Note note, uint64_t time_ns) {
       [&](auto& body) {
         if constexpr (requires { stacks_.Define(std::move(body)); }) {
           stacks_.Define(std::move(body));
+        } else if constexpr (requires { samples_.Define(std::move(body)); }) {
+          samples_.Define(std::move(body));
         } else {
           CutIfLarge();
           pb::Record record;
@@ -120,7 +128,9 @@ void Translator::CutBatch(uint64_t complete_to_ns, uint64_t gpu_polled_ns) {
   const bool lags = gpu_polled_ns != 0 && gpu_polled_ns < complete_to_ns_;
   log_.Add(
       encoder_.Take(Micros(complete_to_ns_), lags ? (complete_to_ns_ - gpu_polled_ns) / 1000 : 0));
-  if (kinds_.full()) kinds_.Forget();
+  if (!kinds_.full()) return;
+  kinds_.Forget();
+  samples_.Forget();
 }
 
 void Translator::Convert(const note::Identity& from, pb::Record& record) {

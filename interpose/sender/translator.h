@@ -10,6 +10,7 @@
 #include "interpose/sender/batch_log.h"
 #include "interpose/sender/call_kinds.h"
 #include "interpose/sender/open_calls.h"
+#include "interpose/sender/samples.h"
 #include "interpose/sender/stacks.h"
 #include "interpose/sender/stream_progress.h"
 #include "proto/stream_encoder.h"
@@ -71,6 +72,7 @@ class Translator {
   CallKinds kinds_{encoder_, stacks_};
   OpenCalls open_{encoder_};
   StreamProgress progress_{encoder_, open_};
+  Samples samples_{encoder_, stacks_};
 
   uint64_t complete_to_ns_ = 0;
   uint64_t gpu_polled_ns_ = 0;

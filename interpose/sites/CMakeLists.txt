@@ -19,6 +19,7 @@ add_library(lockstep_sites STATIC
   python_dicts.cc
   python_objects.cc
   python_runtime.cc
+  quick_stack.cc
   sampler.cc
   secrets.cc
   shared_variables.cc

@@ -135,6 +135,11 @@ std::vector<ThreadSample> SampleThreads(std::span<const pid_t> also) {
   return samples;
 }
 
+uintptr_t PythonStateOf(pid_t thread) {
+  const Python* python = FindPython().python;
+  return python == nullptr ? 0 : StateOf(ListPythonThreads({*python, Memory::Guarded()}), thread);
+}
+
 std::optional<int64_t> SpawnIndex() {
   const Python* python = FindPython().python;
   if (python == nullptr) return std::nullopt;

@@ -30,6 +30,9 @@ struct ThreadSample {
 // The main thread first, then the live ones among `also`, then all others with Python frames.
 std::vector<ThreadSample> SampleThreads(std::span<const pid_t> also = {});
 
+// The PyThreadState of a thread that has Python frames, or 0.
+uintptr_t PythonStateOf(pid_t thread);
+
 // The worker's index, if the main thread is under torch.multiprocessing.spawn's _wrap. Any thread
 // may ask.
 std::optional<int64_t> SpawnIndex();

@@ -29,6 +29,10 @@ def test_the_report_gives_the_answer(name, request):
     assert judge(CASES[name], replayed_job.report, replayed_job.run_status) == []
 
 
+def test_no_job_has_a_slowdown():
+    assert [name for name in CASES if replayed(name).report["slowdowns"]] == []
+
+
 def test_the_files_and_the_lists_agree_with_the_jobs():
     wanted = {path(CASES[name]) for name in CASES for path in (trace_path, report_path)}
     assert {*FOLDER.glob("*/*.tar.xz"), *FOLDER.glob("*/*.txt")} == wanted

@@ -4,6 +4,8 @@
 // to which rank 2 comes 2 ms late, then two keys that are queued together.
 // ENDING says what the third rank from the end does in one more step: none, skip, raise or
 // deadlock. With "scatter", no two ranks have the same keys, stack or last call.
+// With "slow", calls use no stream and steps take 400 ms. From a third of the way on, rank 2 comes
+// 40 ms late.
 #include <deque>
 #include <map>
 #include <string>
@@ -25,6 +27,8 @@ struct Job {
   uint64_t steps;
   std::string ending;
   std::string text;
+
+  uint64_t scale() const { return ending == "slow" ? 20 : 1; }
 };
 
 class FakeRank {
@@ -51,7 +55,7 @@ class FakeRank {
     }
     Finish(Layer(0), 2000);
     Finish(Layer(3000), 5000);
-    Finish(Gradients(rank_ == 2 ? 8000 : 6000), 12000);
+    Finish(Gradients(rank_ == 2 && (job_.ending != "slow" || IsSlowed()) ? 8000 : 6000), 12000);
     if (ending == "raise" && is_culprit) return Raise(13000);
     const uint64_t loss = Key("loss", 14000);
     if (ending == "raise") return;
@@ -113,7 +117,7 @@ class FakeRank {
       kind.set_count(count);
       kind.set_dtype("float32");
       kind.set_element_bytes(4);
-      kind.set_stream(1);
+      kind.set_stream(job_.ending == "slow" ? 0 : 1);
       if (!key.empty()) {
         kind.add_labels()->set_name("name");
         kind.mutable_labels(0)->set_text(key);
@@ -130,7 +134,12 @@ class FakeRank {
     return Enter(kWorld, "all_reduce", 1, 30, key, at_us);
   }
   void Finish(uint64_t sequence, uint64_t at_us) { encoder_.Finish(sequence, Time(at_us)); }
-  uint64_t Time(uint64_t at_us) const { return step_ * kStepUs + at_us; }
+  bool IsSlowed() const {
+    return job_.ending == "slow" && 3 * static_cast<uint64_t>(step_) >= job_.steps;
+  }
+  uint64_t Time(uint64_t at_us) const {
+    return step_ * kStepUs * job_.scale() + at_us + (IsSlowed() && at_us >= 8000 ? 38'000 : 0);
+  }
 
   void Raise(uint64_t at_us) {
     pb::Record record;
@@ -162,9 +171,10 @@ void Write(const std::string& folder, const Job& job) {
   const uint64_t steps = job.steps + (job.ending == "none" ? 0 : 1);
   for (uint64_t step = 0; step < steps; ++step) {
     for (FakeRank& rank : ranks) rank.Step(static_cast<int64_t>(step));
-    report((step + 1) * kStepUs);
+    report((step + 1) * kStepUs * job.scale());
   }
-  for (const uint64_t second : {1, 2, 3}) report(steps * kStepUs + second * 1'000'000);
+  for (const uint64_t second : {1, 2, 3})
+    report(steps * kStepUs * job.scale() + second * 1'000'000);
 }
 
 }  // namespace

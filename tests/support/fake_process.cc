@@ -368,6 +368,19 @@ void FakeProcess::SampleStack(uint32_t line, uint32_t thread) {
   Add(std::move(record));
 }
 
+void FakeProcess::Sample(pb::Samples::Activity activity, Micros time, uint32_t line) {
+  if (lost_calls_) return;
+  const auto [site, is_new] = sites_.try_emplace({line, {}});
+  if (is_new) site->second = encoder_.DefineSite(StackAt(line));
+  pb::Samples samples;
+  samples.set_interval_ms(10);
+  pb::Samples::Sum& sum = *samples.add_sums();
+  sum.set_activity(activity);
+  sum.set_time_ms(time / kMillisecond);
+  sum.set_site(site->second);
+  encoder_.AddSamples(std::move(samples));
+}
+
 void FakeProcess::Stop() {
   pb::Record record;
   record.mutable_run_state()->set_stopped(true);

@@ -65,6 +65,7 @@ class FakeProcess {
   void BeginGap();
   void EndGap();
   void SampleStack(uint32_t line, uint32_t thread = 0);
+  void Sample(pb::Samples::Activity activity, Micros time, uint32_t line);
   void Stop();
   void Raise(const std::string& type, const std::string& message, uint32_t line);
   void Exit(uint32_t code);

@@ -50,6 +50,12 @@ class Printer : public StreamVisitor {
       for (const uint32_t frame : record.site().frames()) *stack.add_frames() = frames_[frame];
     } else if (record.has_call_kind()) {
       kinds_.push_back(record.call_kind());
+    } else if (record.has_samples()) {
+      std::string stacks;
+      for (const pb::Samples::Sum& sum : record.samples().sums())
+        stacks +=
+            (stacks.empty() ? "" : ",") + Json(sum.has_site() ? sites_[sum.site()] : pb::Stack());
+      Line() << R"("sampled_stacks":[)" << stacks << "]," << Json(record).substr(1) << '\n';
     } else {
       if (record.has_position()) {
         positions_[record.position().channel().SerializeAsString()] = record.position().next();

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "viewer/live/say.h"
+#include "viewer/reports/slowdown_text.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
@@ -26,7 +27,9 @@ void Announcer::OnAbort(const Report& report) {
   }
 }
 
-void Announcer::OnConclusion(const Report& report) { Say(Outcome(report)); }
+void Announcer::OnConclusion(const Report& report) {
+  Say((report.verdict == Verdict::kFault ? "" : SlowdownsText(report, false)) + Outcome(report));
+}
 
 void Announcer::Print(const Finding& finding, bool brings_error) {
   const auto [entry, is_new] = printed_.try_emplace(finding.id, finding);

@@ -106,6 +106,30 @@ void AddProgress(Families& families, const std::string& job, const Attempt& atte
                attempt.number);
 }
 
+void AddSlowdowns(Families& families, const std::string& job, const Attempt& attempt,
+                  const Report& report) {
+  std::array<Micros, static_cast<size_t>(SlowCause::kNetwork) + 1> lost{};
+  const Slowdown* costliest = nullptr;
+  for (const Slowdown& slowdown : report.slowdowns) {
+    if (slowdown.attempt_serial != attempt.serial) continue;
+    lost[static_cast<size_t>(slowdown.cause)] += slowdown.lost;
+    if (costliest == nullptr && slowdown.goes_on) costliest = &slowdown;
+  }
+  for (size_t cause = 0; cause < lost.size(); ++cause) {
+    families.Add("lockstep_job_lost_seconds", "What slowdowns have cost since the last restart.",
+                 {{"job_name", job}, {"cause", std::string(NameOf(static_cast<SlowCause>(cause)))}},
+                 Seconds(lost[cause]));
+  }
+  if (costliest == nullptr) return;
+  families.Add("lockstep_job_slowdown_ratio",
+               "The share of the run that the costliest slowdown which goes on has cost.",
+               {{"job_name", job},
+                {"cause", std::string(NameOf(costliest->cause))},
+                {"rank", std::to_string(LocalRank(costliest->ranks.front()))},
+                {"host", costliest->hosts.empty() ? "" : LabelValue(costliest->hosts.front())}},
+               costliest->share);
+}
+
 void AddRefusals(Families& families, const Refusals& refusals) {
   for (const auto& [reason, count] : {std::pair("wrong_key", refusals.wrong_key),
                                       {"malformed", refusals.malformed},
@@ -139,6 +163,7 @@ std::vector<prometheus::MetricFamily> Metrics::Measure(const Engine& engine,
   Families families;
   for (const auto& [job, attempts] : RecentJobs(model)) {
     AddFindings(families, job, attempts, report);
+    AddSlowdowns(families, job, *attempts.back(), report);
     AddProgress(families, job, *attempts.back(), {*attempts.back(), report.findings, model.now});
   }
   // Zeros too, or increase() would miss the first finding of each kind.

@@ -31,6 +31,7 @@ void Redact(Analysis& analysis, const std::vector<std::filesystem::path>& paths,
   for (const Process& process : model.processes) redactor.Host(process.host);
   for (const Attempt& attempt : model.attempts) redactor.Job(attempt.job);
   analysis.report.findings = analysis.engine->Findings(redactor);
+  analysis.report.slowdowns = analysis.engine->Slowdowns(redactor);
   for (std::string& remark : analysis.report.limitations) remark = redactor.Remark(remark, paths);
   for (Overview::GroupUse& group : analysis.overview.groups) group.job = redactor.Job(group.job);
   for (Overview::SiteUse& site : analysis.overview.sites) redactor.Apply(site.code);

@@ -32,6 +32,7 @@ ComparedRun ReadRun(const std::filesystem::path& path, Redactor& redactor) {
   for (const Process& process : model.processes) redactor.Host(process.host);
   for (const Attempt& attempt : model.attempts) redactor.Job(attempt.job);
   ComparedRun run{recorder.Conclude(model), std::move(replayed.report)};
+  run.report.slowdowns = replayed.engine->Slowdowns(redactor);
   for (std::string& remark : run.report.limitations) remark = redactor.Remark(remark, {path});
   for (RunCalls::Description& description : run.calls.descriptions)
     redactor.Apply(description.code);
@@ -46,6 +47,8 @@ class DiffWriter {
 
   std::string AsText() {
     std::string text = FirstText() + TrafficText() + GroupsText() + TimeText();
+    for (const Slowdown& slowdown : NewSlowdowns())
+      text += fmt::format("lockstep: slow in B: {}\n", Printable(slowdown.summary));
     for (const std::string& limitation : Limitations())
       text += fmt::format("lockstep: note: {}\n", Printable(limitation));
     const auto totals = [&](size_t run) {
@@ -89,6 +92,7 @@ class DiffWriter {
                     {"groups_gone", Each(diff_.groups_gone, group_json)},
                     {"groups_added", Each(diff_.groups_added, group_json)},
                     {"slower", Each(diff_.slower, time_json)},
+                    {"slowdowns", Each(NewSlowdowns(), SlowdownJson)},
                     {"limitations", Limitations()}};
     return Dump(json, 2) + "\n";
   }
@@ -108,6 +112,21 @@ class DiffWriter {
 
   std::string Name(const RunCalls::Description& call) {
     return call.key ? call.arguments + " " + redactor_.Key(*call.key) : call.arguments;
+  }
+
+  // B's, unless A lost half as much for the same reason. An edit may have moved the line.
+  std::vector<Slowdown> NewSlowdowns() const {
+    const auto reason = [](const Slowdown& slowdown) {
+      const CodeLine code = slowdown.sites.empty() ? CodeLine{} : slowdown.sites[0].code;
+      return std::tuple(slowdown.cause, std::string(BaseName(code.file)), code.function);
+    };
+    std::vector<Slowdown> slowdowns = runs_[1].report.slowdowns;
+    std::erase_if(slowdowns, [&](const Slowdown& in_b) {
+      return std::ranges::any_of(runs_[0].report.slowdowns, [&](const Slowdown& in_a) {
+        return reason(in_a) == reason(in_b) && 2 * in_a.lost >= in_b.lost;
+      });
+    });
+    return slowdowns;
   }
 
   std::vector<std::string> Limitations() const {

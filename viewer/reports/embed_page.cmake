@@ -2,7 +2,7 @@
 # one, each after those that it imports, so their imports go.
 file(READ ${FOLDER}/page.html page)
 file(READ ${FOLDER}/page.css style)
-foreach(module dom wait_graph finding overview timeline_canvas timeline main)
+foreach(module dom wait_graph finding overview timeline_canvas timeline steps main)
   file(READ ${FOLDER}/${module}.js text)
   string(REGEX REPLACE "import {[^}]*} from \"[^\"]*\";\n" "" text "${text}")
   string(APPEND script "${text}")

@@ -101,6 +101,7 @@ Json ReportJson(const Report& report) {
           {"collectives", report.collectives},
           {"findings", Each(report.findings, FindingJson)},
           {"suspect_hosts", Each(SuspectHostsOf(report), SuspectJson)},
+          {"slowdowns", Each(report.slowdowns, SlowdownJson)},
           {"unchecked", Each(report.unchecked, UncheckedJson)},
           {"limitations", report.limitations}};
 }
@@ -146,6 +147,27 @@ Json FindingJson(const Finding& finding) {
       {"detected_at", Seconds(finding.detected_at)},
       {"closed_at", finding.closed_at ? Json(Seconds(*finding.closed_at)) : Json()},
       {"withdrawn", finding.withdrawn}};
+}
+
+Json SlowdownJson(const Slowdown& slowdown) {
+  return {{"summary", slowdown.summary},
+          {"cause", NameOf(slowdown.cause)},
+          {"job", slowdown.job},
+          {"attempt", slowdown.attempt},
+          {"ranks", RanksJson(slowdown.ranks)},
+          {"world", WorldOf(slowdown.ranks.front()) + 1},
+          {"hosts", slowdown.hosts},
+          {"sites", Each(slowdown.sites, SiteJson)},
+          {"advice", slowdown.advice},
+          {"lost_seconds", Seconds(slowdown.lost)},
+          {"share", slowdown.share},
+          {"steps", slowdown.steps},
+          {"step_count", slowdown.step_count},
+          {"last_step", slowdown.last_step},
+          {"every", slowdown.every > 0 ? Json(slowdown.every) : Json()},
+          {"began_after_seconds", Seconds(slowdown.began_after)},
+          {"began_at", Seconds(slowdown.began_at)},
+          {"goes_on", slowdown.goes_on}};
 }
 
 std::string Dump(const Json& json, int indent) {

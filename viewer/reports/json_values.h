@@ -18,6 +18,7 @@ Json Each(const Items& items, Convert convert) {
 
 Json CodeJson(const CodeLine& code);
 Json FindingJson(const Finding& finding);
+Json SlowdownJson(const Slowdown& slowdown);
 // In ASCII. Bytes that are not UTF-8 become U+FFFD.
 std::string Dump(const Json& json, int indent = -1);
 

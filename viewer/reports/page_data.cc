@@ -10,6 +10,7 @@
 #include "viewer/reports/call_lines.h"
 #include "viewer/reports/json_values.h"
 #include "viewer/reports/overview_text.h"
+#include "viewer/reports/step_map.h"
 #include "viewer/reports/text_report.h"
 
 namespace lockstep {
@@ -267,6 +268,8 @@ std::string PageData(const Analysis& analysis, TimelineRecorder& recorder, Redac
     data["waitedFor"]["amounts"].push_back(overview.waited_for[i].kept_waiting);
   Tidy(data);
   data["findings"] = FindingsJson(analysis);
+  data["slowdowns"] = PageSlowdowns(report);
+  Tidy(data["slowdowns"]);
 
   const bool is_sound = report.verdict == Verdict::kOk || report.findings.empty();
   const Finding* cause = is_sound ? nullptr : &report.findings.front();
@@ -281,6 +284,7 @@ std::string PageData(const Analysis& analysis, TimelineRecorder& recorder, Redac
     }
   }
   std::vector<StackNode> stacks = MergeStacks(*attempt);
+  data["steps"] = StepMapJson(*attempt, report, redactor);
   data["stacks"] = StackWriter(culprits, redactor).Write(stacks);
   data["timeline"] = TimelineJson(recorder.Conclude(*attempt, culprits, notable), cause);
   return Dump(data);

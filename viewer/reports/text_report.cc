@@ -9,6 +9,7 @@
 #include "collector/wording/phrases.h"
 #include "viewer/reports/columns.h"
 #include "viewer/reports/overview_text.h"
+#include "viewer/reports/slowdown_text.h"
 #include "viewer/reports/suspect_hosts.h"
 
 namespace lockstep {
@@ -254,7 +255,8 @@ std::string TextReport(const Report& report, const Overview& overview) {
     text +=
         Headline(finding) + "\n" + Paragraph(Placement(finding, report, overview)) + Body(finding);
   }
-  if (report.verdict != Verdict::kFault) text += OverviewText(overview);
+  if (report.verdict != Verdict::kFault)
+    text += SlowdownsText(report, overview.has_several_jobs) + OverviewText(overview);
   return text + Outcome(report);
 }
 

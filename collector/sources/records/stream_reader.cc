@@ -262,6 +262,8 @@ void StreamReader::StateOfCall(const pb::Record& record, Micros time_us) {
       if (record.abandon().reason() == pb::Abandon::REJECTED) return facts_->IsRefused(call_id);
       return facts_->LosesSightOf(call_id);
     }
+    case pb::Record::kSamples:
+      return OnSamples(record.samples());
     case pb::Record::kGap:
       return facts_->LostCalls(Time(record.gap().calls()));
     default:
@@ -374,6 +376,17 @@ void StreamReader::OnCallKind(const pb::CallKind& kind) {
     if (!kind.has_count() || kind.count() > 0) added.unplaced = Unchecked::kUnpaired;
   } else if (added.sequence == nullptr) {
     added.unplaced = model_.over_budget > 0 ? Unchecked::kOverBudget : Unchecked::kUnclearGroup;
+  }
+}
+
+void StreamReader::OnSamples(const pb::Samples& samples) {
+  for (const pb::Samples::Sum& sum : samples.sums()) {
+    if (!pb::Samples::Activity_IsValid(sum.activity())) continue;
+    // The two enumerations are in one order.
+    facts_->WasSeen(samples.thread(),
+                    {static_cast<Sample::Activity>(sum.activity()), sum.time_ms() * kMillisecond,
+                     sum.has_site() ? sites_[sum.site()] : Interned<Site>()},
+                    samples.interval_ms() * kMillisecond);
   }
 }
 

@@ -52,6 +52,7 @@ class StreamReader : private StreamVisitor {
   void StateOfGroup(const pb::Record& record, Micros time_us);
   void StateOfProcess(const pb::Record& record, Micros time_us);
   void OnCallKind(const pb::CallKind& kind);
+  void OnSamples(const pb::Samples& samples);
   void OnGroup(const pb::Group& group);
   void ReleaseHeld();
   void ForgetReleasedGroups();

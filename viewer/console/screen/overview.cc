@@ -28,6 +28,7 @@ Line VerdictOn(const wire::JobView& view) {
   if (job.cause().severity() == wire::WARNING) return {" SUSPECT ", Style::kWarning};
   if (count(wire::UNREACHABLE) > 0) return {" UNREACHABLE ", Style::kWarning};
   if (count(wire::WAITING) > 0) return {" WAITING ", Style::kWaiting};
+  if (view.slowdowns_size() > 0) return {" SLOW ", Style::kWaiting};
   const bool has_calls =
       std::ranges::any_of(view.groups(), [](const auto& group) { return group.calls() > 0; });
   return has_calls ? Line(" OK ", Style::kGood) : Line(" NO CALLS ");
@@ -60,6 +61,20 @@ Lines DrawFindings(const wire::FindingList& list, int selected, int width, int h
     lines.emplace_back(fmt::format("  finding {} of {}", selected + 1, count + list.left_out()),
                        Style::kFaint);
   }
+  return lines;
+}
+
+Lines DrawSlowdowns(const wire::JobView& job, int width, int height) {
+  constexpr int kIndent = 2 + kSeverityWidth;
+  Lines lines;
+  for (const wire::JobView::Slowdown& slowdown : job.slowdowns()) {
+    const Line summary = Line("  slow", Style::kWaiting).PadTo(kIndent).Add(slowdown.summary());
+    Append(lines, FirstOf(summary.Wrap(width, kIndent), 3, width));
+    if (slowdown.where().empty()) continue;
+    Line code = Line("  where", Style::kFaint).PadTo(kIndent).Add(slowdown.where() + "  ");
+    lines.push_back(code.Add(slowdown.source(), Style::kFaint).Clip(width));
+  }
+  lines.resize(std::min<size_t>(lines.size(), std::max(height, 0)));
   return lines;
 }
 
@@ -217,6 +232,7 @@ Lines DrawJobs(const wire::Answer& answer, int width) {
 Overview::Overview(const wire::Answer& answer, int selected_finding, int width, int height)
     : job_(answer.job()), width_(width), height_(height) {
   top_ = DrawFindings(answer.findings(), selected_finding, width, height / 3);
+  Append(top_, DrawSlowdowns(job_, width, height / 3 - static_cast<int>(top_.size())));
   Append(top_, DrawUnreachable(job_, width));
   Append(top_, DrawFaultsElsewhere(answer, width));
   if (const auto& limitations = answer.overview().limitations(); !limitations.empty())

@@ -169,6 +169,7 @@ std::string Answerer::AnswerOnJob(const Attempt& attempt) {
            if (rates != nullptr) rates->Update(attempt, now());
            *answer.mutable_job() =
                ViewJob(attempt, RankStates(attempt, report_.findings, now()), rates, now());
+           AddSlowdowns(*answer.mutable_job(), attempt, report_);
          });
 }
 

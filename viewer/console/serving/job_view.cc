@@ -124,7 +124,7 @@ void AddGroups(wire::JobView& view, const Attempt& attempt, const RankStates& st
   }
 }
 
-void AddLaggards(wire::JobView& view, const RankStates& states) {
+void AddLaggards(wire::JobView& view, const KeptWaiting& waits, const RankStates& states) {
   struct Laggard {
     Micros now_us;
     Micros total_us;
@@ -132,7 +132,7 @@ void AddLaggards(wire::JobView& view, const RankStates& states) {
   };
   std::vector<Laggard> laggards;
   for (const Entry& entry : states.ranks) {
-    const Micros total = entry.awaited_for + (entry.process ? entry.process->KeptWaiting() : 0);
+    const Micros total = entry.awaited_for + (entry.process ? waits.By(*entry.process) : 0);
     if (total >= kMillisecond) laggards.push_back({entry.awaited_for, total, &entry});
   }
   const size_t count = std::min(laggards.size(), kMaxLaggards);
@@ -173,13 +173,26 @@ std::optional<double> RateMeter::RateOf(const Group& group) const {
          static_cast<double>(readings_.back().at - readings_.front().at);
 }
 
+void AddSlowdowns(wire::JobView& view, const Attempt& attempt, const Report& report) {
+  constexpr int kMaxSlowdowns = 2;
+  for (const Slowdown& slowdown : report.slowdowns) {
+    if (slowdown.attempt_serial != attempt.serial || view.slowdowns_size() == kMaxSlowdowns)
+      continue;
+    wire::JobView::Slowdown& shown = *view.add_slowdowns();
+    shown.set_summary(Brief(slowdown.summary, kParagraphBytes));
+    if (slowdown.sites.empty()) continue;
+    shown.set_where(Brief(Where(slowdown.sites[0].code), kNameBytes));
+    shown.set_source(Brief(slowdown.sites[0].code.source, kParagraphBytes));
+  }
+}
+
 wire::JobView ViewJob(const Attempt& attempt, const RankStates& states, const RateMeter* rates,
                       Micros now) {
   wire::JobView view;
   view.mutable_counts()->Add(states.counts.begin(), states.counts.end());
   AddHosts(view, states, now);
   AddGroups(view, attempt, states, rates);
-  AddLaggards(view, states);
+  AddLaggards(view, KeptWaiting(attempt), states);
   return view;
 }
 

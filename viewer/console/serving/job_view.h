@@ -29,5 +29,6 @@ class RateMeter {
 // All but `job`. `rates` is null for a run that is over.
 wire::JobView ViewJob(const Attempt& attempt, const RankStates& states, const RateMeter* rates,
                       Micros now);
+void AddSlowdowns(wire::JobView& view, const Attempt& attempt, const Report& report);
 
 }  // namespace lockstep::console

@@ -1,6 +1,7 @@
 import { counted, html, section } from "./dom.js";
 import { evidenceOf, remarksOn, severityBadge } from "./finding.js";
 import { overviewTable, stackTree, waitingTable } from "./overview.js";
+import { slowdownSection, stepsSection } from "./steps.js";
 import { Timeline } from "./timeline.js";
 
 const data = JSON.parse(document.getElementById("data").textContent);
@@ -65,9 +66,11 @@ function timelineSection() {
 
 function laterSections() {
   const stacksNote = "Where each rank was last seen, outermost frame first.";
-  const waitingNote = "How much longer the others spent in the collectives that it reached last.";
+  const waitingNote = "How long the others waited for work that it had and they did not.";
   return [
     otherFindings(),
+    data.slowdowns.length > 0 && slowdownSection(data.slowdowns),
+    data.steps && stepsSection(data.steps),
     timeline && timelineSection(),
     data.stacks?.length > 0 && section("stacks", "Stacks", stacksNote, stackTree(data.stacks)),
     data.waitedFor.rows.length > 0 &&
