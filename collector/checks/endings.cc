@@ -4,6 +4,7 @@
 #include <map>
 
 #include "collector/checks/ending/ends.h"
+#include "collector/checks/ending/reported_ends.h"
 #include "collector/model/frameworks.h"
 
 namespace lockstep {
@@ -361,6 +362,7 @@ class EndFinder {
 }  // namespace
 
 Diagnoses EndingsCheck::Run(const CheckInput& input) {
+  if (input.attempt.testimony) return DiagnoseReportedEnds(input);
   if (input.attempt.gone.empty() && input.attempt.closing.empty()) return {};
   return EndFinder(input).Find();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collector/checks/ending/ends.h"
+#include "collector/checks/waiting/failed_waits.h"
 #include "collector/model/observation.h"
 
 namespace lockstep {
@@ -123,6 +124,14 @@ bool WaitsCheck::LongWait::IsOver() const {
 }
 
 Diagnoses WaitsCheck::Run(const CheckInput& input) {
+  if (const JobTestimony* testimony = input.attempt.testimony.get()) {
+    Diagnoses found = testimony->has_records ? DiagnoseOneMoment(input) : Diagnoses{};
+    if (std::optional<Diagnosis> told = DiagnoseFailedWaits(input.attempt)) {
+      told->id = UINT64_MAX;
+      found.push_back(std::move(*told));
+    }
+    return found;
+  }
   if (input.attempt.has_snapshots) return DiagnoseOneMoment(input);
   for (LongWait& wait : long_waits_) {
     if (wait.diagnosis.closed_at || !wait.IsOver()) continue;

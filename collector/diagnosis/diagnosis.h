@@ -47,6 +47,7 @@ struct Diagnosis {
   uint64_t id = 0;  // Stays while the details change. Unique within its check.
   Ranks culprits;
   Ranks waiting;
+  std::vector<Quote> quotes;  // If its check gives none, the engine gives those of its ranks.
   uint32_t count = 1;
   Micros began_at = 0;
   std::optional<Micros> closed_at;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collector/diagnosis/quotes.h"
 #include "collector/wording/wording.h"
 
 namespace lockstep {
@@ -49,6 +50,8 @@ void FindingLog::Update(const Attempt& attempt, const Settings& settings, Diagno
   std::vector<Logged> updated;
   std::vector<Finding> changed;
   for (Diagnosis& diagnosis : diagnoses) {
+    if (attempt.testimony && diagnosis.quotes.empty())
+      diagnosis.quotes = QuotesOf(attempt, diagnosis.culprits, diagnosis.waiting);
     Finding finding = Word(diagnosis, plain);
     if (IsIgnored(finding, settings)) continue;
     finding.job = attempt.job;

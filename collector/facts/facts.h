@@ -41,6 +41,8 @@ class Facts {
   };
 
   Facts(Model& model, Introduction introduction);
+  // For a second source that speaks of the same process.
+  Facts(Model& model, Process& process) : model_(model), process_(process) {}
 
   const Process& process() const { return process_; }
 
@@ -92,6 +94,8 @@ class Facts {
   void CannotSee(const std::string& limitation);
   void BeginsTest(Process::Test test);
   void HostShows(HostEvidence evidence);
+  // What it said of its own failure. It need have no rank, and `attempt` must have a testimony.
+  void Testifies(Attempt& attempt, Testimony testimony);
 
   // ---- As of when ----
   // All that was stated still holds at `time_us`, and more will follow.

@@ -146,6 +146,11 @@ void Facts::HostShows(HostEvidence evidence) {
   process_.host_evidence = std::make_unique<const HostEvidence>(std::move(evidence));
 }
 
+void Facts::Testifies(Attempt& attempt, Testimony testimony) {
+  if (!process_.testimony) attempt.testimony->witnesses.push_back(&process_);
+  process_.testimony = std::make_unique<Testimony>(std::move(testimony));
+}
+
 void Facts::Confirms(Micros time_us, Micros completion_lag_us, bool follows_previous,
                      bool has_news) {
   // Its sender was suspended with it, and so could not say so.

@@ -139,11 +139,8 @@ Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> ra
     if (first_fitting == nullptr) first_fitting = &attempt;
   }
   if (first_fitting != nullptr) return *first_fitting;
-  Attempt& attempt = model.attempts.emplace_back();
-  attempt.serial = model.attempts.size() - 1;
+  Attempt& attempt = AddAttempt(model, "");
   attempt.number = number;
-  attempt.active_at = model.now;
-  attempt.may_lack_processes = model.may_lack_processes;
   return attempt;
 }
 
@@ -202,6 +199,15 @@ void AdoptChildren(Model& model, Process& parent) {
 }
 
 }  // namespace
+
+Attempt& AddAttempt(Model& model, const std::string& job) {
+  Attempt& attempt = model.attempts.emplace_back();
+  attempt.serial = model.attempts.size() - 1;
+  attempt.job = job;
+  attempt.active_at = model.now;
+  attempt.may_lack_processes = model.may_lack_processes;
+  return attempt;
+}
 
 void Rename(Process& process, std::optional<Rank> rank) {
   if (process.rank == rank) return;

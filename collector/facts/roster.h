@@ -31,6 +31,8 @@ struct GroupAnnouncement {
   }
 };
 
+// For a source that may know none of the job's ranks. Those that it knows go by `job` too.
+Attempt& AddAttempt(Model& model, const std::string& job);
 void AddProcess(Model& model, Process& process);
 void Identify(Model& model, Process& process, Process::Identity identity);
 void AddRank(Model& model, Process& process, const std::string& job, Rank rank,

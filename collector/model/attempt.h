@@ -75,6 +75,7 @@ struct Attempt {
   std::vector<Process*> gone;
   std::vector<Process*> faulted;
   std::vector<Group*> closing;
+  std::unique_ptr<JobTestimony> testimony;
 
   bool HasEnded() const { return joined > 0 ? ended >= joined : gone.size() >= processes.size(); }
   // Whether `member.global` is right even while no process has announced the member.

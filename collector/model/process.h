@@ -9,6 +9,7 @@
 
 #include "collector/model/group.h"
 #include "collector/model/host_evidence.h"
+#include "collector/model/testimony.h"
 #include "collector/model/thresholds.h"
 
 namespace lockstep {
@@ -208,6 +209,7 @@ struct Process {
   std::optional<End> end;
   std::optional<Signalled> signalled;    // By another process of the job.
   std::optional<Signalled> last_signal;  // By any, even itself.
+  std::unique_ptr<Testimony> testimony;
 
   bool joined() const { return has_joined; }
   bool IsLauncher() const { return has_ranked_child && !joined(); }

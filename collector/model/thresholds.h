@@ -158,4 +158,10 @@ inline constexpr size_t kRanksPerDeviatingRank = 2;
 inline constexpr size_t kPendingAtStandstill = 2;
 inline constexpr size_t kWaitingPerCulpritAtStandstill = 2;
 
+// Ranks are suspected for their silence alone only if at most one in so many is silent, or one in
+// all. A launcher often ends more than that before their own timeouts have passed.
+inline constexpr size_t kRanksPerSilentSuspect = 8;
+// Without a history, it takes so many calls of one kind to outvote one of another.
+inline constexpr size_t kVotesPerOddCall = 2;
+
 }  // namespace lockstep::thresholds

@@ -14,8 +14,8 @@ struct Replayed {
   Report report;
 };
 
-// Analyses the traces and dumps at or under `paths`. Whatever `overrides` sets replaces or adds to
-// the settings that a collector stored. Throws InputError if there is nothing to read.
+// Analyses the traces, dumps and logs at or under `paths`. Whatever `overrides` sets replaces or
+// adds to the settings that a collector stored. Throws InputError if there is nothing to read.
 Replayed Replay(const std::vector<std::filesystem::path>& paths, const Settings& overrides = {},
                 CallObserver* observer = nullptr);
 

@@ -95,6 +95,14 @@ struct SuspectHost {
   bool operator==(const SuspectHost&) const = default;
 };
 
+struct LogLine {
+  std::string file;
+  uint64_t line = 0;
+  std::string text;
+
+  bool operator==(const LogLine&) const = default;
+};
+
 struct Finding {
   Kind kind = Kind::kMismatch;
   Severity severity = Severity::kNote;
@@ -116,6 +124,7 @@ struct Finding {
   std::optional<AlignedCalls> aligned;
   std::vector<WaitStep> waits;
   std::vector<Whereabouts> whereabouts;
+  std::vector<LogLine> log_lines;
   std::string advice;
   uint32_t count = 1;
   // Unix time on the collector's clock.
@@ -179,6 +188,7 @@ struct Report {
   std::vector<UncheckedCalls> unchecked;  // The most calls first.
   std::vector<std::string> limitations;   // What could not be seen.
   std::vector<Slowdown> slowdowns;        // The costliest first.
+  std::string why_unknown;                // If the source can say why it saw no call.
 };
 
 }  // namespace lockstep

@@ -116,6 +116,11 @@ std::string Redactor::Test(const Secret& test) {
   return enabled_ ? StandIn(tests_, test.Reveal(), "test") : test.Reveal();
 }
 
+LogLine Redactor::Line(const Quote& quote) {
+  if (enabled_) return {StandIn(logs_, quote.file.Reveal(), "log"), quote.line, ""};
+  return {quote.file.Reveal(), quote.line, quote.text.Reveal()};
+}
+
 void Redactor::Apply(CodeLine& code) const {
   if (!enabled_) return;
   code.file = std::string(BaseName(code.file));

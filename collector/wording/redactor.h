@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/model/secret.h"
+#include "collector/model/testimony.h"
 #include "collector/wording/finding.h"
 
 namespace lockstep {
@@ -28,6 +29,7 @@ class Redactor {
   std::string Host(const std::string& host);
   std::string Job(const std::string& job);
   std::string Test(const Secret& test);
+  LogLine Line(const Quote& quote);
   void Apply(CodeLine& code) const;
 
   // For a source's own remark on files that were read from `paths`. It has no keys, and no fields.
@@ -41,6 +43,7 @@ class Redactor {
   StandIns hosts_;
   StandIns jobs_;
   StandIns tests_;
+  StandIns logs_;
   StandIns keys_;
   StandIns counters_;
   StandIns values_;

@@ -34,6 +34,7 @@ Finding Word(const Diagnosis& diagnosis, Redactor& redactor) {
   Writer out(finding, redactor);
   out.merged_culprits = diagnosis.merged_culprits;
   Entries().at(diagnosis.evidence.type())(out, diagnosis.evidence);
+  for (const Quote& quote : diagnosis.quotes) finding.log_lines.push_back(redactor.Line(quote));
   out.Conclude();
   WordContext(out, diagnosis.context);
   return finding;

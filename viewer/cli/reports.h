@@ -19,12 +19,14 @@ void AddOutput(CLI::App& command, Options& options) {
 
 template <typename Options>
 void AddInputAndOutput(CLI::App& command, Options& options) {
-  command.add_option("PATH", options.paths, "Trace folders or files")->required()->type_name("");
+  command.add_option("PATH", options.paths, "Folders or files, or - for a log")
+      ->required()
+      ->type_name("");
   AddOutput(command, options);
 }
 
 inline void AddAnalyze(CLI::App& app, Action& action) {
-  CLI::App* analyze = app.add_subcommand("analyze", "Report the faults in a trace");
+  CLI::App* analyze = app.add_subcommand("analyze", "Report the faults in a trace, dumps or logs");
   auto& options = Bind<AnalyzeOptions>(*analyze, action, Analyze);
   Restrict(analyze->add_option("--format", options.format, "By default, as FILE ends, or text"),
            {"text", "json", "html", "perfetto", "junit", "hosts"});
@@ -33,7 +35,7 @@ inline void AddAnalyze(CLI::App& app, Action& action) {
   AddSettings(*analyze, options.settings);
   analyze->footer(
       "Examples:\n  lockstep analyze lockstep-traces/20260105-093012-4711\n"
-      "  lockstep analyze trace --redact -o report.html\n\n"
+      "  lockstep analyze trace --redact -o report.html\n  lockstep analyze slurm-4711.out\n\n"
       "Exits 0 with no error finding, 1 with one, and 2 on unusable input.");
 }
 

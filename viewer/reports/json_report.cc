@@ -55,6 +55,10 @@ Json WhereaboutsJson(const Whereabouts& place) {
           {"last_calls", place.last_calls}};
 }
 
+Json LogLineJson(const LogLine& line) {
+  return {{"file", line.file}, {"line", line.line}, {"text", line.text}};
+}
+
 Json GroupJson(const Overview::GroupUse& group) {
   return {{"name", group.name},           {"label", group.label},
           {"backend", group.backend},     {"job", group.job},
@@ -116,7 +120,7 @@ Json CodeJson(const CodeLine& code) {
 }
 
 Json FindingJson(const Finding& finding) {
-  return {
+  Json json{
       {"id", finding.id},
       {"revision", finding.revision},
       {"kind", NameOf(finding.kind)},
@@ -147,6 +151,8 @@ Json FindingJson(const Finding& finding) {
       {"detected_at", Seconds(finding.detected_at)},
       {"closed_at", finding.closed_at ? Json(Seconds(*finding.closed_at)) : Json()},
       {"withdrawn", finding.withdrawn}};
+  if (!finding.log_lines.empty()) json["log_lines"] = Each(finding.log_lines, LogLineJson);
+  return json;
 }
 
 Json SlowdownJson(const Slowdown& slowdown) {

@@ -67,10 +67,10 @@ std::string NameCode(const CodeLine& code) {
 }
 
 std::string WhereaboutsView(const Whereabouts& place) {
-  std::string text = Paragraph(fmt::format("{} ({}pid {} on {}) {} {}{}", NameRanks(place.ranks),
-                                           Agree(place.ranks, "", "first: "), place.pid, place.host,
-                                           Agree(place.ranks, "is", "are"), place.state,
-                                           place.last_calls.empty() ? "" : "; last calls:"));
+  std::string text = Paragraph(fmt::format(
+      "{} ({}pid {}{}) {} {}{}", NameRanks(place.ranks), Agree(place.ranks, "", "first: "),
+      place.pid, place.host.empty() ? "" : " on " + place.host, Agree(place.ranks, "is", "are"),
+      place.state, place.last_calls.empty() ? "" : "; last calls:"));
   std::vector<Row> rows;
   for (const CodeLine& code : place.stack) rows.push_back({NameCode(code), code.source});
   for (const std::string& call : place.last_calls) rows.push_back({call});
@@ -95,6 +95,15 @@ std::string SourcesView(const Finding& finding) {
     }
   }
   return Columns(std::move(rows), "  ");
+}
+
+std::string LogLinesView(const std::vector<LogLine>& lines) {
+  std::string text;
+  for (const LogLine& line : lines) {
+    const std::string place = fmt::format("{}:{}", line.file, line.line);
+    text += "  " + Printable(line.text.empty() ? place : place + ": " + line.text) + "\n";
+  }
+  return text;
 }
 
 // The character that `text` starts with, if it changes the direction of a line or breaks it, or 0.
@@ -167,6 +176,7 @@ std::string Body(const Finding& finding) {
   if (finding.aligned) parts.push_back(AlignedView(*finding.aligned));
   if (!finding.waits.empty()) parts.push_back(WaitsView(finding.waits));
   for (const Whereabouts& place : finding.whereabouts) parts.push_back(WhereaboutsView(place));
+  if (!finding.log_lines.empty()) parts.push_back(LogLinesView(finding.log_lines));
   std::string closing = SourcesView(finding);
   for (const std::string& detail : finding.details) closing += Paragraph(detail);
   if (finding.origin == FaultOrigin::kUnknown && finding.severity != Severity::kNote &&
@@ -179,6 +189,7 @@ std::string Body(const Finding& finding) {
 }
 
 std::string WhyNothingWasSeen(const Report& report) {
+  if (!report.why_unknown.empty()) return report.why_unknown;
   if (report.ranks > 0) return "The ranks formed a group and made no call on it.";
   if (report.processes > 0) {
     return "PyTorch or NCCL was loaded, but no process joined a group. The job may not be "

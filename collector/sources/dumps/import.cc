@@ -21,7 +21,9 @@ void ReadUpTo(std::istream& stream, size_t size, std::string& bytes) {
   bytes.resize(held + stream.gcount());
 }
 
-void ReadAll(const std::vector<std::filesystem::path>& files, dumps::Importer& importer) {
+}  // namespace
+
+void ReadDumps(const std::vector<std::filesystem::path>& files, dumps::Importer& importer) {
   Progress progress("reading dumps", files.size());
   std::string bytes;
   for (const std::filesystem::path& path : files) {
@@ -43,14 +45,6 @@ void ReadAll(const std::vector<std::filesystem::path>& files, dumps::Importer& i
     if (dumps::LooksLikeDump(bytes)) ReadUpTo(stream, size, bytes);
     importer.Add(path, bytes);
   }
-}
-
-}  // namespace
-
-std::optional<Report> ImportDumps(const std::vector<std::filesystem::path>& files, Engine& engine) {
-  dumps::Importer importer;
-  ReadAll(files, importer);
-  return importer.Analyse(engine);
 }
 
 }  // namespace lockstep

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <vector>
 
-#include "collector/engine/engine.h"
+#include "collector/sources/dumps/importer.h"
 
 namespace lockstep {
 
-// Feeds the Flight Recorder dumps among `files` to `engine` and concludes it. Empty if none of them
-// is a dump. Throws InputError if there are dumps but none can be used.
-std::optional<Report> ImportDumps(const std::vector<std::filesystem::path>& files, Engine& engine);
+// Gives the importer the Flight Recorder dumps among `files`, which are known by their content.
+void ReadDumps(const std::vector<std::filesystem::path>& files, dumps::Importer& importer);
 
 }  // namespace lockstep

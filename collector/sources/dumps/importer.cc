@@ -158,7 +158,8 @@ void Importer::RemarkOnPassedOver() {
   }
 }
 
-std::optional<Report> Importer::Analyse(Engine& engine) {
+std::optional<Report> Importer::Analyse(
+    Engine& engine, const std::function<std::vector<std::string>()>& add_facts) {
   RemarkOnPassedOver();
   if (files_.empty() && remarks_.empty()) return std::nullopt;
   const std::vector<Job> jobs = SortIntoJobs(files_, catalogue_, remarks_);
@@ -190,6 +191,7 @@ std::optional<Report> Importer::Analyse(Engine& engine) {
         limitations.push_back(jobs.size() > 1 ? fmt::format("in {}, {}", name, text) : text);
       }
     }
+    if (add_facts) std::ranges::move(add_facts(), std::back_inserter(limitations));
     engine.Conclude();
   }
   Shorten(limitations, "more note");

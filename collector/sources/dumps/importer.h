@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,8 +28,12 @@ class Importer {
   // resembles one and there are none.
   void PassOver(const std::filesystem::path& path, std::string fault, bool resembles_dump = false);
 
-  // As ImportDumps.
-  std::optional<Report> Analyse(Engine& engine);
+  bool empty() const { return files_.empty(); }
+
+  // Empty if no file is a dump. Throws InputError if there are some, and none can be used.
+  // `add_facts` lets another source speak before the checks run, and gives its limitations.
+  std::optional<Report> Analyse(Engine& engine,
+                                const std::function<std::vector<std::string>()>& add_facts = {});
 
  private:
   struct PassedOver {

@@ -55,6 +55,10 @@ class Surveyor {
   Inventory Run(const std::vector<fs::path>& paths) {
     for (const fs::path& path : paths) {
       std::error_code error;
+      if (path == "-" || fs::is_fifo(path, error)) {
+        inventory_.pipes.push_back(path);
+        continue;
+      }
       if (!fs::exists(path, error) && !error) {
         throw InputError(path.string() +
                          " does not exist; give the folder that `lockstep run` named "

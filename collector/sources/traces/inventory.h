@@ -19,7 +19,8 @@ struct Inventory {
   // Among the others.
   std::vector<std::filesystem::path> archives;
   std::vector<std::filesystem::path> dumps;
-  std::vector<std::string> unreadable;  // A sentence for each.
+  std::vector<std::filesystem::path> pipes;  // Those given by name, or as "-". None has been read.
+  std::vector<std::string> unreadable;       // A sentence for each.
 };
 
 // Throws InputError for a path that does not exist, a newer format, or more than the limits.

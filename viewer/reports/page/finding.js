@@ -73,6 +73,11 @@ function whereabouts(place) {
   );
 }
 
+function logLine({ file, line, text }) {
+  const where = html("span.where", {}, `${file}:${line}`);
+  return html("li", {}, where, text && html("div.log-line", {}, html("code", {}, text)));
+}
+
 export function severityBadge(finding) {
   return html(`span.badge.${finding.severity}`, {}, `${finding.severity} · ${finding.kind}`);
 }
@@ -97,6 +102,7 @@ export function evidenceOf(finding, heading) {
     finding.decision?.values.length > 0 && html("p", {}, `There, ${finding.decision.values.join("; ")}.`),
     finding.details.map((detail) => html("p", {}, detail)),
     finding.advice && html("p.advice", {}, finding.advice),
+    finding.log_lines && part("In the log", list(finding.log_lines.map(logLine))),
     aligned && part("Aligned calls", alignedCalls(aligned), aligned.group_label),
     finding.whereabouts.length > 0 &&
       part("Where the absent ranks are", list(finding.whereabouts.map(whereabouts))),
