@@ -119,7 +119,7 @@ class GuardHub::Loop {
     const ssize_t bytes = recv(rank.socket, buffer, sizeof buffer, 0);
     if (bytes <= 0) return bytes < 0 && errno == EAGAIN;
     rank.received.append(buffer, bytes);
-    return guard::TakeFrames<guard::Request>(rank.received, [&](guard::Request request) {
+    return guard::TakeFrames<guard::Request>(rank.received, [&](guard::Request&& request) {
       request.member = number << kMemberBits | (request.member & kMemberMask);
       if (auto* join = std::get_if<guard::Join>(&request.body)) join->strict = strict_;
       router_.Take(std::move(request));

@@ -46,7 +46,7 @@ class NodeServer {
     while (part.more() && socket_.recv(part, zmq::recv_flags::dontwait)) {
     }
     std::string frames = part.to_string();
-    const auto take = [&](guard::Request request) { referee_.Take(number, std::move(request)); };
+    const auto take = [&](guard::Request&& request) { referee_.Take(number, std::move(request)); };
     if (!guard::TakeFrames<guard::Request>(frames, take)) Drop(number);
     return true;
   }

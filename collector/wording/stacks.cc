@@ -15,7 +15,7 @@ constexpr std::string_view kAdviceOnUndecided =
     "Stacks do not show which calls came before. Start the job with `lockstep run --` in front to "
     "have those compared.";
 constexpr std::string_view kAdviceOnStillness =
-    "If a step is meant to take so long, watch for longer with `lockstep attach --for 30s`.";
+    "If a step is meant to take so long, watch for longer with `lockstep attach --watch 30s`.";
 
 class StackTeller {
  public:

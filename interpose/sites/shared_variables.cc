@@ -63,8 +63,7 @@ Binding FindGuarded(const Python& python, const DictVariable& variable) {
       const uintptr_t address = table.first_key + 8 * words_each * position;
       const size_t bytes = 8 * (words_each * (taken - 1) + 2);
       if (CopyGuarded(address, words.data(), bytes) != bytes) break;
-      for (size_t key = 0; key < taken * words_each;
-           key += words_each, ++position) {
+      for (size_t key = 0; key < taken * words_each; key += words_each, ++position) {
         if (words[key] != variable.name) continue;
         variable.last_position.store(position, std::memory_order_relaxed);
         return {address + 8 * (key + 1), words[key + 1]};

@@ -20,7 +20,7 @@ def lockstep(*words, wrapper=()):
 
 def attach(*words):
     """The JSON report, or None while there is no rank yet."""
-    watch = [] if any(str(word).startswith("--for=") for word in words) else ["--for=200ms"]
+    watch = [] if any(str(word).startswith("--watch=") for word in words) else ["--watch=200ms"]
     done = lockstep("attach", "--format", "json", *watch, *words)
     if "no rank runs" in done.stderr:
         return None

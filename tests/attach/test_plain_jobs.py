@@ -170,7 +170,7 @@ def in_background(script, ranks):
 
 @needs_root
 def test_without_a_pid_it_finds_the_one_job_or_lists_them(environment):
-    command = '"$LOCKSTEP" attach --for 100ms; echo "exit $?"'
+    command = '"$LOCKSTEP" attach --watch 100ms; echo "exit $?"'
     jobs = [in_background(launch_script(["wait", role]), 2) for role in ("fork", "wait")]
     done = on_own_host(environment, "node1", command, jobs[0], command, jobs[1], command)
     none, several, *choices = done.stderr.splitlines()
@@ -187,7 +187,7 @@ def test_hosts_are_read_together_and_missing_ones_are_named(environment, tmp_pat
     variables = {**environment, "LOCKSTEP_JOB": "big", "SLURM_STEP_NODELIST": "gpu[08-10]"}
     for node, roles in enumerate([["wait", "wait"], ["handle", "wait"]]):
         job = in_background(launch_script(roles, first=2 * node, size=6), 2)
-        save = f'"$LOCKSTEP" attach --for 100ms --save {tmp_path}/saved'
+        save = f'"$LOCKSTEP" attach --watch 100ms --save {tmp_path}/saved'
         done = on_own_host(variables, f"gpu0{8 + node}.example", job, save)
         assert done.returncode == 0 and "saved 2 ranks on gpu0" in done.stderr
     (finding,) = analyze(tmp_path / "saved")["findings"]
@@ -201,7 +201,7 @@ def test_hosts_are_read_together_and_missing_ones_are_named(environment, tmp_pat
 def test_a_saved_snapshot_may_be_copied_and_damage_is_told(start, tmp_path):
     job, saved = start("wait", "handle"), tmp_path / "saved"
     expected = finding_on(job)["summary"]
-    assert lockstep("attach", job.pid, "--for=100ms", "--save", saved).returncode == 0
+    assert lockstep("attach", job.pid, "--watch=100ms", "--save", saved).returncode == 0
     (snapshot,) = saved.iterdir()
     whole = snapshot.read_bytes()
     shutil.move(snapshot, saved / "renamed (1)")

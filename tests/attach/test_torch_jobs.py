@@ -110,7 +110,7 @@ def test_the_calls_in_memory_are_those_that_pytorch_dumps(jobs, folder):
     own = folder / "recorded"
     wait_for(lambda: len(list(own.glob("done_*"))) == 3)
     assert (
-        lockstep("attach", jobs["recorded"], "--for=1ms", "--save", own / "saved").returncode == 0
+        lockstep("attach", jobs["recorded"], "--watch=1ms", "--save", own / "saved").returncode == 0
     )
     assert len(calls(own / "saved")) == 3 * 50
     assert calls(own / "saved") == calls(*own.glob("dump_*"))
@@ -128,7 +128,7 @@ def test_a_rank_that_works_through_a_loop_is_slow_and_not_stuck(jobs):
     def has_waited_long(report):
         return re.search(r"have waited (([4-9]|\d\d+) s|\d+ min)", report["findings"][0]["summary"])
 
-    report = await_report(has_waited_long, jobs["slow_evaluation"], "--for=500ms")
+    report = await_report(has_waited_long, jobs["slow_evaluation"], "--watch=500ms")
     finding = report["findings"][0]
     assert (report["verdict"], finding["kind"], finding["culprits"]) == ("ok", "straggler", [0])
     assert line_of(JOB, "wait(0.01)") in [site["line"] for site in finding["sites"]]
@@ -136,7 +136,7 @@ def test_a_rank_that_works_through_a_loop_is_slow_and_not_stuck(jobs):
 
 def test_a_running_job_is_said_to_run_and_survives_a_killed_attach(nursery, tmp_path):
     job = nursery.start(JOB, 3, tmp_path, JOB="running", TORCH_FR_BUFFER_SIZE=200)
-    report = await_report(lambda report: report["collectives"] > 100, job, "--for=500ms")
+    report = await_report(lambda report: report["collectives"] > 100, job, "--watch=500ms")
     assert [finding["kind"] for finding in report["findings"]] == ["running"]
     assert "making progress" in report["findings"][0]["summary"]
     moments = random.Random(15)

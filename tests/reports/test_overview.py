@@ -80,7 +80,8 @@ def test_redaction_holds_in_every_format(trace, ending):
 
 def test_redacted_sentences_still_tell_the_story(trace):
     assert lockstep("analyze", "--redact", trace("raise"), status=1).stdout.startswith(
-        "lockstep: error: rank 13 raised KeyError at train.py:25\n  rank 13 is on <host 2>\n"
+        "lockstep: error: rank 13 raised KeyError at train.py:25 (<counter 1>)\n"
+        "  rank 13 is on <host 2>\n"
     )
 
 

@@ -53,7 +53,7 @@ def test_a_module_and_a_thread_go_by_their_names(python):
         from probe import capture, labels
         from torch._fsdp_param_group import Group
 
-        # Values beside the object, a dict that was asked for, and one that it has outgrown them for.
+        # Values beside the object, a dict that was asked for, and one that it grew into.
         small, asked, large = Group("layers.0", 2), Group("layers.1", 2), Group("layers.2", 99)
         vars(asked)
         assert labels(small.unshard(capture)) == [("module", "layers.0")]
@@ -111,7 +111,8 @@ def test_plain_values_are_read_and_secrets_are_not(python):
 
         expected = {
             "LIMIT": "0.91", "len(boxes)": "0", "done": "True", "failed": "False", "best": "None",
-            "split": "'val'", "count": "-3", "len(sizes)": "1", "len(unique)": "2", "len(steps)": "7",
+            "split": "'val'", "count": "-3", "len(sizes)": "1", "len(unique)": "2",
+            "len(steps)": "7",
         }
         values = step([], "secret")
         values.pop("len(expected)", None)

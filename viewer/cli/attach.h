@@ -12,9 +12,9 @@ inline void AddAttach(CLI::App& app, Action& action) {
   attach->add_option("PID", options.pids, "A rank, or any ancestor of ranks")->type_name("");
   attach
       ->add_option_function<std::string>(
-          "--for",
+          "--watch",
           [&options](const std::string& text) {
-            options.watch_for = DurationOf("--for", text, std::chrono::milliseconds(1));
+            options.watch_for = DurationOf("--watch", text, std::chrono::milliseconds(1));
           },
           "Watch the job for this long (1s)")
       ->type_name("DURATION");

@@ -22,8 +22,9 @@ template <typename Predicate>
 When WhenOf(const CallSpec& spec, const std::array<int32_t, kMaxCounters>& values,
             Predicate is_shared) {
   const auto frame_of = [&](uint32_t index) { return spec.labels[index].frame; };
-  bool is_outermost =
-      std::ranges::count_if(spec.labels, [](const Label& label) { return !label.text; }) == std::ssize(spec.counters);
+  bool is_outermost = std::ranges::count_if(spec.labels, [](const Label& label) {
+                        return !label.text;
+                      }) == std::ssize(spec.counters);
   When when;
   for (size_t i = spec.counters.size(); i-- > 0;) {
     const Label& label = spec.labels[spec.counters[i]];

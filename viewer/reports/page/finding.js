@@ -99,7 +99,8 @@ export function evidenceOf(finding, heading) {
   const { aligned, sites, graph } = finding;
   return [
     finding.decision && html("div.decision", {}, "The ranks part at ", codeLine(finding.decision)),
-    finding.decision?.values.length > 0 && html("p", {}, `There, ${finding.decision.values.join("; ")}.`),
+    finding.decision?.values.length > 0 &&
+      html("p", {}, `There, ${finding.decision.values.join("; ")}.`),
     finding.details.map((detail) => html("p", {}, detail)),
     finding.advice && html("p.advice", {}, finding.advice),
     finding.log_lines && part("In the log", list(finding.log_lines.map(logLine))),
