@@ -60,7 +60,13 @@ def collector_of(command):
 
 
 def await_calls(trace, count):
-    wait_for(lambda: any(trace.glob("*.lockstep")) and analyze(trace)["collectives"] >= count)
+    def has_calls():
+        # A file that has only just been made is no trace yet, and gives no report.
+        command = [LOCKSTEP, "analyze", "--format", "json", trace]
+        report = subprocess.run(command, capture_output=True, timeout=PATIENCE_S).stdout
+        return report and json.loads(report)["collectives"] >= count
+
+    wait_for(has_calls)
 
 
 def line_of(path, text):

@@ -32,7 +32,7 @@ def test_help_has_an_example(lockstep, command):
         (["run", "--collector", "tcp://127.0.0.1:65536", "--", "true"], "a number up to 65535"),
         (["analyze", "absent"], "absent does not exist; give the folder"),
         (["analyze", "."], "no lockstep trace in .; record one with `lockstep run"),
-        (["analyze", ".", "--format", "xml"], "xml not in {text,json,html,perfetto}"),
+        (["analyze", ".", "--format", "xml"], "xml not in {text,json,html,perfetto,junit,hosts}"),
     ],
 )
 def test_a_mistake_is_told_with_its_fix(lockstep, words, message):

@@ -9,14 +9,11 @@ from shim.harness import GPULESS
 
 QUICK = {
     "faults/loss_key_missing_middle-nccl",
-    "faults/loader_worker_stuck-gloo",
-    "faults/metric_order_differs-gloo",
+    "faults/packed_keys_differ-gloo",
     "faults/stale_lock_under_spawn-gloo",
-    "faults/two_groups_opposite_order-nccl",
     "faults/unused_parameter_one_rank-gloo",
     "healthy/loader_workers_caught_errors-gloo",
     "healthy/ring_and_ragged_exchanges-nccl",
-    "healthy/spawn_reinit_early_exit-gloo",
 }
 
 

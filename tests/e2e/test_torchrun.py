@@ -69,4 +69,4 @@ def test_an_elastic_restart_is_another_attempt(lockstep, tmp_path):
     lockstep("run", "--trace-dir", "t", "--", *job).finish()
     (finding,) = analyze(tmp_path / "t")["findings"]
     assert (finding["attempt"], finding["culprits"]) == (0, [1])
-    assert finding["summary"].endswith("the disk hiccuped")
+    assert finding["summary"].endswith("the disk hiccuped (step=10)")

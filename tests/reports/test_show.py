@@ -29,6 +29,7 @@ def test_a_json_line_has_every_field(trace):
             "host": "acme-host0",
             "sequence": 7,
             "group": "2",
+            "group_label": "2",
             "group_id": 2,
             "channel": "collective",
             "position": 4,

@@ -19,11 +19,11 @@ def test_a_site_is_defined_once_with_its_frames_and_labels(python):
         import probe
         class Meter:
             def __init__(self, tag, value, *, unit):
-                self.stack = probe.capture()
+                self.site = probe.capture()
                 self.describe = lambda: unit
         def average(logs):
             for name, value in logs.items():
-                seen.append(Meter(name, 3, unit="ms").stack)
+                seen.append(Meter(name, 3, unit="ms").site)
         seen = []
         for step in range(200):
             average({"loss": 0.5, "acc": 0.25})
@@ -117,9 +117,9 @@ def test_torch_and_the_standard_library_give_frames_but_no_labels(python):
             return results.get()
         stack = under(torch.loops.each)
         assert probe.functions(stack) == ["each", "run", "_bootstrap_inner", "_bootstrap"]
-        assert stack["labels"] == [] and not stack["user"]
+        assert [name for name, _ in probe.labels(stack)] == ["thread"] and not stack["user"]
         stack = under(mine.torch.loops.each)
-        assert probe.labels(stack) == [("key", "k"), ("name", "n")] and stack["user"]
+        assert probe.labels(stack)[:-1] == [("key", "k"), ("name", "n")] and stack["user"]
     """)
 
 
@@ -175,7 +175,7 @@ def test_threads_stay_right_while_tables_fill_and_are_forgotten(current_python):
         def work(thread):
             for key in (f"{thread}-{i}" for i in range(5600)):
                 stack = probe.capture()
-                assert probe.labels(stack) == [("key", key)]
+                assert probe.labels(stack)[:-1] == [("key", key)]  # The last names the thread.
             return stack["generations"]
         with ThreadPoolExecutor(3) as pool:
             assert max(pool.map(work, range(3))) >= 1

@@ -46,7 +46,8 @@ std::string ZshValue(const Argument& argument) {
     case Offer::kNothing:
       break;
   }
-  return message + ": ";
+  // A blank action would keep zsh from completing a flag in the same place.
+  return message + ":()";
 }
 
 std::string ZshSpecifications(const Command& command) {

@@ -91,7 +91,8 @@ std::vector<Job> SortIntoJobs(const std::deque<LogFile>& files, size_t& left_out
     }
   }
   std::ranges::stable_sort(jobs, std::greater{}, [](const Job& job) {
-    return std::pair(!job.was_rerun, job.was_rerun ? Stamp{} : job.LastTrouble());
+    return std::pair(!job.was_rerun,
+                     job.was_rerun ? INT64_MIN : job.LastTrouble().value_or(INT64_MIN));
   });
   return jobs;
 }
