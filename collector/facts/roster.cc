@@ -35,12 +35,28 @@ bool EndedBefore(const Process& earlier, const Process& later) {
          earlier.started_host_us + earlier.end->ended_us <= later.started_host_us;
 }
 
+// Its launcher started it while another of this attempt ran, so only its records are late.
+bool RanBesideSiblingIn(const Attempt& attempt, const Process& process) {
+  const auto sibling = std::ranges::find_if(attempt.processes, [&](const Process* other) {
+    return other->ancestors == process.ancestors && other->host == process.host && other->joined();
+  });
+  return !process.ancestors.empty() && sibling != attempt.processes.end() && (*sibling)->end &&
+         !EndedBefore(**sibling, process);
+}
+
 // Launchers count restarts per node, and not all of them, so the count alone cannot tell.
 bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Rank> rank,
                uint32_t world_size, Micros now) {
   const auto siblings = attempt.restart_counts.find(LauncherOf(process));
   if (siblings != attempt.restart_counts.end() &&
       siblings->second != process.identity.restart_count) {
+    return true;
+  }
+  // The word of its predecessor on this host may still be on its way.
+  if (siblings == attempt.restart_counts.end() && attempt.ended > 0 &&
+      std::ranges::all_of(attempt.restart_counts, [&](const auto& other) {
+        return other.second < process.identity.restart_count;
+      })) {
     return true;
   }
   if (const auto claimants = rank ? attempt.by_rank.find(*rank) : attempt.by_rank.end();
@@ -50,7 +66,8 @@ bool IsOverFor(const Attempt& attempt, const Process& process, std::optional<Ran
       // has no end.
       const bool replaced =
           other->IsSilent(now) ||
-          (other->host == process.host ? EndedBefore(*other, process) : other->end.has_value());
+          (other->host == process.host ? EndedBefore(*other, process)
+                                       : other->end && !RanBesideSiblingIn(attempt, process));
       if (other->joined() && replaced) return true;
     }
   }
@@ -97,16 +114,37 @@ bool IsAwaitedIn(const Attempt& attempt, const Process& process,
                  const GroupAnnouncement& first_group, Micros now) {
   const auto siblings = attempt.restart_counts.find(LauncherOf(process));
   const auto variants = attempt.groups_by_key.find(first_group.key);
-  if (siblings == attempt.restart_counts.end() ||
-      siblings->second != process.identity.restart_count || variants == attempt.groups_by_key.end())
+  const bool has_siblings = siblings != attempt.restart_counts.end();
+  const uint32_t restarts = process.identity.restart_count;
+  if ((has_siblings && siblings->second != restarts) || variants == attempt.groups_by_key.end())
     return false;
   const auto is_running = [&](const Member& member) {
-    return member.process != nullptr && !member.process->IsGone() && !member.process->IsSilent(now);
+    const Process* peer = member.process;
+    return peer != nullptr && !peer->IsGone() && !peer->IsSilent(now) &&
+           (has_siblings || peer->identity.restart_count == restarts);
   };
   return std::ranges::any_of(variants->second, [&](const Group* group) {
     return group->members.size() == first_group.size &&
            group->members[first_group.rank].process == nullptr &&
            std::ranges::any_of(group->members, is_running);
+  });
+}
+
+// The others got past the group's forming, so they met somebody in its place.
+bool IsMissingFrom(const Attempt& attempt, const Process& process,
+                   const GroupAnnouncement& first_group) {
+  const auto variants = attempt.groups_by_key.find(first_group.key);
+  if (variants == attempt.groups_by_key.end()) return false;
+  const auto ended_well_beside_it = [&](const Member& member) {
+    const Process* other = member.process;
+    return other != nullptr && other->end && other->end->exit_code == 0U && other->joins.empty() &&
+           other->identity.restart_count == process.identity.restart_count &&
+           !EndedBefore(*other, process);
+  };
+  return !attempt.retired && std::ranges::any_of(variants->second, [&](const Group* group) {
+    return group->members.size() == first_group.size &&
+           group->members[first_group.rank].process == nullptr &&
+           std::ranges::any_of(group->members, ended_well_beside_it);
   });
 }
 
@@ -127,7 +165,8 @@ Attempt& AttemptFor(Model& model, const Process& process, std::optional<Rank> ra
   Attempt* first_fitting = nullptr;
   for (Attempt& attempt : model.AttemptsOfRun()) {
     if (!IsSameJob(attempt, process) || IsStrangerTo(attempt, process, first_group)) continue;
-    if (first_group != nullptr && IsAwaitedIn(attempt, process, *first_group, model.now))
+    if (first_group != nullptr && (IsAwaitedIn(attempt, process, *first_group, model.now) ||
+                                   IsMissingFrom(attempt, process, *first_group)))
       return attempt;
     if (attempt.retired || IsOverFor(attempt, process, rank, world_size, model.now) ||
         (first_group != nullptr && FollowsWorldIn(attempt, process, *first_group))) {
@@ -150,6 +189,13 @@ void Enrol(Process& process, Attempt& attempt) {
       Rename(process, std::nullopt);
       std::erase(process.attempt->processes, &process);
       std::erase(process.attempt->gone, &process);
+      // Or its launcher's next process would take this attempt for an earlier life.
+      const Attempt::Launcher launcher = LauncherOf(process);
+      if (std::ranges::none_of(process.attempt->processes, [&](const Process* other) {
+            return other->host == process.host && LauncherOf(*other) == launcher;
+          })) {
+        process.attempt->restart_counts.erase(launcher);
+      }
     }
     process.attempt = &attempt;
     attempt.processes.push_back(&process);

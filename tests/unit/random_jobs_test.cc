@@ -108,7 +108,11 @@ TEST(RandomJobs, NoCorrectProgramOfAnyKindGetsAnError) {
   constexpr uint64_t kProgramsPerReplay = 100;
   constexpr int kMostFailuresTold = 20;
   int failures = 0;
-  for (const uint64_t seed : SeedsAfter({}, 1000)) {
+  // Lives so short that the records of one overtake those of the life before.
+  for (const uint64_t seed :
+       SeedsAfter({2677,  6739,  8030,  11229, 13869, 15958, 21575, 23625, 26810, 28885,
+                   30998, 31255, 35816, 35901, 36285, 38128, 40599, 47759, 53080, 53889},
+                  1000)) {
     RandomCorrectJob job = MakeRandomCorrectJob(seed);
     std::optional<ScratchDir> trace;
     if (seed % kProgramsPerReplay == 0)

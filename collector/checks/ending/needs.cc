@@ -35,6 +35,18 @@ bool IsTrustworthy(const Sequence& sequence) {
   return sequence.IsExact() && sequence.channel->IsChecked() && !sequence.channel->divergence;
 }
 
+// The waiter's own world formed with a process of that rank, which has yet to report. Until then
+// one of another world may carry its name.
+bool IsOfOtherWorld(const Process& absent, const Process* waiter, const Member& member) {
+  if (waiter == nullptr || absent.members.empty() || waiter->members.empty()) return false;
+  const Member& home = *waiter->members.front();
+  if (!home.group->whole_world || home.group == member.group ||
+      absent.members.front()->group->key == home.group->key)
+    return false;
+  const auto place = std::ranges::find(home.group->members, member.global, &Member::global);
+  return place != home.group->members.end() && place->process == nullptr;
+}
+
 }  // namespace
 
 // A receive may be posted and never needed, and a small send may finish alone.
@@ -67,8 +79,11 @@ Needs::Needs(const Attempt& attempt) {
   for (auto& [serial, entry] : by_group) {
     auto& [group, need] = entry;
     need->waiting = Sorted(std::move(need->waiting));
+    const Process* waiter = attempt.ProcessOf(need->waiting.front());
     for (const Member& member : group->members) {
-      if (!member.began_joining) joins_.try_emplace(attempt.ProcessOf(member), need);
+      const Process* absent = member.began_joining ? nullptr : attempt.ProcessOf(member);
+      if (absent != nullptr && !IsOfOtherWorld(*absent, waiter, member))
+        joins_.try_emplace(absent, need);
     }
   }
 }
@@ -77,6 +92,8 @@ std::optional<Need> Needs::Of(const Process& process) const {
   const bool ended_badly =
       process.exception || process.device_fault || (process.end && process.end->exit_code != 0U);
   for (const Member* member : process.members) {
+    // It made its groups anew with its peers, whose word of that may be the later to arrive.
+    if (member->superseded && !ended_badly) continue;
     if (std::optional<Need> need = Of(*member, ended_badly)) return need;
   }
   const auto join = joins_.find(&process);
