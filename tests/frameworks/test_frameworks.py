@@ -84,6 +84,17 @@ def test_correct(start, lockstep, tmp_path, job):
     assert "lockstep: error" not in run.stderr and "lockstep: warning" not in run.stderr
 
 
+@pytest.mark.parametrize("job", CORRECT)
+def test_guard_changes_no_loss(start, lockstep, tmp_path, job):
+    start(*command_of(job), **VARIABLES).finish()
+    unwatched = take_losses(tmp_path)
+    options = ["--guard", "--trace-dir", "t"]
+    run = lockstep("run", *options, "--", *command_of(job), **VARIABLES).finish()
+
+    assert take_losses(tmp_path) == unwatched and len(unwatched[0]) == STEPS
+    assert "lockstep: error" not in run.stderr and "lockstep: warning" not in run.stderr
+
+
 @pytest.mark.parametrize("job,culprit,phrase", [pytest.param(*bug, id=bug[0]) for bug in BUGS])
 def test_bug(lockstep, tmp_path, job, culprit, phrase):
     options = ["--trace-dir", "t", "--on-fault", "abort"]
