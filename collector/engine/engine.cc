@@ -1,6 +1,7 @@
 #include "collector/engine/engine.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <deque>
@@ -78,11 +79,13 @@ struct Engine::State {
     if (concluded) return {};
     concluded = is_last;
     checks.resize(model.attempts.size());
+    bool has_retired = false;
     for (Attempt& attempt : model.AttemptsOfRun()) {
       if (IsDueToRetire(model, attempt)) {
         checks[attempt.serial] = {};
         test_finders.erase(attempt.serial);
         Retire(model, attempt);
+        has_retired = true;
       }
       if (attempt.frozen ||
           (!is_last && checked_at > attempt.active_at + thresholds::kLongestTimer)) {
@@ -90,7 +93,9 @@ struct Engine::State {
       }
       Check(attempt, is_last);
     }
-    if (model.now - swept_at > thresholds::kLongestTimer) Sweep();
+    if (has_retired || model.now - swept_at > thresholds::kLongestTimer) Sweep();
+    // Or a burst of short jobs would set the collector's size for good.
+    if (has_retired) malloc_trim(0);
     checked_at = model.now;
     return findings.TakeChanges();
   }
