@@ -109,42 +109,41 @@ bool IsStrangerTo(const Attempt& attempt, const Process& process,
          });
 }
 
+// The attempt has this group with the announced rank's place free, and such a peer in it.
+template <typename Predicate>
+bool HasVacancyBeside(const Attempt& attempt, const GroupAnnouncement& first_group,
+                      Predicate is_such_a_peer) {
+  const auto variants = attempt.groups_by_key.find(first_group.key);
+  if (variants == attempt.groups_by_key.end()) return false;
+  return std::ranges::any_of(variants->second, [&](const Group* group) {
+    return group->members.size() == first_group.size &&
+           group->members[first_group.rank].process == nullptr &&
+           std::ranges::any_of(group->members, [&](const Member& member) {
+             return member.process != nullptr && is_such_a_peer(*member.process);
+           });
+  });
+}
+
 // A member that is still running waits there for this one.
 bool IsAwaitedIn(const Attempt& attempt, const Process& process,
                  const GroupAnnouncement& first_group, Micros now) {
   const auto siblings = attempt.restart_counts.find(LauncherOf(process));
-  const auto variants = attempt.groups_by_key.find(first_group.key);
   const bool has_siblings = siblings != attempt.restart_counts.end();
   const uint32_t restarts = process.identity.restart_count;
-  if ((has_siblings && siblings->second != restarts) || variants == attempt.groups_by_key.end())
-    return false;
-  const auto is_running = [&](const Member& member) {
-    const Process* peer = member.process;
-    return peer != nullptr && !peer->IsGone() && !peer->IsSilent(now) &&
-           (has_siblings || peer->identity.restart_count == restarts);
-  };
-  return std::ranges::any_of(variants->second, [&](const Group* group) {
-    return group->members.size() == first_group.size &&
-           group->members[first_group.rank].process == nullptr &&
-           std::ranges::any_of(group->members, is_running);
+  if (has_siblings && siblings->second != restarts) return false;
+  return HasVacancyBeside(attempt, first_group, [&](const Process& peer) {
+    return !peer.IsGone() && !peer.IsSilent(now) &&
+           (has_siblings || peer.identity.restart_count == restarts);
   });
 }
 
 // The others got past the group's forming, so they met somebody in its place.
 bool IsMissingFrom(const Attempt& attempt, const Process& process,
                    const GroupAnnouncement& first_group) {
-  const auto variants = attempt.groups_by_key.find(first_group.key);
-  if (variants == attempt.groups_by_key.end()) return false;
-  const auto ended_well_beside_it = [&](const Member& member) {
-    const Process* other = member.process;
-    return other != nullptr && other->end && other->end->exit_code == 0U && other->joins.empty() &&
-           other->identity.restart_count == process.identity.restart_count &&
-           !EndedBefore(*other, process);
-  };
-  return !attempt.retired && std::ranges::any_of(variants->second, [&](const Group* group) {
-    return group->members.size() == first_group.size &&
-           group->members[first_group.rank].process == nullptr &&
-           std::ranges::any_of(group->members, ended_well_beside_it);
+  return !attempt.retired && HasVacancyBeside(attempt, first_group, [&](const Process& peer) {
+    return peer.end && peer.end->exit_code == 0U && peer.joins.empty() &&
+           peer.identity.restart_count == process.identity.restart_count &&
+           !EndedBefore(peer, process);
   });
 }
 
