@@ -16,7 +16,7 @@ function(add_glibc_stand_in name soversion)
   target_link_libraries(lockstep_old_glibc INTERFACE glibc_${name})
 endfunction()
 
-add_glibc_stand_in(dl 2 dladdr dladdr1 dlclose dlerror dlopen dlvsym)
+add_glibc_stand_in(dl 2 dladdr dladdr1 dlerror dlopen dlvsym)
 add_glibc_stand_in(pthread 0
   pthread_create pthread_detach pthread_key_create pthread_mutex_trylock pthread_mutexattr_init
   pthread_mutexattr_setpshared pthread_mutexattr_setrobust pthread_once pthread_rwlock_rdlock

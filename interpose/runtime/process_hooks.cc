@@ -1,5 +1,5 @@
-// Signals sent and exit codes. Signal handlers and vfork children call these, so they take no
-// lock, and check that the session is this process's own.
+// Signals sent, exit codes and libraries closed. Signal handlers and vfork children call these, so
+// they take no lock, and check that the session is this process's own.
 #include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,6 +9,7 @@
 
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/export.h"
+#include "interpose/sites/library_lifetime.h"
 #include "interpose/sites/real_dlsym.h"
 
 namespace lockstep {
@@ -60,6 +61,15 @@ LOCKSTEP_EXPORT int raise(int signal) noexcept {
   return next_raise != nullptr
              ? next_raise(signal)
              : static_cast<int>(syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), signal));
+}
+
+LOCKSTEP_EXPORT int dlclose(void* library) noexcept {
+  static constinit std::atomic<int (*)(void*)> next = nullptr;
+  if (next == nullptr) next = reinterpret_cast<int (*)(void*)>(RealDlsym(RTLD_NEXT, "dlclose"));
+  ++library_closings;
+  const int result = next.load()(library);
+  ++library_closings;
+  return result;
 }
 
 // Before Linux 6.15, the code of a process that its parent has reaped is known only from here.

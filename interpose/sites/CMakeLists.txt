@@ -5,12 +5,14 @@ add_library(lockstep_sites STATIC
   code_lifetime.cc
   code_object.cc
   fatal_exception.cc
+  frame_rule.cc
   frame_search.cc
   gil_pause.cc
   handled_exception.cc
   line_table.cc
   loop_scan.cc
   memory.cc
+  native_paths.cc
   native_stack.cc
   object_labels.cc
   own_frames.cc

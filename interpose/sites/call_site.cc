@@ -199,14 +199,40 @@ CapturedSite CapturePython(SiteTable& table) {
   return frames.top() == 0 ? CapturedSite{} : PythonCapture(table, *python).Run(frames.top());
 }
 
-uint32_t CaptureNative(SiteTable& table) {
-  NativeBuffer buffer;
-  const std::span<const uint64_t> addresses = FastNativeStack(buffer);
+uint32_t NativeSite(SiteTable& table, std::span<const uint64_t> addresses) {
   // Two at a time, since each multiplication waits for the one before.
   uint64_t hash = addresses.size() % 2 == 0 ? 0 : Mix(0, addresses.back());
   for (size_t i = 1; i < addresses.size(); i += 2) hash = Mix(hash, addresses[i - 1], addresses[i]);
   if (const uint32_t site = SiteTable::Reader(table).Site(hash); site != kNoSite) return site;
   return table.AddSite(hash, {.native = {addresses.begin(), addresses.end()}});
+}
+
+// Gives kNoSite, now and from then on, for a stack with a frame that only an unwinder can follow.
+[[gnu::noinline]] uint32_t LearnPath(SiteTable& table, const WaitingFrame& start) {
+  if (!SiteTable::Reader(table).has_room_for_path()) return kNoSite;
+  std::vector<PathStep> path = TracePath(start);
+  if (path.back().rule.kind == FrameRule::Kind::kOutermost) {
+    std::vector<uint64_t> addresses;
+    for (const PathStep& step : path) {
+      if (step.address != 0) addresses.push_back(step.address);
+    }
+    path.back().site = NativeSite(table, addresses);
+  }
+  table.AddPath(path);
+  return path.back().site;
+}
+
+[[gnu::noinline]] uint32_t UnwindToSite(SiteTable& table) {
+  NativeBuffer buffer;
+  return NativeSite(table, FastNativeStack(buffer));
+}
+
+[[gnu::hot, gnu::noinline]] uint32_t CaptureNative(SiteTable& table) {
+  table.ClearIfCodeHasGone();
+  const WaitingFrame start = WaitingFrame::Caller();
+  const std::optional<uint32_t> known = SiteTable::Reader(table).Path(start);
+  const uint32_t site = known ? *known : LearnPath(table, start);
+  return site != kNoSite ? site : UnwindToSite(table);
 }
 
 }  // namespace

@@ -1,11 +1,25 @@
 #include "interpose/sites/site_table.h"
 
+#include <link.h>
+
 #include <atomic>
+#include <utility>
 
 namespace lockstep {
 namespace {
 
 std::atomic<uint32_t> next_id = 1;
+
+uint64_t LibrariesEverUnloaded() {
+  uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* result) {
+        *static_cast<uint64_t*>(result) = info->dlpi_subs;
+        return 1;
+      },
+      &count);
+  return count;
+}
 
 }  // namespace
 
@@ -38,6 +52,20 @@ void SiteTable::AddStack(uint64_t hash, const KnownStack& stack) {
   contents_.stack_bytes += sizeof stack + stack.label_sources.size() * sizeof(LabelSource) +
                            stack.object_labels.size() * sizeof(ObjectLabel);
   ClearIfFull();
+}
+
+void SiteTable::AddPath(std::span<const PathStep> path) {
+  const std::lock_guard lock(mutex_);
+  if (path.back().site == kNoSite || path.back().site >= first_id_) contents_.paths.Add(path);
+}
+
+// Most calls of dlclose unload nothing.
+[[gnu::noinline]] void SiteTable::LookForUnloads() {
+  const uint64_t closings = library_closings;
+  const uint64_t unloads = LibrariesEverUnloaded();
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(unloads_, unloads).value_or(unloads) != unloads) StartGeneration();
+  closings_seen_ = closings;
 }
 
 void SiteTable::Clear() {

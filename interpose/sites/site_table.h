@@ -1,14 +1,19 @@
 // Remembers the sites and texts that the sink has been told of.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "interpose/sites/call_site.h"
 #include "interpose/sites/hash_index.h"
+#include "interpose/sites/library_lifetime.h"
+#include "interpose/sites/native_paths.h"
 #include "interpose/sites/object_labels.h"
 
 namespace lockstep {
@@ -42,6 +47,10 @@ class SiteTable {
       const uint32_t number = table_.contents_.stack_numbers.Find(hash);
       return number == 0 ? nullptr : &table_.contents_.stacks[number - 1];
     }
+    std::optional<uint32_t> Path(const WaitingFrame& start) const {
+      return table_.contents_.paths.Find(start);
+    }
+    bool has_room_for_path() const { return !table_.contents_.paths.is_full(); }
 
    private:
     const SiteTable& table_;
@@ -55,7 +64,14 @@ class SiteTable {
   uint32_t AddText(uint64_t hash, std::string_view text);
 
   void AddStack(uint64_t hash, const KnownStack& stack);
+  void AddPath(std::span<const PathStep> path);
   void Clear();
+  // Call before looking up native addresses.
+  void ClearIfCodeHasGone() {
+    if (closings_seen_ != library_closings) [[unlikely]] {
+      LookForUnloads();
+    }
+  }
 
  private:
   struct Contents {
@@ -64,16 +80,20 @@ class SiteTable {
     HashIndex stack_numbers;  // From 1.
     std::vector<KnownStack> stacks;
     size_t stack_bytes = 0;
+    NativePaths paths;  // With a limit of its own.
   };
 
   void AddId(HashIndex& index, uint64_t hash, uint32_t id);
   void ClearIfFull();
   void StartGeneration();
+  void LookForUnloads();
 
   SiteSink& sink_;
   mutable std::shared_mutex mutex_;
   Contents contents_;
   uint32_t first_id_ = 1;  // Of this generation.
+  std::atomic<uint64_t> closings_seen_ = UINT64_MAX;
+  std::optional<uint64_t> unloads_;  // As the loader counts them.
 };
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -59,7 +60,7 @@ def test_every_runtime_hook_is_a_function_of_the_real_library() -> None:
 def test_only_hooks_are_exported_and_nothing_of_the_jobs_is_linked() -> None:
     hooks = re.compile(r"nccl|_ZN4c10d|_ZN5torch8autograd6Engine")
     others = {name for name in exported(SHIM) if not hooks.match(name)}
-    of_glibc = {"dlsym", "kill", "killpg", "raise", "setenv", "_exit"}
+    of_glibc = {"dlclose", "dlsym", "kill", "killpg", "raise", "setenv", "_exit"}
     listing = (REPO / "interpose/cuda/entry_points.h").read_text()
     of_cuda = re.findall(r"^  X\((cu\w+),", listing, re.M)
     assert others == {"__asan_default_options", "cudaGetErrorString", *of_glibc, *of_cuda}
@@ -105,6 +106,26 @@ def test_a_plugin_under_rtld_local_keeps_its_scope(start_c: Start, built: Built)
     rank = start_c("lookups", "plugin", built("plugin")).finish().rank()
     assert fields(rank.calls, "operation") == [("all_reduce",)]
     assert rank.all("finished") == [1]
+
+
+def test_a_library_in_an_unloaded_ones_place_has_its_own_sites(
+    start_c: Start, tmp_path: Path
+) -> None:
+    # Their return addresses are equal, and their frames are not.
+    source = "int call(int (*f)(void)) { volatile char a[N]; a[0] = 0; return f() + a[0]; }"
+    sizes = [256, 256, 3072, 512]
+    libraries = [str(tmp_path / f"lib{size}.so") for size in sizes]
+    for size, library in zip(sizes, libraries):
+        command = ["cc", "-O1", "-shared", "-fPIC", f"-DN={size}", "-xc", "-", "-o", library]
+        subprocess.run(command, input=source.encode(), check=True)
+    job = start_c("reloads", "in_turn", *libraries).finish()
+    assert len(set(job.stdout.split())) < len(set(sizes))
+    stacks = [call["stack"]["frames"] for call in job.rank().calls]
+    modules = [
+        frame["module"] for stack in stacks for frame in stack if frame["function"] == "call"
+    ]
+    assert modules == [library for library in libraries for _ in range(3)]
+    assert all(any(frame["function"] == "main" for frame in stack) for stack in stacks)
 
 
 @pytest.mark.parametrize("by_handle", [None, 1])
