@@ -12,6 +12,7 @@ add_library(lockstep_shim SHARED
   nccl/graphs.cc nccl/hooks.cc nccl/launch.cc nccl/library.cc nccl/lifetime.cc nccl/registry.cc
   nccl/stream_numbers.cc nccl/guarding.cc nccl/guard_errors.cc
   runtime/current_test.cc
+  runtime/unseen.cc torch/symmetric_memory_hooks.cc
   runtime/arming.cc runtime/asan_hook.cc runtime/background.cc runtime/call.cc runtime/detach.cc
   runtime/group.cc runtime/identity.cc runtime/libraries.cc runtime/origin.cc
   runtime/original_by_caller.cc runtime/poller.cc runtime/process_hooks.cc runtime/sender_launch.cc

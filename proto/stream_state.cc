@@ -102,6 +102,7 @@ void StreamState::Remember(const pb::Record& record, uint64_t batch) {
     case pb::Record::kDeviceFault:
     case pb::Record::kSignalSent:
     case pb::Record::kLimitation:
+    case pb::Record::kUnseen:
       facts_.push_back({record, Repetition(batch)});
       break;
     default:

@@ -19,6 +19,7 @@
 #include "collector/sources/records/stream_reader.h"
 #include "collector/wording/phrases.h"
 #include "collector/wording/slowdowns.h"
+#include "collector/wording/unseen.h"
 #include "collector/wording/wording.h"
 
 namespace lockstep {
@@ -329,6 +330,9 @@ Report Engine::MakeReport() const {
                 .unchecked = UncheckedIn(model),
                 .limitations = {model.limitations.begin(), model.limitations.end()}};
   report.slowdowns = Slowdowns(plain);
+  report.unseen = WordUnseen(model);
+  for (const UnseenCollectives& unseen : report.unseen)
+    report.limitations.push_back(unseen.summary + ". " + unseen.advice);
   Ranks missed;
   Ranks with_gaps;
   for (const Process& process : model.processes) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collector/diagnosis/quotes.h"
+#include "collector/wording/job_label.h"
 #include "collector/wording/wording.h"
 
 namespace lockstep {
@@ -55,6 +56,7 @@ void FindingLog::Update(const Attempt& attempt, const Settings& settings, Diagno
     Finding finding = Word(diagnosis, plain);
     if (IsIgnored(finding, settings)) continue;
     finding.job = attempt.job;
+    finding.job_label = JobLabel(attempt);
     finding.attempt_serial = attempt.serial;
     finding.attempt = attempt.number;
     finding.hosts = HostsOf(finding.culprits, attempt);
@@ -90,7 +92,7 @@ std::vector<Finding> FindingLog::Findings(Redactor& redactor) const {
           findings.emplace_back(redactor.enabled() ? Word(diagnosis, redactor) : plain);
       if (!redactor.enabled()) continue;
       CopyNumbers(plain, finding);
-      finding.job = redactor.Job(plain.job);
+      finding.job = finding.job_label = redactor.Job(plain.job);
       finding.attempt_serial = plain.attempt_serial;
       finding.attempt = plain.attempt;
       for (const std::string& host : plain.hosts) finding.hosts.push_back(redactor.Host(host));

@@ -50,6 +50,7 @@ class Facts {
   void LauncherSays(Process::Identity identity);
   // For a source that knows this without a group.
   void IsRank(const std::string& job, Rank rank, uint32_t world_size);
+  void CallsItsJob(const JobName& name);
 
   // ---- Its groups ----
   // Null if the member cannot exist, or another process has announced it.
@@ -92,6 +93,8 @@ class Facts {
   void Signals(uint32_t pid, uint32_t signal, Micros time_us);
   void Ends(Process::End end);
   void CannotSee(const std::string& limitation);
+  // A library that only a newer lockstep knows is passed over.
+  void SetsUpUnseen(std::string_view library);
   void BeginsTest(Process::Test test);
   void HostShows(HostEvidence evidence);
   // What it said of its own failure. It need have no rank, and `attempt` must have a testimony.

@@ -75,6 +75,7 @@ Interned<Frame> Intern(Model& model, Frame frame) {
                     frame.branches, frame.unawaited_use_line, frame.unawaited_use_source);
   return model.frames.Get(key.bytes(), [&] {
     frame.origin = OriginOf(frame);
+    if (const std::optional<Unseen> library = UnseenSetUpIn(frame)) model.unseen.insert(*library);
     return std::move(frame);
   });
 }

@@ -21,15 +21,27 @@ Facts::Facts(Model& model, Introduction introduction)
 
 void Facts::LauncherSays(Process::Identity identity) {
   Identify(model_, process_, std::move(identity));
+  CallsItsJob(process_.identity.job_name);
 }
 
 void Facts::IsRank(const std::string& job, Rank rank, uint32_t world_size) {
   AddRank(model_, process_, job, rank, world_size);
 }
 
+void Facts::CallsItsJob(const JobName& name) {
+  Attempt* attempt = process_.attempt;
+  if (attempt == nullptr || name.script.empty()) return;
+  if (attempt->name.script.empty()) attempt->name = name;
+  if (attempt->job.empty()) return;
+  attempt->shares_name =
+      model_.first_job_by_name.try_emplace(attempt->name, attempt->job).first->second !=
+      attempt->job;
+}
+
 Member* Facts::Announces(GroupAnnouncement announcement, Stack made_at, bool began_joining) {
   Member* member = AddMember(model_, process_, std::move(announcement));
   if (member == nullptr) return nullptr;
+  CallsItsJob(process_.identity.job_name);
   member->made_at = std::move(made_at);
   member->began_joining = began_joining;
   return member;
@@ -130,6 +142,10 @@ void Facts::Ends(Process::End end) {
 void Facts::CannotSee(const std::string& limitation) {
   constexpr size_t kMaxLimitations = 32;
   if (model_.limitations.size() < kMaxLimitations) model_.limitations.insert(limitation);
+}
+
+void Facts::SetsUpUnseen(std::string_view library) {
+  if (const std::optional<Unseen> known = UnseenNamed(library)) model_.unseen.insert(*known);
 }
 
 void Facts::BeginsTest(Process::Test test) {

@@ -115,6 +115,8 @@ void Retire(Model& model, Attempt& attempt) {
   model.budget_used -= attempt.budget_used;
   attempt = {.serial = attempt.serial,
              .job = attempt.job,
+             .name = attempt.name,
+             .shares_name = attempt.shares_name,
              .number = attempt.number,
              .frozen = true,
              .retired = true,

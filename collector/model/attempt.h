@@ -36,7 +36,9 @@ struct Attempt {
 
   uint32_t serial = 0;  // Among all attempts of all jobs.
   std::string job;
-  uint32_t number = 0;  // Within the job.
+  JobName name;
+  bool shares_name = false;  // An earlier job had the same.
+  uint32_t number = 0;       // Within the job.
   bool frozen = false;  // lockstep has ended it, or it is retired. Its findings stay as they are.
   bool retired = false;
   size_t budget_used = 0;                    // Its share of Model::budget_used.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "collector/model/attempt.h"
+#include "collector/model/unseen.h"
 
 namespace lockstep {
 
@@ -47,6 +48,8 @@ struct Model {
 
   std::set<std::string> limitations;         // In the words of the processes that sent them.
   std::optional<Interruption> interruption;  // Received by `lockstep run`.
+  std::set<Unseen> unseen;
+  std::map<JobName, std::string> first_job_by_name;
 
   bool Afford(Attempt& attempt, Group& group, size_t count) {
     if (!Afford(attempt, count)) return false;

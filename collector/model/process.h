@@ -90,6 +90,14 @@ constexpr bool IsNotice(uint32_t signal) {
          signal != SIGQUIT;
 }
 
+// What people call a job.
+struct JobName {
+  std::string script;
+  std::string scheduler_id;
+
+  auto operator<=>(const JobName&) const = default;
+};
+
 // Members named *_us are on the process's own clock, and *_at on the collector's.
 struct Process {
   struct Identity {
@@ -101,6 +109,7 @@ struct Process {
     uint32_t max_restarts = 0;
     bool job_is_allocation = false;
     std::string launch;  // Equal for processes that one launcher started on several hosts.
+    JobName job_name;
   };
 
   // What is known of it was true at one moment, no earlier than `now_us`. No more will follow.

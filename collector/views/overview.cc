@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "collector/views/call_stream.h"
+#include "collector/wording/job_label.h"
 #include "collector/wording/names.h"
 #include "collector/wording/phrases.h"
 
@@ -49,8 +50,8 @@ void AddRanks(Overview& overview, const Attempt& attempt) {
   for (const Process* process : attempt.processes) {
     if (!process->host.empty()) hosts.insert(process->host);
     if (const Micros kept_waiting = waits.By(*process); process->rank && kept_waiting > 0) {
-      overview.waited_for.push_back(
-          {attempt.job, attempt.number, *process->rank, process->host, kept_waiting});
+      overview.waited_for.push_back({attempt.job, attempt.number, *process->rank, process->host,
+                                     kept_waiting, JobLabel(attempt)});
     }
   }
   if (hosts.size() > 1) overview.attempts_on_several_hosts.insert(attempt.serial);
@@ -85,18 +86,20 @@ Overview TrafficCounter::Conclude(const Model& model) const {
   for (const Attempt& attempt : model.attempts) {
     if (attempt.processes.empty()) continue;
     jobs.insert(attempt.job);
+    if (!attempt.name.scheduler_id.empty()) overview.scheduled_job = JobLabel(attempt);
     AddRanks(overview, attempt);
     const auto add = [&](const Group& group) {
       const auto used = groups_.find(&group);
       if (used == groups_.end()) return;
       overview.groups.push_back({attempt.job, attempt.number, ShortName(GroupRef(group)),
                                  std::string(group.backend->name), MembersOf(group), used->second,
-                                 LabelOf(GroupRef(group))});
+                                 LabelOf(GroupRef(group)), JobLabel(attempt)});
     };
     std::ranges::for_each(attempt.groups, add);
     std::ranges::for_each(attempt.released_groups, add);
   }
   overview.has_several_jobs = jobs.size() > 1;
+  if (overview.has_several_jobs) overview.scheduled_job.clear();
   PutBusiestFirst(overview.groups);
   PutBusiestFirst(overview.sites);
   std::ranges::stable_sort(overview.waited_for, {}, [](const Overview::Latecomer& late) {

@@ -25,6 +25,7 @@ struct Overview {
     Ranks ranks;
     Traffic traffic;
     std::string label;
+    std::string job_label;
   };
   struct SiteUse {
     CodeLine code;
@@ -37,12 +38,14 @@ struct Overview {
     Rank rank = 0;
     std::string host;
     Micros kept_waiting = 0;
+    std::string job_label;
   };
 
   std::vector<GroupUse> groups;       // Those with a call; most bytes first.
   std::vector<SiteUse> sites;         // Most bytes first.
   std::vector<Latecomer> waited_for;  // Longest first.
   bool has_several_jobs = false;
+  std::string scheduled_job;  // The label of the only job, if a scheduler gave it an id.
   std::set<uint32_t> attempts_on_several_hosts;  // By serial.
 };
 

@@ -137,6 +137,7 @@ struct Finding {
 
   // Set by the engine.
   std::string job;                 // As its launcher names it, or empty.
+  std::string job_label;           // As people do.
   uint32_t attempt_serial = 0;     // Index into Model::attempts.
   std::vector<std::string> hosts;  // Of the first few culprits.
 
@@ -168,6 +169,7 @@ struct Slowdown {
   Micros began_at = 0;
   bool goes_on = false;
   std::string job;
+  std::string job_label;
   uint32_t attempt = 0;
   uint32_t attempt_serial = 0;
 };
@@ -176,6 +178,14 @@ struct UncheckedCalls {
   std::string reason;  // A fixed word, for programs.
   uint64_t calls = 0;
   std::string because;
+};
+
+// Of a library that the job uses.
+struct UnseenCollectives {
+  std::string library;  // A fixed word, for programs.
+  std::string title;
+  std::string summary;
+  std::string advice;
 };
 
 struct Report {
@@ -189,6 +199,7 @@ struct Report {
   std::vector<std::string> limitations;   // What could not be seen.
   std::vector<Slowdown> slowdowns;        // The costliest first.
   std::string why_unknown;                // If the source can say why it saw no call.
+  std::vector<UnseenCollectives> unseen;  // The limitations have these too.
 };
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "collector/wording/job_label.h"
 #include "collector/wording/names.h"
 
 namespace lockstep {
@@ -127,6 +128,7 @@ Slowdown Word(const SlowdownDiagnosis& diagnosis, const Attempt& attempt, Redact
                     .began_at = diagnosis.began_at,
                     .goes_on = diagnosis.goes_on,
                     .job = redactor.Job(attempt.job),
+                    .job_label = JobLabel(attempt, redactor),
                     .attempt = attempt.number,
                     .attempt_serial = attempt.serial};
   for (const RoundMark& mark : diagnosis.marks) slowdown.steps.push_back(StepOf(mark, redactor));

@@ -18,6 +18,9 @@ constexpr std::pair<std::string_view, std::string_view> kPlaceVariables[] = {
     {"PMI_ID", "PMI_SIZE"},
     {"SLURM_PROCID", "SLURM_NTASKS"}};
 
+constexpr std::string_view kMpiRankVariables[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID",
+                                                  "PMIX_RANK"};
+
 std::optional<Place> PlaceInJax(const Interpreter& python) {
   const Object state = python.Global("jax._src.distributed", "global_state");
   const auto rank = python.Count(Attribute(python.reader(), state, "process_id"));
@@ -49,6 +52,25 @@ std::string JobOf(const Identity& identity) {
   return step.empty() ? "" : "slurm-" + identity.Variable("SLURM_JOB_ID") + "." + step;
 }
 
+// Linking one says nothing, so this goes by the plug-ins and modules that using it loads.
+std::vector<std::string> UnseenIn(const Target& target, const Identity& identity) {
+  const Interpreter* python = target.python.get();
+  const Modules& modules = target.modules;
+  std::vector<std::string> unseen;
+  if (python != nullptr && PlaceInJax(*python) && !modules.Has("libnccl.so"))
+    unseen.emplace_back("jax");
+  const bool calls_mpi = python != nullptr ? python->Global("mpi4py.MPI", "COMM_WORLD") != 0
+                                           : modules.Has("libmpi") && !modules.Has("libtorch_cpu");
+  if (calls_mpi && std::ranges::any_of(kMpiRankVariables, [&](std::string_view name) {
+        return identity.variables.contains(name);
+      })) {
+    unseen.emplace_back("mpi");
+  }
+  if (modules.Has("libucc_cl_")) unseen.emplace_back("ucc");
+  if (modules.Has("nvshmem_bootstrap_")) unseen.emplace_back("nvshmem");
+  return unseen;
+}
+
 }  // namespace
 
 std::string Identity::Variable(std::string_view name) const {
@@ -69,6 +91,7 @@ Identity Identity::Of(const Target& target) {
   identity.communicates = std::ranges::any_of(
       kCommunicationLibraries, [&](std::string_view name) { return target.modules.Has(name); });
   identity.job = JobOf(identity);
+  if (identity.communicates) identity.unseen = UnseenIn(target, identity);
   return identity;
 }
 

@@ -16,10 +16,11 @@ struct Identity {
   std::string Variable(std::string_view name) const;
 
   Variables variables;
-  std::optional<Place> joined;    // By its framework's word.
-  std::optional<Place> launched;  // By its launcher's.
-  bool communicates = false;      // It has loaded a library for that.
-  std::string job;                // Equal on all hosts, or empty.
+  std::optional<Place> joined;      // By its framework's word.
+  std::optional<Place> launched;    // By its launcher's.
+  bool communicates = false;        // It has loaded a library for that.
+  std::string job;                  // Equal on all hosts, or empty.
+  std::vector<std::string> unseen;  // In the words of the schema's Unseen.
 };
 
 }  // namespace lockstep::attach

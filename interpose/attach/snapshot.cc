@@ -11,6 +11,7 @@
 #include "interpose/attach/host_list.h"
 #include "interpose/attach/process_watch.h"
 #include "interpose/attach/ras.h"
+#include "interpose/sites/job_title.h"
 #include "interpose/sites/secrets.h"
 #include "interpose/sites/utf8.h"
 #include "proto/format.h"
@@ -48,6 +49,14 @@ class JobWatch {
   JobWatch(FoundJob& job, pb::Snapshot& snapshot) : ranks_(job.ranks), snapshot_(snapshot) {
     const Identity& first = ranks_.front().identity;
     snapshot_.set_job(first.job);
+    const JobTitle title = ReadJobTitle(FolderOf(ranks_.front().target->pid),
+                                        [&](const char* name) { return first.Variable(name); });
+    snapshot_.set_script(ValidUtf8(title.script));
+    snapshot_.set_scheduler_id(ValidUtf8(title.scheduler_id));
+    std::set<std::string> unseen;
+    for (const FoundRank& rank : ranks_)
+      unseen.insert(rank.identity.unseen.begin(), rank.identity.unseen.end());
+    for (const std::string& library : unseen) snapshot_.add_unseen()->set_library(library);
     for (std::string& host : ExpandHostList(first.Variable("SLURM_STEP_NODELIST")))
       snapshot_.add_job_hosts(std::move(host));
     NumberRanks();

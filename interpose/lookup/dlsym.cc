@@ -10,6 +10,7 @@
 #include "interpose/nccl/library.h"
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/libraries.h"
+#include "interpose/runtime/unseen.h"
 #include "interpose/sites/real_dlsym.h"
 
 namespace lockstep {
@@ -53,6 +54,21 @@ void* LookUpCuda(void* handle, const char* name) {
   return FindOriginal(name, "libcuda.so.1") != nullptr ? found : FailLookup(handle, name);
 }
 
+void* LookUpMpi(void* handle, const char* name) {
+  void* found = NextDlsym()(handle, name);
+  if (found == nullptr || !IsInShim(found)) return found;
+  void* original = FindIn(RTLD_NEXT, name);
+  return original != nullptr ? original : FailLookup(handle, name);
+}
+
+// UCC and NVSHMEM load plug-ins when they are initialised, and Python loads JAX's extension.
+const char* UnseenLookingUp(const char* name) {
+  if (StartsWith(name, "ucc_cl_")) return "ucc";
+  if (StartsWith(name, "nvshmemi_bootstrap_plugin_")) return "nvshmem";
+  const bool is_jax = StartsWith(name, "PyInit__jax") || StartsWith(name, "PyInit_xla_extension");
+  return is_jax ? "jax" : nullptr;
+}
+
 bool LooksLikeCuda(const char* name) {
   return StartsWith(name, "cuda") || (StartsWith(name, "cu") && 'A' <= name[2] && name[2] <= 'Z');
 }
@@ -70,6 +86,8 @@ extern "C" __attribute__((used)) Dlsym* LockstepChooseDlsym(void* handle, const 
   if (name == nullptr || handle == RTLD_NEXT) return NextDlsym();
   if (StartsWith(name, "nccl") && IsHookedNcclFunction(name)) return LookUpNccl;
   if (LooksLikeCuda(name) && IsHookedCudaFunction(name)) return LookUpCuda;
+  if (StartsWith(name, "MPI_Init")) return LookUpMpi;
+  if (const char* library = UnseenLookingUp(name)) NoteUnseen(library);
   if (StartsWith(name, "PyInit__C") && !LoadedLibraryPath("libtorch_cpu.so").empty()) Arm();
   return NextDlsym();
 }

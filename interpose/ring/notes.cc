@@ -18,7 +18,7 @@ LOCKSTEP_FIELDS(note::Text, id, text)
 LOCKSTEP_FIELDS(note::Generation, first_id)
 LOCKSTEP_FIELDS(note::Modules, maps)
 LOCKSTEP_FIELDS(note::Identity, rank, world_size, source, job, restart_count, torch_version,
-                job_is_allocation, launch, max_restarts)
+                job_is_allocation, launch, max_restarts, script, scheduler_id)
 LOCKSTEP_FIELDS(note::Group, id, backend, key, generation, rank, size, label, parent, ambiguous,
                 stack, awaits_alias, store_host, store_prefixes)
 LOCKSTEP_FIELDS(note::GroupAlias, key, same_as)
@@ -33,6 +33,7 @@ LOCKSTEP_FIELDS(note::Stacks, threads)
 LOCKSTEP_FIELDS(note::SampledStack, id, frames)
 LOCKSTEP_FIELDS(note::Exception, type, message, stack)
 LOCKSTEP_FIELDS(note::Limitation, text)
+LOCKSTEP_FIELDS(note::Unseen, library)
 LOCKSTEP_FIELDS(note::CurrentTest, name, inherited)
 LOCKSTEP_FIELDS(note::GuardStop, group, position, reason, key_name)
 

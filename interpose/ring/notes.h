@@ -55,6 +55,8 @@ struct Identity {
   bool job_is_allocation = false;
   std::string launch;
   uint32_t max_restarts = 0;
+  std::string script;
+  std::string scheduler_id;
 };
 
 struct Group {
@@ -148,6 +150,10 @@ struct Limitation {
   std::string text;
 };
 
+struct Unseen {
+  std::string library;
+};
+
 struct CurrentTest {
   std::string name;
   bool inherited = false;
@@ -155,10 +161,11 @@ struct CurrentTest {
 
 }  // namespace note
 
-using Note = std::variant<note::Site, note::Text, note::Generation, note::Modules, note::Identity,
-                          note::Group, note::GroupAlias, note::Join, note::JoinEnd, note::Close,
-                          note::CloseEnd, note::DeviceFault, note::Stacks, note::Exception,
-                          note::Limitation, note::CurrentTest, note::GuardStop, note::SampledStack>;
+using Note =
+    std::variant<note::Site, note::Text, note::Generation, note::Modules, note::Identity,
+                 note::Group, note::GroupAlias, note::Join, note::JoinEnd, note::Close,
+                 note::CloseEnd, note::DeviceFault, note::Stacks, note::Exception, note::Limitation,
+                 note::CurrentTest, note::GuardStop, note::SampledStack, note::Unseen>;
 
 // The shim and the sender come from one build, so the bytes carry no field names or versions.
 std::string EncodeNote(const Note& note);

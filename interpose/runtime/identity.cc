@@ -12,6 +12,7 @@
 #include "interpose/runtime/local.h"
 #include "interpose/runtime/system.h"
 #include "interpose/sites/fatal_exception.h"
+#include "interpose/sites/job_title.h"
 #include "interpose/sites/sampler.h"
 
 namespace lockstep {
@@ -103,6 +104,10 @@ note::Identity ReadIdentity() {
   identity.restart_count =
       Number("TORCHELASTIC_RESTART_COUNT").value_or(Number("SLURM_RESTART_COUNT").value_or(0));
   identity.torch_version = TorchVersion();
+  JobTitle title =
+      ReadJobTitle("/proc/self", [](const char* name) { return std::string(Environment(name)); });
+  identity.script = std::move(title.script);
+  identity.scheduler_id = std::move(title.scheduler_id);
   return identity;
 }
 

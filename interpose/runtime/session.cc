@@ -67,6 +67,14 @@ void Session::PostLimitation(const std::string& text) {
   Post(note::Limitation{text});
 }
 
+void Session::PostUnseen(const std::string& library) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!unseen_.insert(library).second) return;
+  }
+  Post(note::Unseen{library});
+}
+
 void Session::RecoverDefinitions() {
   if (shared_.notes.free_bytes() > kSparedByStacks && definitions_refused_.exchange(false)) {
     ForgetSites();

@@ -23,6 +23,7 @@ class Session final : public SiteSink {
   void Post(const Note& note);
   // Each text is posted once.
   void PostLimitation(const std::string& text);
+  void PostUnseen(const std::string& library);
   // Has sites defined again if the queue had to refuse some. For the background thread.
   void RecoverDefinitions();
 
@@ -41,6 +42,7 @@ class Session final : public SiteSink {
   SharedMemory& shared_;
   std::mutex mutex_;
   std::set<std::string> limitations_;
+  std::set<std::string> unseen_;
   std::atomic<uint64_t> libraries_posted_ = 0;
   std::atomic<size_t> maps_posted_ = 0;
   std::atomic<bool> definitions_refused_ = false;

@@ -144,6 +144,8 @@ void Translator::Convert(const note::Identity& from, pb::Record& record) {
   identity.set_job_is_allocation(from.job_is_allocation);
   identity.set_launch(ValidUtf8(from.launch));
   identity.set_torch_version(ValidUtf8(from.torch_version));
+  identity.set_script(ValidUtf8(from.script));
+  identity.set_scheduler_id(ValidUtf8(from.scheduler_id));
 }
 
 void Translator::Convert(const note::Group& from, pb::Record& record) {
@@ -259,6 +261,10 @@ void Translator::Convert(const note::GuardStop& from, pb::Record& record) {
 
 void Translator::Convert(const note::Limitation& from, pb::Record& record) {
   record.mutable_limitation()->set_text(ValidUtf8(from.text));
+}
+
+void Translator::Convert(const note::Unseen& from, pb::Record& record) {
+  record.mutable_unseen()->set_library(ValidUtf8(from.library));
 }
 
 }  // namespace lockstep

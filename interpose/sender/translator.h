@@ -63,6 +63,7 @@ class Translator {
   void Convert(const note::Exception& from, pb::Record& record);
   void Convert(const note::GuardStop& from, pb::Record& record);
   void Convert(const note::Limitation& from, pb::Record& record);
+  void Convert(const note::Unseen& from, pb::Record& record);
   void Convert(const note::CurrentTest& from, pb::Record& record);
 
   const uint64_t started_ns_;

@@ -9,6 +9,7 @@ add_library(lockstep_sites STATIC
   frame_search.cc
   gil_pause.cc
   handled_exception.cc
+  job_title.cc
   line_table.cc
   loop_scan.cc
   memory.cc

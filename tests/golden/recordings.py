@@ -20,6 +20,7 @@ LINE_WIDTH = 160
 # What differs between two recordings of one job, so that a new one would bury real changes.
 VARYING_FIELDS = {"began_at", "detected_at", "closed_at", "revision", "pid", "waited_for"}
 VARYING_FIELDS |= {"slowdowns"}  # A test of its own says that there are none.
+VARYING_FIELDS |= {"job_label", "unseen"}  # These repeat `job` and `limitations`.
 VARYING_TEXT = [
     (r"(?m)^  came last .*\n(?:.+\n)*\n", ""),
     (r"\bpid \d+", "pid N"),

@@ -63,7 +63,8 @@ def test_only_hooks_are_exported_and_nothing_of_the_jobs_is_linked() -> None:
     of_glibc = {"dlclose", "dlsym", "kill", "killpg", "raise", "setenv", "_exit"}
     listing = (REPO / "interpose/cuda/entry_points.h").read_text()
     of_cuda = re.findall(r"^  X\((cu\w+),", listing, re.M)
-    assert others == {"__asan_default_options", "cudaGetErrorString", *of_glibc, *of_cuda}
+    of_mpi = {"MPI_Init", "MPI_Init_thread"}
+    assert others == {"__asan_default_options", "cudaGetErrorString", *of_glibc, *of_cuda, *of_mpi}
     needed = re.findall(r"\(NEEDED\).*\[(.*?)\.so", output_of("readelf", "-d", SHIM))
     system = re.compile(r"lib(c|m|dl|pthread|gcc_s|\w+san)|ld-linux.*")
     assert "libgcc_s" in needed

@@ -33,10 +33,12 @@ void Redact(Analysis& analysis, const std::vector<std::filesystem::path>& paths,
   analysis.report.findings = analysis.engine->Findings(redactor);
   analysis.report.slowdowns = analysis.engine->Slowdowns(redactor);
   for (std::string& remark : analysis.report.limitations) remark = redactor.Remark(remark, paths);
-  for (Overview::GroupUse& group : analysis.overview.groups) group.job = redactor.Job(group.job);
+  for (Overview::GroupUse& group : analysis.overview.groups)
+    group.job = group.job_label = redactor.Job(group.job);
+  analysis.overview.scheduled_job.clear();
   for (Overview::SiteUse& site : analysis.overview.sites) redactor.Apply(site.code);
   for (Overview::Latecomer& late : analysis.overview.waited_for) {
-    late.job = redactor.Job(late.job);
+    late.job = late.job_label = redactor.Job(late.job);
     late.host = redactor.Host(late.host);
   }
 }

@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "collector/wording/job_label.h"
 #include "collector/wording/names.h"
 #include "viewer/reports/json_report.h"
 #include "viewer/reports/overview_text.h"
@@ -117,9 +118,9 @@ std::string CallTable(const std::vector<SeenCall>& calls, Redactor& redactor) {
     const bool is_one_of_several =
         attempt.number > 0 || calls.front().process().attempt != calls.back().process().attempt;
     if (is_one_of_several) {
+      const std::string job = JobLabel(attempt, redactor);
       text += fmt::format("{}job {}, attempt {}\n", text.empty() ? "" : "\n",
-                          attempt.job.empty() ? "-" : Printable(redactor.Job(attempt.job)),
-                          attempt.number);
+                          job.empty() ? "-" : Printable(job), attempt.number);
     }
     text += Columns(std::move(rows), "", kNumberColumns);
   }

@@ -60,10 +60,15 @@ Json LogLineJson(const LogLine& line) {
 }
 
 Json GroupJson(const Overview::GroupUse& group) {
-  return {{"name", group.name},           {"label", group.label},
-          {"backend", group.backend},     {"job", group.job},
-          {"attempt", group.attempt},     {"ranks", RanksJson(group.ranks)},
-          {"calls", group.traffic.calls}, {"bytes", group.traffic.bytes}};
+  return {{"name", group.name},
+          {"label", group.label},
+          {"backend", group.backend},
+          {"job", group.job},
+          {"job_label", group.job_label},
+          {"attempt", group.attempt},
+          {"ranks", RanksJson(group.ranks)},
+          {"calls", group.traffic.calls},
+          {"bytes", group.traffic.bytes}};
 }
 
 Json SiteUseJson(const Overview::SiteUse& site) {
@@ -79,6 +84,7 @@ Json LatecomerJson(const Overview::Latecomer& late) {
           {"world", WorldOf(late.rank) + 1},
           {"host", late.host},
           {"job", late.job},
+          {"job_label", late.job_label},
           {"attempt", late.attempt},
           {"seconds", Seconds(late.kept_waiting)}};
 }
@@ -94,6 +100,10 @@ Json UncheckedJson(const UncheckedCalls& unchecked) {
   return {{"reason", unchecked.reason}, {"calls", unchecked.calls}};
 }
 
+Json UnseenJson(const UnseenCollectives& unseen) {
+  return {{"library", unseen.library}, {"summary", unseen.summary}, {"advice", unseen.advice}};
+}
+
 Json SuspectJson(const SuspectHost& suspect) {
   return {{"host", suspect.host}, {"evidence", suspect.evidence}};
 }
@@ -107,6 +117,7 @@ Json ReportJson(const Report& report) {
           {"suspect_hosts", Each(SuspectHostsOf(report), SuspectJson)},
           {"slowdowns", Each(report.slowdowns, SlowdownJson)},
           {"unchecked", Each(report.unchecked, UncheckedJson)},
+          {"unseen", Each(report.unseen, UnseenJson)},
           {"limitations", report.limitations}};
 }
 
@@ -130,6 +141,7 @@ Json FindingJson(const Finding& finding) {
       {"origin_evidence", finding.origin_evidence},
       {"unread", finding.unread},
       {"job", finding.job},
+      {"job_label", finding.job_label},
       {"attempt", finding.attempt},
       {"culprits", RanksJson(finding.culprits)},
       {"worlds", Each(finding.culprits, [](Rank rank) { return WorldOf(rank) + 1; })},
@@ -159,6 +171,7 @@ Json SlowdownJson(const Slowdown& slowdown) {
   return {{"summary", slowdown.summary},
           {"cause", NameOf(slowdown.cause)},
           {"job", slowdown.job},
+          {"job_label", slowdown.job_label},
           {"attempt", slowdown.attempt},
           {"ranks", RanksJson(slowdown.ranks)},
           {"world", WorldOf(slowdown.ranks.front()) + 1},

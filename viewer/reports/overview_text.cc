@@ -58,7 +58,7 @@ OverviewTable GroupTable(const Overview& overview, size_t max_rows) {
           members = fmt::format("{} ranks, {} to {}", group.ranks.size(),
                                 NumberOf(group.ranks.front()), NumberOf(group.ranks.back()));
         }
-        return Row{group.label + NameRun(overview, group.job, group.attempt), group.backend,
+        return Row{group.label + NameRun(overview, group.job_label, group.attempt), group.backend,
                    members, std::to_string(group.traffic.calls), NameBytes(group.traffic.bytes)};
       });
 }
@@ -74,8 +74,9 @@ OverviewTable SiteTable(const Overview& overview, size_t max_rows) {
 OverviewTable WaitingTable(const Overview& overview, size_t max_rows) {
   return Tabulate({{"came last", "host", "kept the others waiting"}, {}, 0b100},
                   overview.waited_for, max_rows, "rank", [&](const Overview::Latecomer& late) {
-                    return Row{NameRanks({late.rank}) + NameRun(overview, late.job, late.attempt),
-                               late.host, NameTime(late.kept_waiting)};
+                    return Row{
+                        NameRanks({late.rank}) + NameRun(overview, late.job_label, late.attempt),
+                        late.host, NameTime(late.kept_waiting)};
                   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "collector/views/stack_tree.h"
 #include "collector/views/wait_diagram.h"
+#include "collector/wording/job_label.h"
 #include "collector/wording/names.h"
 #include "collector/wording/phrases.h"
 #include "viewer/reports/call_lines.h"
@@ -260,6 +261,7 @@ std::string PageData(const Analysis& analysis, TimelineRecorder& recorder, Redac
             {"whyUnknown", report.verdict == Verdict::kUnknown ? WhyNothingWasSeen(report) : ""},
             {"redacted", redactor.enabled()},
             {"limitations", report.limitations},
+            {"hasUnseen", !report.unseen.empty()},
             {"findingCount", report.findings.size()},
             {"groups", TableJson(GroupTable(overview, kMaxGroups))},
             {"sites", TableJson(SiteTable(overview, kMaxSites))},
@@ -275,6 +277,7 @@ std::string PageData(const Analysis& analysis, TimelineRecorder& recorder, Redac
   const Finding* cause = is_sound ? nullptr : &report.findings.front();
   const Attempt* attempt = AttemptShown(analysis.engine->model(), cause);
   if (attempt == nullptr) return Dump(data);
+  if (!overview.has_several_jobs) data["job"] = JobLabel(*attempt, redactor);
   const Ranks culprits = cause == nullptr ? Ranks{} : cause->culprits;
   Ranks notable;
   for (const Overview::Latecomer& late : overview.waited_for) {

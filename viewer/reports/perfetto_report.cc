@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "collector/wording/job_label.h"
 #include "collector/wording/names.h"
 #include "collector/wording/phrases.h"
 #include "viewer/reports/call_lines.h"
@@ -87,7 +88,7 @@ class PerfettoWriter::Tracks {
     if (!process.host.empty()) name += " on " + redactor_.Host(process.host);
     if (attempt.number > 0) name += fmt::format(", restart {}", attempt.number);
     if (!first_job_) first_job_ = attempt.job;
-    if (attempt.job != first_job_) name += ", job " + redactor_.Job(attempt.job);
+    if (attempt.job != first_job_) name += ", job " + JobLabel(attempt, redactor_);
     return entry->second = packets_.AddProcess(name, process.pid);
   }
 

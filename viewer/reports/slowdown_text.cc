@@ -26,7 +26,7 @@ std::string SlowdownsText(const Report& report, bool names_jobs) {
     text += Columns(std::move(rows), "  ");
     text += Paragraph(fmt::format(
         "It began {} after the first call, on {}{}.", NameDuration(slowdown.began_after),
-        fmt::join(slowdown.hosts, ", "), names_jobs ? ", in job " + slowdown.job : ""));
+        fmt::join(slowdown.hosts, ", "), names_jobs ? ", in job " + slowdown.job_label : ""));
     text += Paragraph(slowdown.advice) + "\n";
   }
   if (shown == report.slowdowns.size()) return text;

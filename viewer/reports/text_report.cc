@@ -117,6 +117,16 @@ uint32_t LayoutMarkAt(std::string_view text) {
   return is_mark ? code : 0;
 }
 
+std::string NameUnseen(const Report& report) {
+  std::string names;
+  for (const UnseenCollectives& unseen : report.unseen)
+    names += (names.empty()                      ? ""
+              : &unseen == &report.unseen.back() ? " and "
+                                                 : ", ") +
+             unseen.title;
+  return names;
+}
+
 }  // namespace
 
 std::string Printable(std::string_view text) {
@@ -190,6 +200,9 @@ std::string Body(const Finding& finding) {
 
 std::string WhyNothingWasSeen(const Report& report) {
   if (!report.why_unknown.empty()) return report.why_unknown;
+  if (!report.unseen.empty())
+    return fmt::format("Nothing was checked: lockstep sees NCCL and PyTorch's Gloo, but not {}.",
+                       NameUnseen(report));
   if (report.ranks > 0) return "The ranks formed a group and made no call on it.";
   if (report.processes > 0) {
     return "PyTorch or NCCL was loaded, but no process joined a group. The job may not be "
@@ -211,6 +224,7 @@ std::string Totals(const Report& report) {
     reasons.push_back(unchecked.because);
   }
   if (calls > 0) left_out.push_back(Count(calls, "call"));
+  if (!report.unseen.empty()) left_out.push_back("the collectives of " + NameUnseen(report));
   if (left_out.empty()) return seen;
   return fmt::format("{}, but {} went unchecked{}", seen, fmt::join(left_out, " and "),
                      calls > 0 ? fmt::format(" ({})", fmt::join(reasons, "; ")) : "");
@@ -242,11 +256,11 @@ std::string Outcome(const Report& report) {
 
 std::string Placement(const Finding& finding, const Report& report, const Overview& overview) {
   const bool names_job =
-      !finding.job.empty() &&
+      !finding.job_label.empty() &&
       (overview.has_several_jobs || std::ranges::any_of(report.findings, [&](const Finding& other) {
          return other.job != finding.job;
        }));
-  const std::string job = names_job ? "job " + finding.job : "";
+  const std::string job = names_job ? "job " + finding.job_label : "";
   if (finding.hosts.empty() || !overview.attempts_on_several_hosts.contains(finding.attempt_serial))
     return names_job ? "in " + job : "";
   // The engine names the hosts of the first culprits only.
@@ -268,6 +282,8 @@ std::string TextReport(const Report& report, const Overview& overview) {
   }
   if (report.verdict != Verdict::kFault)
     text += SlowdownsText(report, overview.has_several_jobs) + OverviewText(overview);
+  if (!overview.scheduled_job.empty())
+    text += fmt::format("lockstep: this report is on job {}\n", Printable(overview.scheduled_job));
   return text + Outcome(report);
 }
 

@@ -318,9 +318,14 @@ void StreamReader::StateOfProcess(const pb::Record& record, Micros time_us) {
     case pb::Record::kIdentity: {
       const pb::Identity& identity = record.identity();
       return facts_->LauncherSays({Maybe(identity.has_rank(), identity.rank()),
-                                   identity.world_size(), identity.source(), identity.job(),
-                                   identity.restart_count(), identity.max_restarts(),
-                                   identity.job_is_allocation(), identity.launch()});
+                                   identity.world_size(),
+                                   identity.source(),
+                                   identity.job(),
+                                   identity.restart_count(),
+                                   identity.max_restarts(),
+                                   identity.job_is_allocation(),
+                                   identity.launch(),
+                                   {identity.script(), identity.scheduler_id()}});
     }
     case pb::Record::kStacks: {
       std::vector<ThreadStack> stacks;
@@ -351,6 +356,8 @@ void StreamReader::StateOfProcess(const pb::Record& record, Micros time_us) {
           {Secret(record.current_test().name()), time_us, record.current_test().inherited()});
     case pb::Record::kHostEvidence:
       return facts_->HostShows(HostEvidenceOf(record.host_evidence()));
+    case pb::Record::kUnseen:
+      return facts_->SetsUpUnseen(record.unseen().library());
     case pb::Record::kLimitation:
       return facts_->CannotSee(record.limitation().text());
     default:

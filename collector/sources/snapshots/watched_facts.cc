@@ -42,6 +42,8 @@ class Onlooker final : public dumps::Witness {
     for (size_t i = 0; i < threads.size(); ++i) threads[i].main = i == index;
     facts.HasStacks(std::move(threads));
     facts.IsStopped(process->stopped(), 0);
+    facts.CallsItsJob({snapshot->script(), snapshot->scheduler_id()});
+    for (const pb::Unseen& unseen : snapshot->unseen()) facts.SetsUpUnseen(unseen.library());
     facts.WasWatched(std::move(watch));
   }
 

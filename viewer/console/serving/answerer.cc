@@ -5,6 +5,7 @@
 #include <span>
 
 #include "collector/model/model.h"
+#include "collector/wording/job_label.h"
 #include "viewer/console/serving/brief.h"
 #include "viewer/console/serving/details.h"
 
@@ -115,7 +116,7 @@ const Attempt* Answerer::ChooseJob(const wire::Query& query) const {
 wire::Job Answerer::DescribeJob(const Attempt& attempt) const {
   wire::Job job;
   job.set_id(attempt.serial);
-  job.set_name(Brief(attempt.job, kNameBytes));
+  job.set_name(Brief(JobLabel(attempt), kLineBytes));
   job.set_restart(attempt.number);
   job.set_ranks(std::max<size_t>({attempt.world_size, attempt.joined_ranks.size(),
                                   attempt.joined == 0 ? attempt.by_rank.size() : 0}));

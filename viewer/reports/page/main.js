@@ -13,9 +13,15 @@ function headline() {
   return data.verdict === "ok" ? `No fault in ${data.totals}` : "No collective was seen";
 }
 
+function verdictBadge() {
+  if (data.verdict === "ok" && data.hasUnseen) return html("span.badge", {}, "partly checked");
+  return html(`span.badge.${data.verdict}`, {}, data.verdict);
+}
+
 function opening() {
   const remarks = [
     ...(cause ? [...remarksOn(cause), data.totals] : []),
+    data.job && `job ${data.job}`,
     data.redacted && "redacted",
   ];
   return html(
@@ -24,7 +30,7 @@ function opening() {
     html(
       "div.status",
       {},
-      cause ? severityBadge(cause) : html(`span.badge.${data.verdict}`, {}, data.verdict),
+      cause ? severityBadge(cause) : verdictBadge(),
       html("span.muted", {}, remarks.filter(Boolean).join(" · ")),
     ),
     html(`h1.${headline().length > 140 ? "long" : ""}`, {}, headline()),
