@@ -64,7 +64,7 @@ std::string NameSides(std::span<const StatedCall> calls, const Objection& object
     text += fmt::format("{}{} called {}{}", i > 0 ? "; " : "", NameRanks(sides[i].first),
                         sides[i].second, differs_in_caller ? " from another caller" : "");
   }
-  return sides.size() > kMaxSidesShown ? text + "; and there are further sides" : text;
+  return sides.size() > kMaxSidesShown ? text + "; and other ranks made yet other calls" : text;
 }
 
 std::string AsOneLine(std::string_view text) {

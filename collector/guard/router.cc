@@ -66,7 +66,7 @@ void GuardRouter::Decide(Party& party, Way way) {
     if (way == Way::kLost) {
       to_member_({.member = member,
                   .kind = guard::Reply::Kind::kUnguarded,
-                  .text = "the node that collects cannot be reached"});
+                  .text = "the collector's node cannot be reached"});
     }
   }
   if (way != Way::kLocal) return;

@@ -57,7 +57,7 @@ void CollectorOrRelay::Join(const pb::CollectorAddress& named_collector) {
         session_ = std::make_unique<LiveSession>(std::vector{endpoint, Endpoint{local_address_}},
                                                  options_, display_);
       }
-      display_.say(fmt::format("collecting for all nodes; to look: lockstep watch {}",
+      display_.say(fmt::format("collecting for all nodes; to watch the job, run: lockstep watch {}",
                                named_collector.address()));
       if (guard_) guard_->UseCollector({named_collector.address(), endpoint.key});
       return;

@@ -8,7 +8,7 @@
 namespace lockstep::advice {
 
 inline constexpr std::string_view kKeys =
-    "Every rank must reduce the same keys in the same order. Reduce a zero for an absent key.";
+    "Every rank must reduce the same keys in the same order. If a rank lacks a key, reduce a zero.";
 inline constexpr std::string_view kKeyOrder =
     "Values are summed by position, not by name. Loop over the keys in sorted order.";
 inline constexpr std::string_view kCallOrder =
@@ -20,8 +20,8 @@ inline constexpr std::string_view kUnevenSteps =
     "Every rank must run backward() equally often and through the same modules. Even out the "
     "batches (DistributedSampler, drop_last), or wrap the loop in Join.";
 inline constexpr std::string_view kCutGraph =
-    "Every rank must run backward() through the result of this forward call. Compute even an empty "
-    "result from its input: a new tensor cuts the graph.";
+    "Every rank must run backward() through the result of this forward call. Compute the result "
+    "from its input even when it is empty, because a new tensor is not connected to the graph.";
 inline constexpr std::string_view kMissingGradient =
     "Let every parameter take part in the loss on every rank, if only with a weight of zero.";
 inline constexpr std::string_view kSharedGroup =
@@ -34,8 +34,8 @@ inline constexpr std::string_view kOneStore =
     "between nodes.";
 inline constexpr std::string_view kJoinOrder = "Join the groups in the same order on every rank.";
 inline constexpr std::string_view kDroppedStep =
-    "A step that one rank drops must be dropped by all: all_reduce a flag first, or run the step "
-    "on a zero loss.";
+    "If one rank drops a step, all ranks must drop it. Agree first with an all_reduce of a flag, "
+    "or run the step with a loss of zero.";
 inline constexpr std::string_view kNewGroup =
     "Every rank must call new_group and split for every group, in the same order, even for groups "
     "that it is not in.";
@@ -48,9 +48,10 @@ inline constexpr std::string_view kNeverJoined =
     "Start as many processes as the world size says, and check that each reaches the same address "
     "and port.";
 inline constexpr std::string_view kSlowToJoin =
-    "Find what holds the absent rank before it joins. Every rank must reach this call.";
+    "Find out what the absent rank is doing before it joins. Every rank must reach this call.";
 inline constexpr std::string_view kNeverForms =
-    "Check that the hosts can reach each other, and NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME.";
+    "Check that the hosts can reach each other, and that NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME "
+    "names the right interface.";
 inline constexpr std::string_view kRagged =
     "What one rank sends to another must be what that one expects. Exchange the sizes first.";
 inline constexpr std::string_view kMessage =
@@ -73,15 +74,17 @@ inline constexpr std::string_view kDeviceFault =
 inline constexpr std::string_view kLaunchBoundary =
     "Put the same calls between ncclGroupStart and ncclGroupEnd on every rank.";
 inline constexpr std::string_view kStalled =
-    "The other ranks only wait. Look at what the absent rank is doing; if that is meant to take so "
-    "long, raise --stall-after and the group's timeout.";
+    "The other ranks are only waiting. Look at what the absent rank is doing. If that is meant to "
+    "take this long, raise --stall-after and the group's timeout.";
 inline constexpr std::string_view kStopped = "Resume it with `kill -CONT`, or detach the debugger.";
 inline constexpr std::string_view kUnreachable =
-    "Check that the host is up and reaches the collector. Its ranks resend what they still hold.";
+    "Check that the host is up and can reach the collector. Its ranks will then send their latest "
+    "records again.";
 inline constexpr std::string_view kUnseen =
     "Check that its host is up, and that the process runs with lockstep and reaches the collector.";
 inline constexpr std::string_view kAbsentFromDump =
-    "The other ranks only wait. Look in the absent rank's log for an error or a slow step, or run "
+    "The other ranks are only waiting. Look in the absent rank's log for an error or a slow step, "
+    "or run "
     "the job under lockstep to see its stack.";
 inline constexpr std::string_view kNoSnapshot =
     "Run `lockstep attach --save DIR` on every host of the job, then `lockstep analyze DIR`.";
@@ -103,7 +106,8 @@ inline constexpr std::string_view kCaughtAlone =
     "A rank that catches an exception leaves out calls that the others still make. Let all ranks "
     "all_reduce a flag before those calls, and skip or retry together.";
 inline constexpr std::string_view kAgreeOnSignal =
-    "A signal reaches each rank at another moment. Let the handler set a flag, and all_reduce that "
+    "A signal reaches each rank at a different moment. Let the handler set a flag, and all_reduce "
+    "that "
     "flag once a step before any rank acts on it.";
 inline constexpr std::string_view kRegistrationOrder =
     "DDP copies parameters and buffers by position, not by name. Register them in the same order "
@@ -112,7 +116,7 @@ inline constexpr std::string_view kRegistrationOrder =
 inline constexpr std::string_view kSameModules =
     "Every rank must run the same sharded modules in the same order. Run a module that has no "
     "input "
-    "on an empty tensor, or shard its parent only.";
+    "on an empty tensor, or shard only its parent.";
 inline constexpr std::string_view kAwait =
     "Keep the handle and call wait() on it before you use the tensor, or drop async_op=True.";
 inline constexpr std::string_view kUnusedParameters =
@@ -127,15 +131,16 @@ inline constexpr std::string_view kLeftEarly =
 inline constexpr std::string_view kCrash =
     "Run with PYTHONFAULTHANDLER=1 or keep a core dump to see where it crashed.";
 inline constexpr std::string_view kKilled =
-    "SIGKILL from nobody in the job is usually the kernel's out-of-memory killer: look in dmesg "
+    "A SIGKILL from outside the job usually comes from the kernel's out-of-memory killer. Look in "
+    "dmesg "
     "and "
     "at the job's memory limit.";
 inline constexpr std::string_view kVanished =
     "Its host or container has probably gone down, or been cut off. Look at the scheduler's log.";
 inline constexpr std::string_view kSignalled = "Find out what sent the signal to that rank alone.";
 inline constexpr std::string_view kPrivateKeys =
-    "This is right if each rank loops over its own data. If these name the values, loop over one "
-    "sorted list of keys.";
+    "This is fine if each rank loops over its own data. If these strings say which value is being "
+    "combined, have every rank loop over the same sorted list.";
 
 constexpr std::string_view ForDifference(Difference difference) {
   switch (difference) {

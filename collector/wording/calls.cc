@@ -224,15 +224,16 @@ void ShowSideBySide(Writer& out, const UnequalCalls& calls) {
 void TellDrift(Writer& out, const Dispute& dispute) {
   if (dispute.start < dispute.position && dispute.edit != Edit::Type::kSwapped) {
     const auto keys = DifferingKeys(dispute.at_start);
-    out.Detail("The drift began at call {}: {} paired wrongly before call {} showed it{}.",
-               dispute.start + 1, Count(dispute.position - dispute.start, "call"),
-               dispute.position + 1,
-               keys ? fmt::format(", starting with {} against {}", out.Key(*keys->first),
-                                  out.Key(*keys->second))
-                    : "");
+    out.Detail(
+        "The ranks first diverged at call {}. That left {} paired wrongly before call {} revealed "
+        "it{}.",
+        dispute.start + 1, Count(dispute.position - dispute.start, "call"), dispute.position + 1,
+        keys ? fmt::format(", starting with {} against {}", out.Key(*keys->first),
+                           out.Key(*keys->second))
+             : "");
   }
   if (dispute.alike_before > 0) {
-    out.Detail("Calls {} to {} look alike, so the skip may be any of them.",
+    out.Detail("Calls {} to {} look alike, so any of them may be the one that was left out.",
                dispute.start - dispute.alike_before + 1, dispute.start + dispute.edited_count);
   }
 }
@@ -260,7 +261,7 @@ void TellReason(Writer& out, const Dispute& dispute) {
   const Site& site = dispute.forward->site();
   const auto caller = std::ranges::upper_bound(site.own, site.cited_index);
   out.Detail(
-      "On {}, backward() lacks the half that belongs to the forward {}{}.",
+      "On {}, backward() did not make the call that corresponds to the forward {}{}.",
       NameRanks(dispute.suspect), out.NameAt(*dispute.forward),
       caller == site.own.end() ? "" : ", called from " + Where(CodeOf(*site.frames[*caller])));
   out.Cite(dispute.suspect, *dispute.forward);
@@ -329,7 +330,8 @@ LOCKSTEP_WORDING(UnequalCalls, calls) {
     if (at->reference) out.Cite(dispute.reference, *at->reference);
   }
   if (const Ranks& others = out.merged_culprits; !others.empty())
-    out.Detail("One group is shown, and {} did the same in another.", NameRanks(others));
+    out.Detail("The table shows one group, and {} did the same in another group.",
+               NameRanks(others));
   for (size_t i = 1; i < calls.disputes.size(); ++i)
     out.Detail("Also, {}.", Summarise(out, calls.disputes[i]));
 }
@@ -373,8 +375,8 @@ LOCKSTEP_WORDING(UnequalKeys, keys) {
                 out.Key(*keys.commonest[1].key));
   }
   out.Detail(
-      "The calls match in size and dtype, so nothing hangs: values of different keys are "
-      "combined.");
+      "The calls match in size and dtype, so nothing hangs. Instead, the values of different keys "
+      "are combined.");
 }
 
 LOCKSTEP_WORDING(LuckyCall, lucky) {
@@ -405,8 +407,8 @@ LOCKSTEP_WORDING(LuckyCall, lucky) {
     }
     case Hazard::Type::kShortMessage:
       out.Summary(
-          "rank {} sent {} at {} into a buffer of {} on rank {}, whose end keeps the previous "
-          "message",
+          "rank {} sent {} at {} into a buffer of {} on rank {}, so the end of the buffer still "
+          "holds the previous message",
           NumberOf(lucky.rank), NameTensor(spec), Where(lucky.call), NameTensor(*lucky.other),
           NumberOf(lucky.call.peer));
       out.Cite({lucky.call.peer}, Stack{lucky.other->site});

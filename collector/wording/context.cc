@@ -9,7 +9,7 @@ void TellTrustedStep(Writer& out, const Context::Step& spoilt) {
   if (!out.redactor.enabled()) out.finding.last_trusted_step = spoilt.value - 1;
   const std::string first = out.redactor.Counter(spoilt.counter, spoilt.value);
   if (spoilt.value == 0)
-    return out.Detail("No step can be trusted: wrong results were handed out from {} on.", first);
+    return out.Detail("No step can be trusted: the ranks got wrong results from {} on.", first);
   out.Detail("The last step that can be trusted is {}. Use a checkpoint from before {} began.",
              out.redactor.Counter(spoilt.counter, spoilt.value - 1), first);
 }
@@ -17,9 +17,9 @@ void TellTrustedStep(Writer& out, const Context::Step& spoilt) {
 std::string_view NameProof(Context::Proof proof) {
   constexpr std::array kProofs{"",
                                "the fault is in the calls that the ranks make",
-                               "the order of the ranks' calls lets none go on",
+                               "the ranks make their calls in orders that block each other",
                                "the program raised an exception of its own",
-                               "the program left by itself",
+                               "the program exited by itself",
                                "an assertion failed in a kernel",
                                ""};
   return kProofs.at(static_cast<size_t>(proof));
@@ -42,7 +42,8 @@ std::string_view NameSymptom(Symptom::Type type) {
 
 std::string_view AdviceFor(const Context::Sign& cause) {
   if (cause.is_hosts_own)
-    return "Run the job again without this host: see `lockstep analyze --format hosts`.";
+    return "Run the job again without this host. `lockstep analyze --format hosts` lists the hosts "
+           "to leave out.";
   switch (cause.symptom.type) {
     case Symptom::Type::kOomKill:
       return "Ask for more memory, or use less. Nothing shows that another host would do better.";
@@ -50,9 +51,10 @@ std::string_view AdviceFor(const Context::Sign& cause) {
       return "Make room there, or write elsewhere.";
     case Symptom::Type::kCpuStarved:
     case Symptom::Type::kCpuThrottled:
-      return "Give each rank more CPU, or run less beside it.";
+      return "Give each rank more CPU, or run fewer other processes on its host.";
     default:
-      return "Show this to the cluster's administrators. It does not single out a host to avoid.";
+      return "Show this to the cluster's administrators. Nothing shows that avoiding one host "
+             "would help.";
   }
 }
 
@@ -72,7 +74,7 @@ void TellOrigin(Writer& out, const Context& context) {
     if (finding.origin_evidence.size() == kMaxSignsTold) continue;
     finding.origin_evidence.push_back(text);
     out.Detail("{} {}.",
-               sign.is_cause ? "This comes from the machine:" : "This may have no bearing:", text);
+               sign.is_cause ? "This comes from the machine:" : "This may be unrelated:", text);
   }
   if (context.origin == FaultOrigin::kMachine && !context.signs.empty())
     out.Advise(AdviceFor(context.signs.front()));
@@ -85,7 +87,7 @@ void WordContext(Writer& out, const Context& context) {
   if (context.spoilt_from) TellTrustedStep(out, *context.spoilt_from);
   if (context.test) {
     out.finding.test = out.redactor.Test(*context.test);
-    out.Detail("It arose in the test {}", out.finding.test);
+    out.Detail("It happened in the test {}", out.finding.test);
   }
 }
 

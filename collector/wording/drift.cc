@@ -15,8 +15,8 @@ LOCKSTEP_WORDING(DriftedCounter, drift) {
   out.Date(drift.when, 1);
   out.Decide(drift.decision);
   out.Detail(
-      "The calls match in size and dtype, so nothing hangs yet: values of different iterations are "
-      "combined.");
+      "The calls match in size and dtype, so nothing hangs yet. Instead, values from different "
+      "iterations are combined.");
   out.Advise(advice::kDroppedStep);
   out.Cite(drift.others, drift.missed);
   out.Cite(culprits, drift.made);
@@ -28,8 +28,8 @@ LOCKSTEP_WORDING(SwappedLines, swap) {
               NameRanks(swap.others));
   out.Date(swap.when);
   out.Detail(
-      "The calls match in size and dtype, so nothing hangs: values of different lines are "
-      "combined.");
+      "The calls match in size and dtype, so nothing hangs. Instead, values from different lines "
+      "are combined.");
   out.Advise(advice::kCallOrder);
   out.Cite(out.finding.culprits, swap.second);
   out.Cite(swap.others, swap.first);

@@ -61,8 +61,10 @@ void TellEnd(Writer& out, const Ending& ending) {
   if (has_raised && ending.ranks.size() == 1) out.Date(WhenOf(ending.end->exception->stack));
   if (need && out.counters.empty()) out.Date(need->when);
   if (ending.is_handled) {
-    out.Detail("No traceback may show it, since an `except` or a `finally` destroyed {} at {}.",
-               NameGroup(need->group), Where(*ending.closed_at->site));
+    out.Detail(
+        "The job may have printed no traceback, because an `except` or a `finally` destroyed {} at "
+        "{}.",
+        NameGroup(need->group), Where(*ending.closed_at->site));
   }
   if (need && has_raised) out.Detail("Meanwhile {}.", NameNeed(out, *need));
   if (need && !has_raised) out.Summary(" while {}", NameNeed(out, *need));
@@ -82,7 +84,7 @@ void TellEnd(Writer& out, const Ending& ending) {
 
 LOCKSTEP_WORDING(Ending, ending) {
   if (ending.has_vanished) {
-    out.Summary("{} on {} vanished: the records stop, and other ranks lost their connections",
+    out.Summary("{} on {} vanished: no more records came, and other ranks lost their connections",
                 NameRanks(ending.ranks), out.redactor.Host(ending.first.host));
     out.Advise(advice::kVanished);
     CiteNeed(out, ending.need);
@@ -92,8 +94,8 @@ LOCKSTEP_WORDING(Ending, ending) {
   if (ending.unrecorded.empty()) return;
   out.Advise("");
   out.Detail(
-      "This may only follow from another rank's end. The cause may lie with {}, of which there are "
-      "no records here.",
+      "This may be only a consequence of another rank's failure. The cause may be {}, for which "
+      "there are no records here.",
       NameRanks(ending.unrecorded));
 }
 

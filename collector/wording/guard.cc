@@ -8,7 +8,8 @@ LOCKSTEP_WORDING(StoppedCall, stopped) {
   if (!stopped.calls) {
     out.Summary("the guard stopped a collective in {}, because its members disagreed",
                 NameGroup(stopped.group));
-    return out.Detail("The calls are no longer kept. Each rank's exception has them.");
+    return out.Detail(
+        "lockstep no longer has the details of these calls. Each rank's exception lists them.");
   }
   Word(out, *stopped.calls);
   if (stopped.suspect_key != nullptr && stopped.reference_key != nullptr &&
@@ -20,9 +21,13 @@ LOCKSTEP_WORDING(StoppedCall, stopped) {
       out.Summary(", so {} would have been paired with {}", reference, suspect);
   }
   out.Detail("The guard stopped this call{}, and each member got an error in place of its result.",
-             stopped.reason == GuardStop::Reason::kLine ? " because its lines differ" : "");
+             stopped.reason == GuardStop::Reason::kLine
+                 ? " because the ranks reached it from different lines"
+                 : "");
   if (const Kind kind = stopped.calls->kind(); kind == Kind::kSkipped || kind == Kind::kExtra)
-    out.Detail("The ranks got no further, so they may only have had their calls in another order.");
+    out.Detail(
+        "The ranks went no further, so it is also possible that they had the same calls in a "
+        "different order.");
 }
 
 }  // namespace lockstep

@@ -63,8 +63,8 @@ std::string NameReason(const SlowdownDiagnosis& diagnosis, const Slowdown& slowd
 std::string_view AdviceOn(const SlowdownDiagnosis& diagnosis) {
   switch (diagnosis.cause) {
     case SlowCause::kGc:
-      return "Let all ranks collect in the same step: call gc.disable(), and gc.collect() every so "
-             "many steps. gc.freeze() after set-up shortens each pause.";
+      return "Have all ranks collect garbage in the same step: call gc.disable() once, and "
+             "gc.collect() every few steps. gc.freeze() after set-up shortens each pause.";
     case SlowCause::kCpu:
       return "The thread was ready to run and had no core. Look at what else runs on the host, at "
              "the CPU limit, and at the number of threads and loader workers.";
@@ -72,17 +72,18 @@ std::string_view AdviceOn(const SlowdownDiagnosis& diagnosis) {
       return "The host was on time and the GPU was not. Compare the ranks' inputs, and the GPUs' "
              "clocks and temperatures.";
     case SlowCause::kNetwork:
-      return "Every member had entered the call, and its time does not show which link is slow. "
+      return "Every rank had entered the call, so the time went to the network. That does not show "
+             "which link is slow. "
              "Test the links between these ranks' hosts.";
     default:
       if (!diagnosis.is_sampled)
-        return "No samples show what the time went on, so the GPU or a lack of CPU may be the "
-               "cause as well as the code.";
+        return "The trace has no stack samples to show where the time went. The cause may be the "
+               "code, the GPU or a lack of CPU.";
       return diagnosis.takes_turns
                  ? "Each step lasts as long as its slowest rank. Give the ranks equal work in each "
                    "step, for example by sorting samples by length."
-                 : "The others have no such work. Spread it over the ranks, or take it off the "
-                   "thread that trains.";
+                 : "The other ranks do not have this work. Spread it over all ranks, or move it "
+                   "off the training thread.";
   }
 }
 

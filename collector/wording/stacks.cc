@@ -9,11 +9,11 @@ namespace {
 constexpr std::string_view kAdviceOnEnded =
     "Look in that rank's log for why it left. All ranks must stop together.";
 constexpr std::string_view kAdviceOnElsewhere =
-    "The other ranks only wait. Look at what the absent rank is doing; if that is meant to take "
-    "long, attach again later.";
+    "The other ranks are only waiting. Look at what the absent rank is doing. If that is meant to "
+    "take a long time, attach again later.";
 constexpr std::string_view kAdviceOnUndecided =
     "Stacks do not show which calls came before. Start the job with `lockstep run --` in front to "
-    "have those compared.";
+    "have all calls compared.";
 constexpr std::string_view kAdviceOnStillness =
     "If a step is meant to take so long, watch for longer with `lockstep attach --watch 30s`.";
 
@@ -38,8 +38,8 @@ class StackTeller {
     TellUnseen();
     if (!stacks_.watched && out_.finding.severity != Severity::kNote) {
       out_.Detail(
-          "These stacks are of one moment. If the job hung, this is why; if it was running, this "
-          "is only where it was.");
+          "These stacks show only one moment. If the job was hung, this is the cause. If it was "
+          "still running, this only shows where it was at that moment.");
     }
   }
 
@@ -182,7 +182,7 @@ class StackTeller {
   void TellUnseen() {
     constexpr size_t kMaxHostsNamed = 16;
     if (!stacks_.unseen.empty() && stacks_.reading != Reading::kNeverStarted)
-      out_.Detail("There is no stack of {}.", NameRanks(stacks_.unseen));
+      out_.Detail("lockstep has no stack for {}.", NameRanks(stacks_.unseen));
     std::vector<std::string> hosts;
     for (const std::string& host : stacks_.unseen_hosts) {
       if (hosts.size() < kMaxHostsNamed) hosts.push_back(out_.redactor.Host(host));

@@ -16,10 +16,11 @@ constexpr std::string_view kLookAtSilentRank =
     "stuck step, or on a branch without this call. `lockstep attach` shows its line while it "
     "hangs.";
 constexpr std::string_view kLookAtPeerHost =
-    "Look at that host, not at the ranks that report it: whether its processes died first, and its "
-    "network ports, cables and dmesg.";
+    "Look at that host, not at the ranks that report it. Check whether its processes died first, "
+    "and check its network ports, cables and dmesg.";
 constexpr std::string_view kAskAgain =
-    "A running job's counts differ too. While it hangs, run `lockstep attach`, or ncclras twice.";
+    "The counts also differ in a healthy job. While the job hangs, run `lockstep attach`, or run "
+    "ncclras twice.";
 
 void TellOfRerun(Writer& out, bool was_rerun) {
   if (was_rerun) out.Detail("This is only a warning because the job was started again afterwards.");
@@ -132,7 +133,9 @@ class FailedWaitTeller {
         out_.Summary("{} never made the call", NameRanks(waits_.unheard));
         TellFirst(", and ");
         if (!culprits_.empty()) return out_.Advise(kLookAtSilentRank);
-        out_.Detail("Most ranks never made it, so it may be the call that is one too many.");
+        out_.Detail(
+            "Most ranks never made this call, so the ranks that did make it may be the ones at "
+            "fault.");
         return out_.Advise(advice::kConditionalCall);
       case kSilent:
         out_.Summary("{} probably did not arrive", NameRanks(culprits_));
@@ -145,8 +148,8 @@ class FailedWaitTeller {
       case kLeft:
         out_.Summary("{} probably left early", NameRanks(culprits_));
         TellFirst(", and ");
-        out_.Detail("The launcher neither saw {} fail nor had to end {}.", NameRanks(culprits_),
-                    Agree(culprits_, "it", "them"));
+        out_.Detail("The launcher did not see {} fail, and did not have to end {}.",
+                    NameRanks(culprits_), Agree(culprits_, "it", "them"));
         return out_.Advise(advice::kLeftEarly);
     }
   }
@@ -163,7 +166,7 @@ class FailedWaitTeller {
     out_.Detail(
         "{}",
         fault.is_hardware
-            ? "The fault is that peer's or its link's, so no rank is named."
+            ? "The fault is in that host or in its network link, so no rank is named."
             : "A process there ended first or cannot be reached. The log does not say which.");
     out_.Advise(kLookAtPeerHost);
   }
@@ -188,8 +191,8 @@ class FailedWaitTeller {
     told_ = 2;
     if (culprits_.empty()) out_.Detail("Neither side is a clear minority, so no rank is named.");
     out_.Detail(
-        "The log has one call for each rank, so the ranks may have parted earlier. `lockstep run` "
-        "shows where.");
+        "The log shows only one call for each rank, so the ranks may have diverged earlier. Run "
+        "the job under `lockstep run` to see where.");
     out_.Advise(advice::ForDifference(difference));
   }
 
@@ -202,11 +205,10 @@ class FailedWaitTeller {
     out_.Summary("{} had launched {}, and {} {}", who(tally.sides[0]),
                  Count(tally.sides[0].calls, noun), who(tally.sides[1]), tally.sides[1].calls);
     TellFirst("; ");
-    out_.Detail("{}",
-                tally.stood_still
-                    ? "The counts were the same when NCCL was asked again."
-                    : "That alone names no rank: output is cut off when a job is killed, and ranks "
-                      "run ahead of each other.");
+    out_.Detail("{}", tally.stood_still ? "The counts were the same when NCCL was asked again."
+                                        : "That is not enough to blame a rank: output is cut off "
+                                          "when a job is killed, and ranks "
+                                          "run ahead of each other.");
     out_.Advise(culprits_.empty() ? kAskAgain : kLookAtSilentRank);
   }
 
@@ -226,8 +228,8 @@ class FailedWaitTeller {
           "--local-ranks-filter, and under Ray set RAY_DEDUP_LOGS=0.");
     } else if (!waits_.unheard.empty() && !wait.arrived) {
       out_.Detail(
-          "Nothing is heard of a wait on {}. That is weak evidence: a launcher ends ranks before "
-          "they report, and a log may lack lines or hosts.",
+          "The log shows no wait on {}. That is not enough for blame, because a launcher often "
+          "ends ranks before they can report, and a log may be missing lines or hosts.",
           NameRanks(waits_.unheard));
     }
     if (wait.type == FailedWait::Type::kSetUp) return out_.Advise(advice::kNeverJoined);
@@ -237,7 +239,8 @@ class FailedWaitTeller {
                   advice::kNeverForms);
     } else if (is_one_call && waits_.is_all_of_world) {
       out_.Detail(
-          "Every rank was in this call. That leaves the network, a GPU, or a difference that the "
+          "Every rank was in this call. So the cause is the network, a GPU, or a difference that "
+          "the "
           "log omits, such as the dtype, the root or the line.");
     }
     out_.Advise(kCollectMore);
@@ -285,8 +288,8 @@ LOCKSTEP_WORDING(ReportedEnd, reported) {
     out.Advise("");
   } else if (reported.is_unexplained) {
     out.Detail(
-        "The log does not say why. A rank that only waited for another ends in this way too, so "
-        "none is named.");
+        "The log does not say why. A rank that was only waiting for another can end in the same "
+        "way, so no rank is blamed.");
     out.Advise(kCollectMore);
   } else if (ranks.empty()) {
     out.Detail("The log does not say which rank this was.");

@@ -43,14 +43,14 @@ class WaitTeller {
     return fmt::format("{} at {}", NameWait(wait), Where(SiteOf(wait)));
   }
 
-  std::string NameWaiting() {
+  std::string NameWaiting(std::string_view for_whom = "") {
     const Ranks& ranks = first_.ranks;
     const std::string verb =
         waiting_.waited ? fmt::format("{} waited {}{}", Agree(ranks, "has", "have"),
                                       waiting_.was_watched && !first_.call ? "at least " : "",
                                       NameDuration(*waiting_.waited))
                         : std::string(Agree(ranks, "waits", "wait"));
-    return fmt::format("{} {} in the {}", NameRanks(ranks), verb, NameWaitAt(first_));
+    return fmt::format("{} {}{} in the {}", NameRanks(ranks), verb, for_whom, NameWaitAt(first_));
   }
 
   std::string Within() const {
@@ -125,7 +125,8 @@ class WaitTeller {
       out_.Cite({rank}, deviation->made);
       out_.Cite({rank}, deviation->usual);
       if (deviation->ranks.size() > 1)
-        out_.Detail("Each of {} left its usual order.", NameRanks(deviation->ranks));
+        out_.Detail("Each of {} made its calls in a different order than before.",
+                    NameRanks(deviation->ranks));
     } else {
       out_.Summary("{} wait for each other: rank {} is in the {}, while {} {} it in the {}",
                    NameRanks(cycle.members), NumberOf(cycle.odd_rank),
@@ -138,8 +139,9 @@ class WaitTeller {
     for (const Location& location : cycle.locations) out_.Locate(location);
     if (cycle.has_unnamed_members) {
       out_.Detail(
-          "These groups do not say which processes they lack, and every rank that could join one "
-          "waits in another. A process that runs without lockstep could be the absent one too.");
+          "lockstep cannot tell which processes these groups are waiting for, but every rank that "
+          "could join one of them is waiting in another. The missing process could also be one "
+          "that runs without lockstep.");
     }
     out_.Advise(AdviceOn(cycle));
   }
@@ -160,11 +162,14 @@ class WaitTeller {
     Cite(first_);
     const bool all_alike = out_.finding.whereabouts.size() == 1 && absent.unseen.empty();
     if (all_alike && (stopped || has_stack)) {
+      // Short of an error, the rank may only be saving a checkpoint.
+      const std::string at = out_.finding.severity == Severity::kError ? "stuck at " : "at ";
       state = fmt::format("{} {}", Agree(ranks, "is", "are"),
-                          stopped ? "stopped" : "at " + Where(*first->main_thread->stack.site));
+                          stopped ? "stopped" : at + Where(*first->main_thread->stack.site));
     }
     if (first == nullptr) state = fmt::format("of {} never joined", first_.group.size);
-    out_.Summary("{} {}, and {}", NameRanks(ranks), state, NameWaiting());
+    out_.Summary("{} {}, and {}", NameRanks(ranks), state,
+                 NameWaiting(first == nullptr ? "" : Agree(ranks, " for it", " for them")));
     if (!absent.unseen.empty())
       out_.Detail("No process was seen for {}.", NameRanks(absent.unseen));
     out_.Advise(stopped                  ? advice::kStopped
@@ -194,7 +199,7 @@ class WaitTeller {
     } else {
       out_.Summary("the {} of {} {} not reached the call, and {}", Agree(culprits_, "GPU", "GPUs"),
                    NameRanks(culprits_), Agree(culprits_, "has", "have"), NameWaiting());
-      out_.Detail("The host has queued the call, and the GPU is still in earlier work.");
+      out_.Detail("The CPU has queued the call, but the GPU is still busy with earlier work.");
     }
     for (const Location& location : absent.locations) out_.Locate(location);
     Cite(first_);
@@ -214,7 +219,7 @@ class WaitTeller {
   void TellCause(const Waiting::Unfinished& unfinished) {
     Cite(first_);
     if (!first_.call) {
-      out_.Summary("every member has come, but {}", NameWaiting());
+      out_.Summary("every member has arrived, but {}", NameWaiting());
       return out_.Advise(first_.is_set_up ? advice::kNeverForms : "");
     }
     out_.Summary("{} the {}, and it {} not finished{}",
@@ -245,7 +250,10 @@ class WaitTeller {
   void TellCause(const Waiting::Unknown& unknown) {
     Cite(first_);
     out_.Summary("{}, and ", NameWaiting());
-    if (!unknown.can_pair) return out_.Summary("the calls there cannot be paired to say for whom");
+    if (!unknown.can_pair)
+      return out_.Summary(
+          "lockstep cannot tell for which rank, because it cannot match up the calls in that "
+          "group");
     if (!waiting_.waited) {
       out_.Summary("no dump shows where {} {}", NameRanks(unknown.ranks),
                    Agree(unknown.ranks, "is", "are"));
@@ -264,15 +272,15 @@ class WaitTeller {
       case Waiting::Remark::kInterrupted:
         return out_.Detail("The job was interrupted during this wait.");
       case Waiting::Remark::kRecordsEnd:
-        return out_.Detail("The records end during this wait.");
+        return out_.Detail("The recording ends while the ranks are still waiting.");
       case Waiting::Remark::kStandstill:
         return out_.Detail(
-            "Every other rank waits behind this with more calls queued, and the dumps list only "
-            "pending calls, as those of an aborted job do.");
+            "All other ranks are held up by this wait, with more calls queued behind it. The dumps "
+            "list only pending calls, which suggests that the job was aborted.");
       case Waiting::Remark::kLengthUnknown:
         return out_.Detail(
-            "Dumps do not say how long a wait has lasted. If the job hung, this is why; if it was "
-            "running, this is only where it was.");
+            "Dumps do not say how long a wait has lasted. If the job was hung, this is the cause. "
+            "If it was still running, this only shows where it was at that moment.");
       default:
         return;
     }

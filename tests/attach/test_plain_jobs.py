@@ -192,7 +192,7 @@ def test_hosts_are_read_together_and_missing_ones_are_named(environment, tmp_pat
         assert done.returncode == 0 and "saved 2 ranks on gpu0" in done.stderr
     (finding,) = analyze(tmp_path / "saved")["findings"]
     assert (finding["culprits"], finding["hosts"]) == ([2], ["gpu09.example"])
-    missing = ["There is no stack of ranks 4,5.", "No rank was seen on gpu10."]
+    missing = ["lockstep has no stack for ranks 4,5.", "No rank was seen on gpu10."]
     assert finding["details"][-2:] == missing
     redacted = json.dumps(analyze(tmp_path / "saved", "--redact"), ensure_ascii=False)
     assert not any(secret in redacted for secret in ("gpu", "löss", "step=7", "time.sleep", "big"))

@@ -83,7 +83,10 @@ def test_a_taken_port_is_named_before_the_job_starts(lockstep):
         (["--metrics", "127.0.0.1:70000"], "is not HOST:PORT"),
         (["--metrics", "127.0.0.1:0,127.0.0.1:0"], "is not HOST:PORT"),
         (["--exec", ""], "the value is empty"),
-        (["--exec", "true", "--collector", "ipc://absent"], "give it to that `lockstep collect`"),
+        (
+            ["--exec", "true", "--collector", "ipc://absent"],
+            "give this option to that `lockstep collect`",
+        ),
     ],
 )
 def test_bad_options_get_advice(lockstep, options, advice):

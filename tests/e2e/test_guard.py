@@ -62,7 +62,7 @@ def test_nodes_are_guarded_together_and_outlive_their_collector(lockstep, guarde
     collector.kill()
     nodes[0].type_line()
     for node in nodes:
-        assert "unguarded: the node that collects cannot be reached" in node.finish().stderr
+        assert "unguarded: the collector's node cannot be reached" in node.finish().stderr
 
 
 @pytest.mark.parametrize("options", [(), ("--guard",), ("--guard=strict",)])

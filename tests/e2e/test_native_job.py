@@ -38,7 +38,7 @@ def test_a_fault_is_reported_while_the_job_hangs_and_abort_leaves_nothing(lockst
 
 def test_a_rank_blocked_in_a_system_call_shows_its_native_stack(lockstep, steps, tmp_path):
     run = lockstep("run", "--trace-dir", "t", "--stall-after", "1s", "--", *steps, 3, 9, "pause")
-    run.await_output(f"rank 1 is at steps.cc:{line_of(STEPS_SOURCE, '// paused')}")
+    run.await_output(f"rank 1 is stuck at steps.cc:{line_of(STEPS_SOURCE, '// paused')}")
     assert "is blocked in read" in run.stderr
     assert run.finish().stdout.endswith("sum 6\n")
     (finding,) = analyze(tmp_path / "t")["findings"]
@@ -53,7 +53,7 @@ def test_a_job_built_with_asan_starts_and_its_own_line_is_cited(lockstep, tmp_pa
     command = ["run", "--stall-after", "1s", "--", GPULESS, job, 3, 9, "pause"]
     run = lockstep(*command, ASAN_OPTIONS="detect_leaks=0")
     run.await_output("is blocked in read")
-    assert f"rank 1 is at steps.cc:{line_of(STEPS_SOURCE, '// paused')}" in run.stderr
+    assert f"rank 1 is stuck at steps.cc:{line_of(STEPS_SOURCE, '// paused')}" in run.stderr
     assert run.finish().stdout.endswith("sum 6\n")
 
 

@@ -53,7 +53,7 @@ def test_only_the_planted_faults_are_found_each_in_its_test(suite):
         (each["severity"], each["test"], each["last_trusted_step"]) for each in report["findings"]
     ]
     assert found == [("error", OWN_RANKS, 1), ("warning", POOLED, 4)]
-    assert f"It arose in the test {POOLED}" in suite[0].stderr
+    assert f"It happened in the test {POOLED}" in suite[0].stderr
     assert re.search(
         r"and ranks 0,2( of world \d+)? the other way round \(step=5\)", suite[0].stderr
     )

@@ -26,7 +26,7 @@ TEST_P(Divergence, NamesTheRankLineAndKeyOfAMissingLastKey) {
 TEST_P(Divergence, FindsAMissingMiddleKeyBeforeTheFirstUnequalCall) {
   const Finding finding = Only(Diagnose(KeysJob(3, 3, {{2, {"cls", "box"}}})));
   EXPECT_EQ(finding.summary, "rank 2 skipped the all_reduce of 'mask' at train.py:22 (step=3)");
-  EXPECT_THAT(finding.details, Contains(HasSubstr("The drift began at call 15")));
+  EXPECT_THAT(finding.details, Contains(HasSubstr("The ranks first diverged at call 15")));
 }
 
 TEST_P(Divergence, NeedsNoHistoryWhereThereIsAMajority) {

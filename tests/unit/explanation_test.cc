@@ -52,7 +52,7 @@ TEST_P(Explanation, NamesTheOneConditionThatIsLeft) {
   EXPECT_EQ(finding.step, 4);
   EXPECT_EQ(finding.decision, (CodeLine{"/job/train.py", 23, "train", "test of x"}));
   EXPECT_THAT(Body(finding),
-              ::testing::StartsWith("\n  The ranks part at train.py:23  test of x\n"));
+              ::testing::StartsWith("\n  The ranks diverge at train.py:23  test of x\n"));
 }
 
 TEST_P(Explanation, NamesNoConditionWhereTwoMayDecide) {

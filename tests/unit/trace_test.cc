@@ -171,7 +171,7 @@ TEST_F(Trace, VictimsAreNotBlamedForARankWhoseFileIsAbsent) {
   fs::remove(dir() / "2.0.lockstep");
   const Finding finding = Only(Analyze());
   EXPECT_THAT(finding.culprits, IsEmpty());
-  EXPECT_THAT(finding.details, Contains(HasSubstr("The cause may lie with rank 2")));
+  EXPECT_THAT(finding.details, Contains(HasSubstr("The cause may be rank 2")));
 }
 
 // The runs have the same job name and hosts, and none leaves its ranks' ends behind.

@@ -26,7 +26,7 @@ TEST_P(Waits, ASlowRankGetsANoteThatCloses) {
   const SimulationResult result =
       Simulate(JobWith(Sleep(40 * kSecond)), {.nccl = GetParam(), .duration = 60 * kSecond});
   EXPECT_EQ(result.changes.at(0).summary,
-            "rank 1 is at train.py:80, and ranks 0,2 have waited 10 s in the all_reduce in "
+            "rank 1 is at train.py:80, and ranks 0,2 have waited 10 s for it in the all_reduce in "
             "backward() at train.py:12 (step=3)");
   const Finding finding = Only(result.report);
   EXPECT_EQ(finding.kind, Kind::kStraggler);

@@ -25,7 +25,7 @@ Options& Bind(CLI::App& command, Action& action, Run run) {
 }
 
 inline CLI::Option* AddInsecure(CLI::App& command, bool& insecure) {
-  return command.add_flag("--insecure", insecure, "Use TCP without a key or encryption");
+  return command.add_flag("--insecure", insecure, "Use TCP without an access key or encryption");
 }
 
 // The choices become the type's name, as in "report|abort", where completion finds them.
@@ -66,11 +66,12 @@ inline std::vector<CLI::Option*> AddSettings(CLI::App& command, Settings& settin
   return {
       command
           .add_option_function<std::string>("--stall-after", set_stall,
-                                            "Make a wait of this length an error, such as 15s")
+                                            "Count a wait of this length, such as 10m, as an error")
           ->type_name("DURATION"),
-      add_sites("--ignore", settings.ignored_sites, "Silence a site's warnings; may be repeated"),
+      add_sites("--ignore", settings.ignored_sites,
+                "Silence the warnings and notes about this line (may be repeated)"),
       add_sites("--idle", settings.idle_sites,
-                "A wait at this site is never a stall; may be repeated")};
+                "Let ranks wait at this line beyond --stall-after (may be repeated)")};
 }
 
 }  // namespace lockstep

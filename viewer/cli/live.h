@@ -37,7 +37,8 @@ inline void AddGuard(CLI::App& run, Guard& guard) {
     return true;
   };
   run.add_option("--guard", set,
-                 "Stop a collective on which ranks disagree; --guard=strict also on keys and lines")
+                 "Raise an exception instead of running a collective on which the ranks disagree. "
+                 "With --guard=strict, any difference in key or source line counts too")
       ->expected(0)
       ->type_name("")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -48,26 +49,29 @@ inline void AddRun(CLI::App& app, Action& action) {
   auto& options = Bind<RunArguments>(*run, action, RunCommand);
   AddSessionOptions(*run, options, options.operators,
                     "Keep the trace here (default: a new folder in ./lockstep-traces)",
-                    "On an error: report (default), or abort the job and exit 86");
+                    "On an error, report it (the default), or end the job and exit with 86");
   const auto set_grace = [&options](const std::string& text) {
     options.abort_grace = DurationOf("--abort-grace", text, {});
   };
-  run->add_option_function<std::string>("--abort-grace", set_grace,
-                                        "Time from an abort's SIGTERM to SIGKILL (default: 5s)")
+  run->add_option_function<std::string>(
+         "--abort-grace", set_grace,
+         "When ending the job, wait this long between SIGTERM and SIGKILL (default: 5s)")
       ->type_name("DURATION");
   AddGuard(*run, options.guard);
   const std::vector<CLI::Option*> settings = AddSettings(*run, options.settings);
-  CLI::Option* collector = run->add_option("--collector", options.collector,
-                                           "Report to a `lockstep collect` at this address")
-                               ->type_name("ADDR");
+  CLI::Option* collector =
+      run->add_option("--collector", options.collector,
+                      "Send the calls to the `lockstep collect` at this address")
+          ->type_name("ADDR");
   for (CLI::Option* setting : settings) collector->excludes(setting);
   const auto set_gate = [&options](const std::string& name) {
     for (const Severity severity : {Severity::kError, Severity::kWarning, Severity::kNote}) {
       if (NameOf(severity) == name) options.fail_on = severity;
     }
   };
-  Restrict(run->add_option_function<std::string>(
-                  "--fail-on", set_gate, "Exit 1 on such a finding or a worse, if the job exits 0")
+  Restrict(run->add_option_function<std::string>("--fail-on", set_gate,
+                                                 "Exit with 1 if there is a finding of this "
+                                                 "severity or worse, even if the job succeeds")
                ->excludes(collector),
            {"error", "warning", "note"});
   run->add_option("COMMAND", options.command, "The job's command, after --")
@@ -76,27 +80,31 @@ inline void AddRun(CLI::App& app, Action& action) {
   run->positionals_at_end();
   run->footer(
       "Example:\n  lockstep run --on-fault abort -- torchrun --nproc-per-node 8 train.py\n\n"
-      "Exits with the job's own code, 86 if --on-fault abort ended it, or 1 for --fail-on.");
+      "It exits with the job's own code, with 86 if lockstep ended the job, or with 1 for "
+      "--fail-on.");
 }
 
 inline void AddCollect(CLI::App& app, Action& action) {
-  CLI::App* collect =
-      app.add_subcommand("collect", "Run a collector for jobs that are started apart");
+  CLI::App* collect = app.add_subcommand(
+      "collect", "Check jobs that are started elsewhere with `lockstep run --collector`");
   auto& options = Bind<CollectArguments>(*collect, action, CollectCommand);
   collect
-      ->add_option("--listen", options.listen, "A ZeroMQ address (default: " + options.listen + ")")
+      ->add_option("--listen", options.listen,
+                   "Listen on this tcp:// or ipc:// address (default: " + options.listen + ")")
       ->type_name("ADDR");
   AddSessionOptions(*collect, options, options.operators, "Keep the trace and findings.jsonl here",
-                    "report: end no job, even one that asks. abort: exit 86 after ending one");
+                    "By default, end the jobs that ask for it and keep running. With report, never "
+                    "end a job. With abort, exit with 86 after ending one");
   AddSettings(*collect, options.settings);
   collect->footer(
       "Example:\n  lockstep collect --trace-dir trace &\n"
       "  lockstep run --collector tcp://127.0.0.1:7400 -- torchrun --nproc-per-node 8 train.py\n\n"
-      "Stops on SIGTERM or Ctrl-C.");
+      "It runs until it gets SIGTERM or Ctrl-C.");
 }
 
 inline void AddKey(CLI::App& app, Action& action) {
-  app.add_subcommand("key", "Print your key, for LOCKSTEP_KEY on hosts that share no home")
+  app.add_subcommand("key", "Print your access key, to set as LOCKSTEP_KEY on other hosts")
+      ->footer("Example:\n  export LOCKSTEP_KEY=$(lockstep key)")
       ->callback([&action] {
         action = [] { return std::puts(ToHex(LoadKey()).c_str()) < 0 ? kExitUnusableInput : 0; };
       });

@@ -12,13 +12,28 @@
 namespace lockstep {
 namespace {
 
+// CLI11 does not wrap an option's description.
+struct WrappingFormatter : CLI::Formatter {
+  std::string make_option_desc(const CLI::Option* option) const override {
+    constexpr size_t kWidth = 72;
+    std::string text = option->get_description();
+    for (size_t start = 0; text.size() - start > kWidth; ++start) {
+      start = text.rfind(' ', start + kWidth);
+      text.at(start) = '\n';
+    }
+    return text;
+  }
+};
+
 int Main(int argc, char** argv) {
   CLI::App app(
-      "Names the rank, the line and the key when a distributed job's collectives go wrong.\n\n"
-      "  lockstep run -- torchrun --nproc-per-node 8 train.py\n"
-      "  lockstep analyze lockstep-traces/FOLDER\n",
+      "Names the rank and the line of code when a distributed job hangs or sums the wrong "
+      "tensors.\n\n  lockstep attach                   # My job is hung now.\n  lockstep analyze "
+      "slurm-4711.out   # It died last night.\n  lockstep run -- torchrun --nproc-per-node 8 "
+      "train.py   # Check my next run.\n",
       "lockstep");
   app.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
+  app.formatter(std::make_shared<WrappingFormatter>());
   app.get_formatter()->column_width(28);
   app.require_subcommand(0, 1);
   Action action;

@@ -13,30 +13,35 @@ void AddOutput(CLI::App& command, Options& options) {
           "-o,--output", [&options](const std::string& path) { options.output = path; },
           "Write to this file")
       ->type_name("FILE");
-  command.add_flag("--redact", options.redact,
-                   "Leave out labels, source text, messages and host names");
+  command.add_flag(
+      "--redact", options.redact,
+      "Leave out the values of variables, source text, exception messages and host names");
 }
 
 template <typename Options>
 void AddInputAndOutput(CLI::App& command, Options& options) {
-  command.add_option("PATH", options.paths, "Folders or files, or - for a log")
+  command
+      .add_option("PATH", options.paths, "Files or folders to read, or - to read a log from stdin")
       ->required()
       ->type_name("");
   AddOutput(command, options);
 }
 
 inline void AddAnalyze(CLI::App& app, Action& action) {
-  CLI::App* analyze = app.add_subcommand("analyze", "Report the faults in a trace, dumps or logs");
+  CLI::App* analyze = app.add_subcommand(
+      "analyze", "Explain a job from its log, its Flight Recorder dumps or its trace");
   auto& options = Bind<AnalyzeOptions>(*analyze, action, Analyze);
-  Restrict(analyze->add_option("--format", options.format, "By default, as FILE ends, or text"),
+  Restrict(analyze->add_option("--format", options.format,
+                               "The report's format (default: from the extension of -o, or text)"),
            {"text", "json", "html", "perfetto", "junit", "hosts"});
   AddInputAndOutput(*analyze, options);
-  analyze->add_flag("--strict", options.strict, "Exit 1 on a warning too");
+  analyze->add_flag("--strict", options.strict, "Exit with 1 on a warning too");
   AddSettings(*analyze, options.settings);
   analyze->footer(
       "Examples:\n  lockstep analyze lockstep-traces/20260105-093012-4711\n"
       "  lockstep analyze trace --redact -o report.html\n  lockstep analyze slurm-4711.out\n\n"
-      "Exits 0 with no error finding, 1 with one, and 2 on unusable input.");
+      "It exits with 1 if it finds an error, with 0 if not, and with 2 if it cannot use the "
+      "input.");
 }
 
 inline void AddShow(CLI::App& app, Action& action) {
@@ -48,12 +53,13 @@ inline void AddShow(CLI::App& app, Action& action) {
   };
   add_filter("--rank", options.ranks, "LIST", "Only these ranks, such as 0,4-7");
   add_filter("--group", options.groups, "NAMES", "Only these groups, such as default,3");
-  add_filter("--position", options.positions, "LIST",
-             "Only these calls of each group, from 1, such as 27-29 or 100-");
-  Restrict(
-      show->add_option("--format", options.format,
-                       "jsonl and json: an object per line. By default, as FILE ends, or text"),
-      {"text", "jsonl", "json"});
+  add_filter(
+      "--position", options.positions, "LIST",
+      "Only the calls with these numbers in each group, such as 27-29 or 100-. The first is 1");
+  Restrict(show->add_option("--format", options.format,
+                            "jsonl and json both write one object per line (default: from the "
+                            "extension of -o, or text)"),
+           {"text", "jsonl", "json"});
   AddInputAndOutput(*show, options);
   show->footer(
       "Examples:\n  lockstep show trace --group default --position 27-29\n"

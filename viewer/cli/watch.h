@@ -16,7 +16,7 @@ inline void AddWatch(CLI::App& app, Action& action) {
   AddInsecure(*watch, options.insecure);
   watch->footer(
       "Examples:\n  lockstep watch\n  lockstep watch tcp://node0:7400\n\n"
-      "Prints one plain snapshot if its output is not a terminal.");
+      "If its output is not a terminal, it prints the screen once as plain text.");
 }
 
 }  // namespace lockstep

@@ -112,7 +112,7 @@ void Feed::Update(const wire::Query& query) {
 void Feed::Keep(wire::Answer answer) {
   // A collector that was started again knows of no job at first.
   if (!answer.has_job() && answer_.has_job() && !trace_) {
-    remark_ = "no rank has reported to it; this is what the one before it showed";
+    remark_ = "no rank has reported to this collector yet, so the screen is from the previous one";
     return;
   }
   if (!trace_) remark_.clear();

@@ -18,7 +18,7 @@ bool IsRecorderOff() {
 
 std::string WhatAttachSees(const std::string& torch_version) {
   if (torch_version.empty()) return "stacks";
-  if (IsRecorderOff()) return "stacks, and no calls while the Flight Recorder's size is 0";
+  if (IsRecorderOff()) return "stacks only, because the Flight Recorder's size is 0";
   return torch_version.starts_with(kTorchWithKnownRecorder) ? "stacks, and PyTorch's calls"
                                                             : "stacks, and perhaps PyTorch's calls";
 }

@@ -52,7 +52,7 @@ bool CheckRun(const SelfTest& test, Checkup& checkup) {
     checkup.AddProblem("This Python cannot import torch: " + facts.import_error, kNameThePython);
   } else if (test.ran.status != 0) {
     checkup.AddProblem("The self-test failed.",
-                       "If it fails with LOCKSTEP_DISABLE=1 too, mend PyTorch or the driver first.",
+                       "If it fails with LOCKSTEP_DISABLE=1 too, fix PyTorch or the driver first.",
                        LastLines(test.ran));
   } else if (!facts.has_gloo && !facts.has_nccl) {
     checkup.AddProblem("This PyTorch was built without Gloo and NCCL.", "Install one from PyPI.");
@@ -75,7 +75,8 @@ bool CheckRecording(const SelfTest& test, Checkup& checkup) {
                        LastLines(test.ran));
   } else if (test.processes_heard == 0 && test.facts.gloo_calls + test.facts.nccl_calls > 0) {
     checkup.AddProblem("No rank's records reached the collector.",
-                       "Keep lockstep-sender beside lockstep, and pass LOCKSTEP_COLLECTOR on.",
+                       "Keep lockstep-sender in the same folder as lockstep, and check that no "
+                       "wrapper clears LOCKSTEP_COLLECTOR.",
                        LastLines(test.ran));
   } else {
     return true;
@@ -87,10 +88,10 @@ void CheckTorchHooks(const SelfTest& test, Checkup& checkup) {
   const std::string unknown = LimitationOf(test, "PyTorch ");
   if (Misses(test, &Sight::calls) || Misses(test, &Sight::shapes)) {
     checkup.AddProblem(
-        unknown.empty() ? "lockstep's hooks do not reach all of this PyTorch." : unknown,
+        unknown.empty() ? "lockstep cannot see all of this PyTorch's calls." : unknown,
         kOtherTorch);
   } else if (!unknown.empty()) {
-    checkup.AddNote(unknown, "The self-test missed none of them, but it tries only all_reduce.");
+    checkup.AddNote(unknown, "Nothing was missing in the self-test, but it tries only all_reduce.");
   }
 }
 
@@ -104,7 +105,8 @@ void CheckSites(const SelfTest& test, Checkup& checkup) {
     checkup.AddProblem(unknown,
                        "Use a final release of CPython with the GIL, or a newer lockstep.");
   } else if (test.facts.labels_off) {
-    checkup.AddNote("LOCKSTEP_LABELS=0 is set, so a report names no key.", "Unset it for keys.");
+    checkup.AddNote("LOCKSTEP_LABELS=0 is set, so a report names no key.",
+                    "Unset it to see keys in reports.");
   } else if (misses_alone(&Sight::lines) || misses_alone(&Sight::keys)) {
     checkup.AddProblem("This Python's frames could not be read.", "Use a standard CPython.");
   }
@@ -122,7 +124,7 @@ void CheckNccl(const SelfTest& test, Checkup& checkup) {
                        "Install PyTorch from PyPI, or build it with USE_SYSTEM_NCCL=1 and "
                        "USE_STATIC_NCCL=0.");
   } else if (facts.has_nccl && facts.completion_off) {
-    checkup.AddNote("LOCKSTEP_COMPLETION=0 is set, " + effect, "Unset it for completion.");
+    checkup.AddNote("LOCKSTEP_COMPLETION=0 is set, " + effect, "Unset it to see calls finish.");
   } else if (test.nccl.calls == Seen::kYes && test.nccl.completion == Seen::kNo) {
     checkup.AddProblem("CUDA's events could not be used, " + effect,
                        "Check that libcuda.so.1 is the driver's own, and not a stub.",

@@ -53,7 +53,8 @@ void Hooks::Enqueue(const Finding& finding) {
   if (queue_.size() <= limits_.queued) return;
   told_[queue_.back().id] = queue_.back().severity;
   queue_.pop_back();
-  if (dropped_++ == 0) Complain("the --exec hook cannot keep up, so some findings go without it");
+  if (dropped_++ == 0)
+    Complain("the --exec hook cannot keep up, so it is not run for some findings");
 }
 
 void Hooks::StartDue(Micros now) {

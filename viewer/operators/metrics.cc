@@ -77,7 +77,7 @@ void AddFindings(Families& families, const std::string& job,
   if (open.empty() || open.front()->severity == Severity::kNote) return;
   const Finding& cause = *open.front();
   families.Add(
-      "lockstep_job_cause", "1 for the job's root cause, with its first culprit.",
+      "lockstep_job_cause", "1 while the job has an error or a warning. The labels name its cause.",
       {{"job_name", job},
        {"severity", std::string(NameOf(cause.severity))},
        {"kind", std::string(NameOf(cause.kind))},
@@ -122,7 +122,7 @@ void AddSlowdowns(Families& families, const std::string& job, const Attempt& att
   }
   if (costliest == nullptr) return;
   families.Add("lockstep_job_slowdown_ratio",
-               "The share of the run that the costliest slowdown which goes on has cost.",
+               "The share of the run that was lost to the worst ongoing slowdown.",
                {{"job_name", job},
                 {"cause", std::string(NameOf(costliest->cause))},
                 {"rank", std::to_string(LocalRank(costliest->ranks.front()))},

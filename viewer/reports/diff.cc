@@ -227,7 +227,7 @@ int Diff(const DiffOptions& options) {
   Redactor redactor(options.redact);
   const std::array runs{ReadRun(options.paths[0], redactor), ReadRun(options.paths[1], redactor)};
   if (runs[0].calls.calls == 0 && runs[1].calls.calls == 0)
-    throw InputError("neither run has a call to compare; `lockstep analyze` says why");
+    throw InputError("neither run recorded any call; run `lockstep analyze` on each to see why");
   const RunDiff diff = CompareRuns(runs[0].calls, runs[1].calls);
   const bool is_json = options.format.empty()
                            ? Folded(options.output.value_or("").extension().string()) == ".json"

@@ -171,10 +171,10 @@ std::string Headline(const Finding& finding, std::string_view remark) {
 std::vector<std::string> DecisionLines(const Finding& finding) {
   if (!finding.decision) return {};
   const CodeLine& decision = *finding.decision;
-  std::vector lines{fmt::format("The ranks part at {}{}{}", Where(decision),
+  std::vector lines{fmt::format("The ranks diverge at {}{}{}", Where(decision),
                                 decision.source.empty() ? "" : "  ", decision.source)};
   if (!finding.decision_values.empty())
-    lines.push_back(fmt::format("There, {}.", fmt::join(finding.decision_values, "; ")));
+    lines.push_back(fmt::format("At that line, {}.", fmt::join(finding.decision_values, "; ")));
   return lines;
 }
 
@@ -191,8 +191,8 @@ std::string Body(const Finding& finding) {
   for (const std::string& detail : finding.details) closing += Paragraph(detail);
   if (finding.origin == FaultOrigin::kUnknown && finding.severity != Severity::kNote &&
       !finding.unread.empty())
-    closing +=
-        Paragraph(fmt::format("Not read on the hosts: {}.", fmt::join(finding.unread, ", ")));
+    closing += Paragraph(fmt::format("lockstep could not check these on the hosts: {}.",
+                                     fmt::join(finding.unread, ", ")));
   closing += Paragraph(finding.advice);
   if (!closing.empty()) parts.push_back(closing);
   return parts.empty() ? "" : fmt::format("\n{}\n", fmt::join(parts, "\n"));

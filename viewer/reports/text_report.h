@@ -17,7 +17,7 @@ std::string Paragraph(std::string_view sentences);
 
 // "lockstep: error: rank 1 skipped ...", without a line end. `remark` follows the severity.
 std::string Headline(const Finding& finding, std::string_view remark = "");
-// "The ranks part at train.py:33  if regions > 0:" and the values there, unescaped. May be none.
+// "The ranks diverge at train.py:33  if regions > 0:" and the values there, unescaped. May be none.
 std::vector<std::string> DecisionLines(const Finding& finding);
 // All that follows the headline.
 std::string Body(const Finding& finding);

@@ -48,7 +48,9 @@ Line Legend(std::initializer_list<std::pair<const char*, const char*>> keys) {
 
 Lines Missing(const Source& source, int width) {
   if (source.state != Source::State::kAway) return {Line("Asking the collector.", Style::kFaint)};
-  return Line("The collector had not sent this. If it has ended, open its trace folder.")
+  return Line(
+             "The collector is not answering, and had not sent this page. If it has ended, open "
+             "its trace folder.")
       .Wrap(width);
 }
 
@@ -264,7 +266,7 @@ Line Navigator::DrawKeys(const Source& source) const {
   } else if (page_ == Page::kRank) {
     line = Legend({{"Esc", "back"}, {"s", sample}, {"Left Right", "rank"}, {"n", "next odd"}});
   } else if (page_ == Page::kJobs) {
-    line = Legend({{"Esc", "back"}, {"Enter", "stay on it"}, {"a", "always the most urgent"}});
+    line = Legend({{"Esc", "back"}, {"Enter", "stay on it"}, {"a", "follow the most urgent"}});
   } else {
     line = Legend(
         {{"Esc", "back"}, {"s", page_ == Page::kStacks && is_live ? "sample again" : sample}});

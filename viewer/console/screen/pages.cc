@@ -149,7 +149,7 @@ Lines DrawRankDetail(const wire::RankDetail& detail, int width) {
 Lines DrawStackTree(const wire::StackTree& tree, int width) {
   constexpr uint32_t kDeepest = 12;
   Lines lines{Line("Stacks", Style::kStrong)
-                  .Add(fmt::format("  {} sampled; any others stand at their last call",
+                  .Add(fmt::format("  {} sampled; any others are shown at their last call",
                                    Count(tree.sampled(), "rank")),
                        Style::kFaint)};
   for (const wire::StackTree::Node& node : tree.nodes()) {

@@ -145,7 +145,7 @@ Lines RankMap::DrawStrip(int selected_host) const {
                                                                            : letter);
   }
   lines.emplace_back(
-      fmt::format("Above: the worst of {} per letter. Below: ranks, troubled hosts first.",
+      fmt::format("Above: a letter is the worst rank of {}. Below: worst hosts first.",
                   per_letter == 1 ? "1 host" : fmt::format("{} hosts", per_letter)),
       Style::kFaint);
   return lines;

@@ -23,7 +23,7 @@ function alignedRow(row, index, rows) {
       html(
         "th.position",
         { scope: "row" },
-        row.marked && html("span", { role: "img", "aria-label": "the ranks part at" }, "▶ "),
+        row.marked && html("span", { role: "img", "aria-label": "the ranks diverge at" }, "▶ "),
         String(row.call),
       ),
       row.cells.map((cell, column) => alignedCell(cell, row.cells[0], column)),
@@ -98,9 +98,9 @@ export function evidenceOf(finding, heading) {
   const list = (items) => html("ul.card.entries", {}, items);
   const { aligned, sites, graph } = finding;
   return [
-    finding.decision && html("div.decision", {}, "The ranks part at ", codeLine(finding.decision)),
+    finding.decision && html("div.decision", {}, "The ranks diverge at ", codeLine(finding.decision)),
     finding.decision?.values.length > 0 &&
-      html("p", {}, `There, ${finding.decision.values.join("; ")}.`),
+      html("p", {}, `At that line, ${finding.decision.values.join("; ")}.`),
     finding.details.map((detail) => html("p", {}, detail)),
     finding.advice && html("p.advice", {}, finding.advice),
     finding.log_lines && part("In the log", list(finding.log_lines.map(logLine))),

@@ -10,7 +10,7 @@ const TONES = {
   failed: "failed",
   unknown: "finish not seen",
   captured: "captured in a graph",
-  parting: "where the ranks part",
+  parting: "where the ranks diverge",
 };
 
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
