@@ -475,7 +475,7 @@ TEST_F(Jobs, AFindingIsNotRevisedForEachSampleOfABusyRank) {
   std::vector<Severity> severities;
   for (const Finding& change : said_) severities.push_back(change.severity);
   EXPECT_THAT(severities, ElementsAre(Severity::kNote, Severity::kError));
-  EXPECT_THAT(Only(After(kSecond)).summary, HasSubstr("rank 1 is at train.py:7"));
+  EXPECT_THAT(Only(After(kSecond)).summary, HasSubstr("rank 1 is stuck at train.py:7"));
 }
 
 // ---- Memory ------------------------------------------------------------------------------------

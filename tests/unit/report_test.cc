@@ -25,7 +25,7 @@ TEST(TextReport, AlignsTheCallsAndShowsTheSource) {
 
   train.py:22 in train  code_of_line(22)
   train.py:12 in train  code_of_line(12)
-  Every rank must reduce the same keys in the same order. Reduce a zero for an absent key.
+  Every rank must reduce the same keys in the same order. If a rank lacks a key, reduce a zero.
 
 lockstep: 1 error in 36 calls by 3 ranks: rank 1 skipped the all_reduce of 'roi_acc' at train.py:22 (step=3)
 )");

@@ -96,7 +96,7 @@ TEST(Slowdowns, NeedNeitherCountersNorSamples) {
   EXPECT_THAT(slowdown.summary, HasSubstr(", before the broadcast at train.py:29"));
   EXPECT_NEAR(slowdown.lost, 5 * kSecond, 300 * kMillisecond);
   EXPECT_EQ(slowdown.every, 4);
-  EXPECT_THAT(slowdown.advice, HasSubstr("No samples"));
+  EXPECT_THAT(slowdown.advice, HasSubstr("no stack samples"));
 }
 
 TEST(Slowdowns, PassOverARankThatWasKeptWaiting) {
