@@ -36,7 +36,7 @@ def unpack_recordings(folder: Path) -> None:
 
 def shell(command: str, folder: Path) -> subprocess.CompletedProcess[str]:
     variables = {"PATH": f"{BUILD}/bin:{os.environ['PATH']}", "HOME": str(folder)}
-    variables |= {"LOCKSTEP_KEY": KEY, "GOLDEN": str(REPO / "tests/golden")}
+    variables |= {"TZ": "UTC", "LOCKSTEP_KEY": KEY, "GOLDEN": str(REPO / "tests/golden")}
     return subprocess.run(
         ["bash", "-c", FUNCTIONS + command],
         cwd=folder,

@@ -1,4 +1,4 @@
-"""Takes the manual's pictures, from the console in tmux and from the HTML report in Chromium."""
+"""Takes the manual's pictures, from a recorded console and from the HTML report in Chromium."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from console.tmux import Tmux
 from playwright.sync_api import sync_playwright
 from reports.command import lockstep
 from shim.harness import BUILD
@@ -71,18 +70,9 @@ def as_svg(screen: str) -> str:
     )
 
 
-def console_screen(recordings: Path) -> str:
-    tmux = Tmux(recordings)
-    try:
-        console = tmux.watch("trace-of-hung-job")
-        console.shows("FAULT", "roi_acc", "Groups")
-        return re.sub(r"\n{3,}", "\n\n", console.screen("-e"))
-    finally:
-        tmux.stop()
-
-
 def draw(recordings: Path, images: Path) -> None:
-    (images / "console.svg").write_text(as_svg(console_screen(recordings)))
+    screen = re.sub(r"\n{3,}", "\n\n", (recordings / "console.screen").read_text())
+    (images / "console.svg").write_text(as_svg(screen))
 
     simulated = recordings / "simulated"
     simulated.mkdir()

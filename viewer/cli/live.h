@@ -80,8 +80,8 @@ inline void AddRun(CLI::App& app, Action& action) {
   run->positionals_at_end();
   run->footer(
       "Example:\n  lockstep run --on-fault abort -- torchrun --nproc-per-node 8 train.py\n\n"
-      "It exits with the job's own code, with 86 if lockstep ended the job, or with 1 for "
-      "--fail-on.");
+      "It exits with the job's own code, with 1 for --fail-on, or with 86 if lockstep ended the "
+      "job.");
 }
 
 inline void AddCollect(CLI::App& app, Action& action) {

@@ -236,7 +236,8 @@ Overview::Overview(const wire::Answer& answer, int selected_finding, int width, 
   Append(top_, DrawUnreachable(job_, width));
   Append(top_, DrawFaultsElsewhere(answer, width));
   if (const auto& limitations = answer.overview().limitations(); !limitations.empty())
-    top_.push_back(Line("Not seen (? has all): " + limitations[0], Style::kFaint).Clip(width));
+    top_.push_back(
+        Line("Not seen (press ? for more): " + limitations[0], Style::kFaint).Clip(width));
   top_.emplace_back();
   const int room = height - static_cast<int>(top_.size()) - 1;
   const int wanted = std::min(2 + job_.groups_size() + job_.laggards_size(), std::max(5, room / 3));

@@ -98,7 +98,8 @@ export function evidenceOf(finding, heading) {
   const list = (items) => html("ul.card.entries", {}, items);
   const { aligned, sites, graph } = finding;
   return [
-    finding.decision && html("div.decision", {}, "The ranks diverge at ", codeLine(finding.decision)),
+    finding.decision &&
+      html("div.decision", {}, "The ranks diverge at ", codeLine(finding.decision)),
     finding.decision?.values.length > 0 &&
       html("p", {}, `At that line, ${finding.decision.values.join("; ")}.`),
     finding.details.map((detail) => html("p", {}, detail)),

@@ -64,7 +64,8 @@ function timelineSection() {
   const isFolded = bands.some((band) => band.lanes.some((lane) => lane.count > 1));
   const notes = [
     "Each rank's last calls, from entry to finish.",
-    isFolded && "Ranks whose last calls agree share a row, which shows the times of the first of them.",
+    isFolded &&
+      "Ranks whose last calls agree share a row, which shows the times of the first of them.",
     groupsLeftOut > 0 && `Not shown: ${counted(groupsLeftOut, "more group")}.`,
   ];
   return section("timeline", "Timeline", notes.filter(Boolean).join(" "), timeline.node);
@@ -72,7 +73,8 @@ function timelineSection() {
 
 function laterSections() {
   const stacksNote = "Where each rank was last seen, outermost frame first.";
-  const waitingNote = "How long the other ranks waited while this rank did work that they did not have.";
+  const waitingNote =
+    "How long the other ranks waited while this rank did work that they did not have.";
   return [
     otherFindings(),
     data.slowdowns.length > 0 && slowdownSection(data.slowdowns),
