@@ -47,7 +47,7 @@ set_source_files_properties(runtime/asan_hook.cc runtime/detach.cc lookup/dlsym.
 set_source_files_properties(nccl/hooks.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=enum)
 
 add_library(lockstep_sending STATIC
-  sender/batch_log.cc sender/call_kinds.cc sender/collector_link.cc sender/doorbell.cc
+  sender/call_kinds.cc sender/collector_link.cc sender/doorbell.cc
   sender/host_disks.cc sender/host_gpus.cc sender/host_links.cc sender/host_resources.cc
   sender/host_threads.cc sender/host_watch.cc sender/kernel_files.cc
   sender/open_calls.cc

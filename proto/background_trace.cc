@@ -21,15 +21,17 @@ struct BackgroundTrace::Shared {
 BackgroundTrace::BackgroundTrace(TraceWriter writer, size_t max_queued_bytes)
     : shared_(std::make_shared<Shared>(std::move(writer))), queue_(max_queued_bytes) {}
 
-bool BackgroundTrace::HasRoomFor(const pb::Block& block) const {
-  return queue_.HasRoomFor(QueuedBytes(block));
+bool BackgroundTrace::HasRoomFor(const pb::Block& block, std::string_view batches) const {
+  return queue_.HasRoomFor(QueuedBytes(block) + batches.size());
 }
 
-void BackgroundTrace::Add(pb::Block block, bool may_start_part, uint64_t byte_limit) {
-  const size_t bytes = QueuedBytes(block);
-  queue_.Add(bytes, [shared = shared_, block = std::move(block), may_start_part, byte_limit] {
+void BackgroundTrace::Add(pb::Block block, bool may_start_part, uint64_t byte_limit,
+                          std::string batches) {
+  const size_t bytes = QueuedBytes(block) + batches.size();
+  queue_.Add(bytes, [shared = shared_, block = std::move(block), may_start_part, byte_limit,
+                     batches = std::move(batches)] {
     shared->writer.set_byte_limit(byte_limit);
-    shared->writer.Write(block, may_start_part);
+    shared->writer.Write(block, may_start_part, batches);
     shared->was_deleted = shared->writer.has_lost_part();
   });
 }

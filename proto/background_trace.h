@@ -14,8 +14,8 @@ class BackgroundTrace {
  public:
   BackgroundTrace(TraceWriter writer, size_t max_queued_bytes);
 
-  bool HasRoomFor(const pb::Block& block) const;
-  void Add(pb::Block block, bool may_start_part, uint64_t byte_limit);
+  bool HasRoomFor(const pb::Block& block, std::string_view batches = {}) const;
+  void Add(pb::Block block, bool may_start_part, uint64_t byte_limit, std::string batches = {});
   // As in WriteQueue.
   bool Flush(std::chrono::milliseconds patience) { return queue_.Flush(patience); }
   std::string Trouble() const { return queue_.Trouble(); }

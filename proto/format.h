@@ -8,11 +8,15 @@
 namespace lockstep {
 
 // Raise this only when an older reader would misread a stream or a file. Added fields need not.
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
+// Format 2 adds folded streams. All else says 1, so that older readers still take it.
+inline constexpr uint32_t kUnfoldedFormat = 1;
 
 inline constexpr size_t kMaxBatchBytes = size_t{8} << 20;
 inline constexpr size_t kMaxBlockBytes = size_t{32} << 20;
 inline constexpr size_t kDefaultTraceBytesPerRank = 64'000'000;
+// However seldom a sender has been asked to report.
+inline constexpr uint64_t kReportStandstillAfterMs = 250;
 
 // Input that cannot be used. The message names the cause and, where there is one, the fix.
 class InputError : public std::runtime_error {

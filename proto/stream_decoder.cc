@@ -1,10 +1,11 @@
 #include "proto/stream_decoder.h"
 
 #include <algorithm>
-#include <bit>
+#include <cstring>
 #include <string_view>
 #include <utility>
 
+#include "proto/folded_steps.h"
 #include "proto/format.h"
 #include "proto/steps.h"
 #include "proto/stream_state.h"
@@ -20,29 +21,6 @@ void ReportGap(uint64_t calls, StreamVisitor& visitor) {
   visitor.OnRecord(record);
 }
 
-// CodedInputStream makes a call for each varint of several bytes, which most times are.
-inline bool TakeVarint(std::string_view& words, uint64_t& value) {
-  value = 0;
-  for (int shift = 0; shift < 64 && !words.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(words.front());
-    words.remove_prefix(1);
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return true;
-  }
-  return false;
-}
-
-bool ReadCounters(uint64_t changed, std::string_view& words, StepContext& steps) {
-  if (changed >> kMaxStepCounters != 0) return false;
-  for (; changed != 0; changed &= changed - 1) {
-    uint64_t change = 0;
-    if (!TakeVarint(words, change)) return false;
-    int64_t& counter = steps.counter(std::countr_zero(changed));
-    counter = static_cast<int64_t>(static_cast<uint64_t>(counter) + UnZigZag(change));
-  }
-  return true;
-}
-
 }  // namespace
 
 // Of one batch.
@@ -55,7 +33,17 @@ struct StreamDecoder::Reading {
   bool is_skipping = false;
 };
 
+uint64_t PeekProcessId(std::string_view batch) {
+  constexpr char kFixed64 = 1;
+  uint64_t id = 0;
+  if (batch.size() > sizeof id && batch[0] == (pb::Batch::kProcessIdFieldNumber << 3 | kFixed64))
+    std::memcpy(&id, &batch[1], sizeof id);
+  return id;
+}
+
 void MarkAfterLoss(pb::Batch& batch) {
+  // A folded stream repeats nothing, so its reader has to wait for the next chapter.
+  if (IsFolded(batch.edition())) return;
   batch.set_after_loss(true);
   pb::Recap recap;
   if (recap.ParseFromString(batch.recap()) && recap.has_process()) {
@@ -93,16 +81,18 @@ StreamDecoder::Result StreamDecoder::Read(const pb::Batch& batch, StreamVisitor&
   const bool missed_records =
       has_begun ? !readable_ || missing > batch.empty_before() : missing > 0;
   has_lost_ |= missed_records && batch.after_loss();
-  if (!has_begun || batch.edition() != edition_.number) {
+  const bool is_new_edition = !has_begun || batch.edition() != edition_.number;
+  if (is_new_edition) {
     edition_ = {batch.edition()};
     visitor.OnChapter(*process_, !has_begun && missed_records);
   }
   next_number_ = batch.number() + 1;
-  readable_ = ReadBody(batch, has_begun && missed_records, visitor);
+  readable_ = ReadBody(batch, has_begun && missed_records, is_new_edition, visitor);
   return readable_ ? Result::kRead : Result::kMalformed;
 }
 
-bool StreamDecoder::ReadBody(const pb::Batch& batch, bool follows_gap, StreamVisitor& visitor) {
+bool StreamDecoder::ReadBody(const pb::Batch& batch, bool follows_gap, bool is_new_edition,
+                             StreamVisitor& visitor) {
   Reading reading{visitor, {batch.next_sequence()}};
   const uint64_t lost_calls =
       batch.next_sequence() - std::min(batch.next_sequence(), next_sequence_);
@@ -111,6 +101,7 @@ bool StreamDecoder::ReadBody(const pb::Batch& batch, bool follows_gap, StreamVis
   if (has_lost_ && !ReadRecap(batch.recap(), reading)) return false;
   // Calls on a group that is only now heard of were missed.
   if (follows_gap || groups_.size() > groups) ReportGap(lost_calls, visitor);
+  if ((follows_gap || is_new_edition) && !ReadRecap(batch.opening(), reading)) return false;
   for (const pb::Record& record : batch.records()) {
     if (!ReadRecord(record, reading)) return false;
   }
@@ -127,7 +118,9 @@ bool StreamDecoder::ReadRecap(const std::string& bytes, Reading& reading) {
 bool StreamDecoder::ReadRecord(const pb::Record& record, Reading& reading) {
   switch (record.body_case()) {
     case pb::Record::kSteps:
-      return ReadSteps(record.steps(), reading);
+      return !IsFolded(edition_.number) && ReadSteps(record.steps(), reading);
+    case pb::Record::kFoldedSteps:
+      return reading.visitor.OnFoldedSteps(record.folded_steps(), reading.steps, next_sequence_);
     case pb::Record::kFrame:
       if (edition_.frames.Find(record.id())) return true;
       if (!edition_.frames.Add(record.id())) return false;
@@ -189,8 +182,10 @@ bool StreamDecoder::ReadKind(const pb::Record& record, StreamVisitor& visitor) {
   const uint32_t counters =
       std::ranges::count(kind.labels(), pb::Label::VALUE_NOT_SET, &pb::Label::value_case);
   if (counters > kMaxStepCounters || !edition_.kinds.Add(record.id())) return false;
-  edition_.kind_details.push_back(
-      {counters, channel.group(), channel.type(), channel.peer(), channel.tag()});
+  if (!IsFolded(edition_.number)) {
+    edition_.kind_details.push_back(
+        {counters, channel.group(), channel.type(), channel.peer(), channel.tag()});
+  }
   if (*site == kind.site()) {
     visitor.OnRecord(record);
   } else {
@@ -204,33 +199,27 @@ bool StreamDecoder::ReadKind(const pb::Record& record, StreamVisitor& visitor) {
 bool StreamDecoder::ReadSteps(const std::string& bytes, Reading& reading) {
   std::string_view words = bytes;
   StepContext& steps = reading.steps;
-  const auto read_time = [&] {
-    uint64_t change = 0;
-    if (!TakeVarint(words, change)) return false;
-    steps.time_us += UnZigZag(change);
-    return true;
-  };
   while (!words.empty()) {
     uint64_t word = 0;
     if (!TakeVarint(words, word)) return false;
     const uint64_t operand = word >> kStepBits;
     switch (static_cast<Step>(word % (1 << kStepBits))) {
       case Step::kEnter:
-        if (!read_time() || !Enter(operand, reading)) return false;
+        if (!TakeTime(words, steps) || !Enter(operand, reading)) return false;
         break;
       case Step::kFinishNext:
         steps.time_us += UnZigZag(operand);
         reading.visitor.OnFinish(steps.next_to_finish++, steps.time_us);
         break;
       case Step::kCounters:
-        if (!ReadCounters(operand, words, steps)) return false;
+        if (!TakeCounters(operand, words, steps)) return false;
         break;
       case Step::kOther:
         if (operand % 2 == 1) {
           if (has_lost_) reading.position = operand / 2;
           break;
         }
-        if (!read_time()) return false;
+        if (!TakeTime(words, steps)) return false;
         steps.next_to_finish = next_sequence_ - 1 - operand / 2;
         reading.visitor.OnFinish(steps.next_to_finish++, steps.time_us);
         break;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "proto/lockstep.pb.h"
+#include "proto/steps.h"
 
 namespace lockstep {
 
@@ -25,7 +26,15 @@ class StreamVisitor {
   virtual void OnEnter(uint32_t kind, uint64_t sequence, uint64_t time_us,
                        std::span<const int64_t> integers) = 0;
   virtual void OnFinish(uint64_t sequence, uint64_t time_us) = 0;
+  // For ReadFoldedSteps. False if they are malformed, as they are to a reader of senders' files.
+  virtual bool OnFoldedSteps(std::string_view /*words*/, StepContext& /*steps*/,
+                             uint64_t& /*next_sequence*/) {
+    return false;
+  }
 };
+
+// Without parsing the batch. 0 if it starts a chapter, or is not laid out as senders do it.
+uint64_t PeekProcessId(std::string_view batch);
 
 // Lets a decoder read `batch` although earlier ones are missing. For files: a sender can be asked.
 void MarkAfterLoss(pb::Batch& batch);
@@ -74,7 +83,8 @@ class StreamDecoder {
   };
   struct Reading;
 
-  bool ReadBody(const pb::Batch& batch, bool follows_gap, StreamVisitor& visitor);
+  bool ReadBody(const pb::Batch& batch, bool follows_gap, bool is_new_edition,
+                StreamVisitor& visitor);
   bool ReadRecap(const std::string& bytes, Reading& reading);
   bool ReadRecord(const pb::Record& record, Reading& reading);
   bool ReadSite(const pb::Record& record, StreamVisitor& visitor);

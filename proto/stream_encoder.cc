@@ -1,7 +1,5 @@
 #include "proto/stream_encoder.h"
 
-#include <google/protobuf/io/coded_stream.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -128,7 +126,7 @@ void StreamEncoder::AddRecaps() {
 
 void StreamEncoder::StartChapter() {
   chapter_ = {chapter_.number + 1};
-  batch_.set_format(kFormatVersion);
+  batch_.set_format(kUnfoldedFormat);
   *batch_.mutable_process() = process_;
   for (pb::Record& record : state_.StartChapter()) Append(std::move(record), true);
 }
@@ -211,14 +209,10 @@ void StreamEncoder::AppendCounters(size_t count, std::span<const int64_t> intege
 }
 
 void StreamEncoder::AppendWord(uint64_t word) {
-  constexpr size_t kLongestVarint = 10;
   if (open_steps_ == nullptr) open_steps_ = batch_.add_records()->mutable_steps();
-  std::array<uint8_t, kLongestVarint> bytes{};
-  const size_t length =
-      google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(word, bytes.data()) -
-      bytes.data();
-  open_steps_->append(reinterpret_cast<const char*>(bytes.data()), length);
-  pending_bytes_ += length;
+  const size_t before = open_steps_->size();
+  AppendVarint(*open_steps_, word);
+  pending_bytes_ += open_steps_->size() - before;
 }
 
 uint64_t StreamEncoder::TimeChange(uint64_t time_us) {

@@ -47,6 +47,7 @@ class StreamEncoder {
   // Any record but a definition or steps. A Gap advances the sequence number by its calls.
   void Add(pb::Record record);
 
+  uint64_t process_id() const { return process_id_; }
   bool has_records() const { return batch_.records_size() > 0; }
   // Roughly; take the batch well before this reaches kMaxBatchBytes.
   size_t pending_bytes() const { return pending_bytes_; }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "proto/environment.h"
+#include "proto/steps.h"
 
 namespace lockstep {
 namespace {
@@ -15,12 +16,19 @@ constexpr uint64_t kPartsPerLimit = 8;
 
 }  // namespace
 
+void AppendBatch(std::string& batches, std::string_view batch) {
+  constexpr uint64_t kLengthDelimited = 2;
+  AppendVarint(batches, pb::Block::kBatchesFieldNumber << 3 | kLengthDelimited);
+  AppendVarint(batches, batch.size());
+  batches += batch;
+}
+
 TraceWriter::TraceWriter(std::filesystem::path directory, std::string stem, TraceOrigin origin)
     : directory_(std::move(directory)),
       stem_(std::move(stem)),
-      header_{kFileMagic, kFormatVersion, origin, RandomId(), 0} {}
+      header_{kFileMagic, kUnfoldedFormat, origin, RandomId(), 0} {}
 
-void TraceWriter::Write(const pb::Block& block, bool may_start_part) {
+void TraceWriter::Write(const pb::Block& block, bool may_start_part, std::string_view batches) {
   if (file_ && file_->IsDeleted()) {
     has_lost_part_ = true;
     file_.reset();
@@ -28,7 +36,7 @@ void TraceWriter::Write(const pb::Block& block, bool may_start_part) {
   if (!file_ || (may_start_part && parts_.back().bytes >= byte_limit_ / kPartsPerLimit)) {
     StartPart();
   }
-  AppendBlock(block);
+  AppendBlock(block, batches);
   try {
     if (preamble_ && preamble_repetition_.Take(++blocks_)) AppendBlock(*preamble_);
   } catch (const std::system_error&) {  // It is a spare copy, and `block` must not be tried again.
@@ -65,9 +73,10 @@ void TraceWriter::StartPart() {
   }
 }
 
-void TraceWriter::AppendBlock(const pb::Block& block) {
+void TraceWriter::AppendBlock(const pb::Block& block, std::string_view batches) {
   buffer_.resize(sizeof(BlockHeader));
   block.AppendToString(&buffer_);
+  buffer_ += batches;
   const std::string_view payload = std::string_view(buffer_).substr(sizeof(BlockHeader));
   const BlockHeader header{kBlockMarker, static_cast<uint32_t>(payload.size()), Checksum(payload)};
   std::memcpy(buffer_.data(), &header, sizeof header);

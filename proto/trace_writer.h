@@ -14,6 +14,9 @@
 
 namespace lockstep {
 
+// Encodes a batch as a field of a Block. In the message itself, each would cost two allocations.
+void AppendBatch(std::string& batches, std::string_view batch);
+
 // Appends blocks to DIR/STEM.PART.lockstep, and deletes the oldest parts to stay within a limit.
 // Each block reaches the kernel before Write returns, so a kill loses none.
 class TraceWriter {
@@ -27,7 +30,8 @@ class TraceWriter {
   // A new part may begin with this block only if `may_start_part`: a sender passes whether its
   // batch starts a chapter. Throws std::system_error, naming the file, if it cannot be written. It
   // then leaves no part of the block behind, so a later call can try the same one.
-  void Write(const pb::Block& block, bool may_start_part);
+  // `batches` are more of the block's, from AppendBatch.
+  void Write(const pb::Block& block, bool may_start_part, std::string_view batches = {});
   // Somebody deleted a part while it was being written. The blocks since are in a new one.
   bool has_lost_part() const { return has_lost_part_; }
 
@@ -39,7 +43,7 @@ class TraceWriter {
 
   void StartPart();
   void Append(const void* data, size_t bytes);
-  void AppendBlock(const pb::Block& block);
+  void AppendBlock(const pb::Block& block, std::string_view batches = {});
 
   const std::filesystem::path directory_;
   const std::string stem_;

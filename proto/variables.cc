@@ -15,6 +15,8 @@ constexpr const char* kTraceSize = "LOCKSTEP_TRACE_MB";
 constexpr const char* kCollectorSize = "LOCKSTEP_COLLECTOR_MB";
 constexpr const char* kAbortGrace = "LOCKSTEP_ABORT_GRACE";
 constexpr const char* kOnFault = "LOCKSTEP_ON_FAULT";
+constexpr const char* kFoldAbove = "LOCKSTEP_FOLD_ABOVE";
+constexpr double kDefaultFoldAbove = 8192;
 
 std::optional<double> ParseAmount(const std::string& text,
                                   const std::map<std::string, double>& units) {
@@ -24,6 +26,8 @@ std::optional<double> ParseAmount(const std::string& text,
   if (unit == text.c_str() || found == units.end() || !(number >= 0)) return std::nullopt;
   return number * found->second;
 }
+
+std::optional<double> ParseCount(const std::string& text) { return ParseAmount(text, {{"", 1}}); }
 
 }  // namespace
 
@@ -54,6 +58,11 @@ uint64_t TraceBytesPerRank() {
 
 std::optional<uint64_t> CollectorMemoryBytes() { return ParseBytes(Variable(kCollectorSize)); }
 
+uint64_t FoldAboveRanks() {
+  const double ranks = ParseCount(Folded(Variable(kFoldAbove))).value_or(kDefaultFoldAbove);
+  return static_cast<uint64_t>(std::min(ranks, 1e12));
+}
+
 std::chrono::milliseconds AbortGrace() {
   return ParseDuration(Variable(kAbortGrace)).value_or(kDefaultAbortGrace);
 }
@@ -77,6 +86,7 @@ std::vector<BadVariable> BadVariables() {
     check(each.name, ParseSwitch, "write 1 or 0");
   for (const char* name : {kTraceSize, kCollectorSize})
     check(name, ParseBytes, "write it like 64, 500M or 4G");
+  check(kFoldAbove, ParseCount, "write a number of ranks, like 8192");
   check(kAbortGrace, ParseDuration, "write it like 30s or 2m");
   check(
       kOnFault,

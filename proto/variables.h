@@ -19,6 +19,8 @@ std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text);
 
 uint64_t TraceBytesPerRank();
 std::optional<uint64_t> CollectorMemoryBytes();
+// A collector that hears of more ranks asks their senders to fold.
+uint64_t FoldAboveRanks();
 std::chrono::milliseconds AbortGrace();
 bool JobAsksForAbort();
 

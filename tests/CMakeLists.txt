@@ -5,6 +5,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 
 add_executable(dump_trace tools/dump_trace.cc)
 target_link_libraries(dump_trace PRIVATE lockstep_proto)
+add_executable(fold_trace tools/fold_trace.cc)
+target_link_libraries(fold_trace PRIVATE lockstep_proto)
 add_executable(write_fuzz_seeds EXCLUDE_FROM_ALL tools/write_fuzz_seeds.cc)
 target_link_libraries(write_fuzz_seeds PRIVATE lockstep_test_support)
 

@@ -46,7 +46,8 @@ std::optional<Diagnosis> ExplainMessage(const Sequence& sender, const Sequence& 
   Diagnosis diagnosis = ProvedUnequal(Kind::kMismatch, std::move(message), channel, position);
   diagnosis.culprits = faulty != nullptr ? Ranks{faulty->member->global} : both;
   diagnosis.waiting = Without(both, diagnosis.culprits);
-  diagnosis.awaits_members = is_exchange && channel.settled <= position;
+  diagnosis.awaits_members =
+      is_exchange && (channel.settled <= position || !channel.imbalances.empty());
   return diagnosis;
 }
 
@@ -62,6 +63,19 @@ uint64_t MergeKeyOf(const UnequalCalls& calls) {
   return key;
 }
 
+// Of those with the rank at fault, so that it does not depend on whose records came first.
+std::optional<std::pair<Rank, Rank>> FirstUnequalPair(const Channel& channel) {
+  const auto [sender, receiver] = *channel.divergence->pair;
+  const uint64_t position = channel.divergence->position;
+  const Sequence* faulty =
+      FaultyInExchange(channel.sequences[sender], channel.sequences[receiver], position);
+  if (faulty == nullptr) return std::nullopt;
+  for (const Sequence& peer : channel.sequences) {
+    if (const auto pair = FindUnequalCounts(*faulty, peer, position)) return pair;
+  }
+  return std::nullopt;
+}
+
 std::optional<Diagnosis> ExplainDivergence(const Channel& channel) {
   const Channel::Divergence& divergence = *channel.divergence;
   const std::vector<Sequence>& sequences = channel.sequences;
@@ -73,7 +87,8 @@ std::optional<Diagnosis> ExplainDivergence(const Channel& channel) {
       });
   if (!blame) {
     if (!divergence.pair) return std::nullopt;
-    return ExplainMessage(sequences[divergence.pair->first], sequences[divergence.pair->second]);
+    const auto [sender, receiver] = FirstUnequalPair(channel).value_or(*divergence.pair);
+    return ExplainMessage(sequences[sender], sequences[receiver]);
   }
   const Kind kind = blame->calls.kind();
   const uint64_t start = blame->calls.disputes.front().start;
@@ -132,7 +147,7 @@ Diagnoses DivergenceCheck::Run(const CheckInput& input) {
   for (const Channel* channel : input.attempt.notable) {
     if (!channel->divergence || !channel->IsChecked()) continue;
     const Channel::Divergence& divergence = *channel->divergence;
-    uint64_t evidence = 0;
+    uint64_t evidence = channel->counts_heard;
     for (const Sequence& sequence : channel->sequences) {
       evidence += sequence.end_kept();
       // Its stack may hold the values that a condition read.

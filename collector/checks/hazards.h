@@ -48,7 +48,10 @@ struct HazardsCheck {
                                       : Kind::kMismatch,
         Severity::kWarning, may_be_meant ? Grounds::kInferred : Grounds::kProved, Layer::kAdvice,
         LuckyCall{hazard.type, member.global, {hazard.call, *hazard.sequence}, hazard.other});
-    diagnosis.merges_as = Mix(static_cast<uint64_t>(hazard.type), hazard.call.spec->site->path);
+    // Which of two crossed calls shows it depends on whose records came first.
+    const uint64_t other_path = hazard.type == kOppositeOrder ? hazard.other->site->path : 0;
+    diagnosis.merges_as =
+        Mix(static_cast<uint64_t>(hazard.type), hazard.call.spec->site->path + other_path);
     diagnosis.id = Mix(diagnosis.merges_as, hazard.sequence->channel->id);
     if (hazard.type == kShortMessage) diagnosis.culprits = {member.global};
     diagnosis.count = hazard.count;

@@ -6,10 +6,17 @@
 #include "collector/checks/ending/ends.h"
 
 namespace lockstep {
+namespace {
+
+constexpr Micros kSurveyInterval = 300 * kMillisecond;
+
+}  // namespace
 
 Diagnoses ReachabilityCheck::Run(const CheckInput& input) {
   // In files, silence may be a file's end.
-  if (!input.attempt.may_lack_processes && input.now - surveyed_at_ >= kSecond) {
+  if (input.now - input.attempt.behind_at < thresholds::kSilence) {
+    suspected_at_.clear();
+  } else if (!input.attempt.may_lack_processes && input.now - surveyed_at_ >= kSurveyInterval) {
     surveyed_at_ = input.now;
     Survey(input);
   }
@@ -32,12 +39,15 @@ void ReachabilityCheck::Survey(const CheckInput& input) {
   const auto is_silent = [&](const Process* process) {
     return process->joined() && process->IsSilent(input.now);
   };
-  if (suspected_at_.empty() && std::ranges::none_of(processes, is_silent)) return;
-  if (Ends(input).was_interrupted()) return;
   std::unordered_map<std::string_view, Host> hosts;
   for (const Process* process : processes) {
-    if (!process->joined() || process->end) continue;
-    Host& host = hosts[process->host];
+    if (is_silent(process)) hosts.try_emplace(process->host);
+  }
+  if ((suspected_at_.empty() && hosts.empty()) || Ends(input).was_interrupted()) return;
+  for (const Process* process : processes) {
+    const auto entry = hosts.find(process->host);
+    if (entry == hosts.end() || !process->joined() || process->end) continue;
+    Host& host = entry->second;
     host.is_heard |= !is_silent(process);
     host.heard_at = std::max(host.heard_at, process->heard_at);
     if (process->rank) host.ranks.push_back(*process->rank);

@@ -140,15 +140,17 @@ Diagnoses WaitsCheck::Run(const CheckInput& input) {
     if (wait.diagnosis.severity != Severity::kError) wait.diagnosis.kind = Kind::kStraggler;
   }
   const bool interrupted = Ends(input).was_interrupted();
-  const auto processes = static_cast<Micros>(input.attempt.processes.size());
-  if (!interrupted &&
-      input.HasPassed(surveyed_at_, thresholds::kSurveyIntervalPerProcess * processes)) {
+  oldest_wait_ = std::max(oldest_wait_, input.attempt.oldest_wait);
+  if (!interrupted && input.HasPassed(surveyed_at_, survey_interval_)) {
     surveyed_at_ = input.now;
+    survey_interval_ = thresholds::kSurveyIntervalPerProcess * std::ssize(input.attempt.processes);
     const Micros stall_after = input.settings.stall_after;
-    Survey(input, thresholds::kShortestWaitInCycle, true);
+    // Where ranks report seldom, many are always in the middle of a call.
+    Survey(input, std::max(thresholds::kShortestWaitInCycle, input.report_interval / 3), true);
     Survey(input,
            std::min(thresholds::kShortestWait, stall_after > 0 ? stall_after / 2 : INT64_MAX),
            false);
+    if (!std::exchange(has_found_waits_, false)) oldest_wait_ = -1;
     std::erase_if(watched_, [&](const auto& entry) { return entry.second.last_at != input.now; });
   }
 
@@ -169,7 +171,10 @@ Diagnoses WaitsCheck::Run(const CheckInput& input) {
 }
 
 void WaitsCheck::Survey(const CheckInput& input, Micros min_age, bool deadlocks) {
+  if (oldest_wait_ < min_age) return;
   const WaitGraph graph(input.attempt, input.now, min_age);
+  has_found_waits_ |= !graph.nodes.empty();
+  survey_interval_ += thresholds::kSurveyIntervalPerWait * std::ssize(graph.waits);
   if (graph.nodes.empty()) return;
   for (WaitCause& cause : FindWaitCauses(graph)) {
     if (cause.IsDeadlock() == deadlocks && SetAsideIdleNodes(graph, input.settings, cause))
@@ -215,6 +220,12 @@ void WaitsCheck::Consider(const CheckInput& input, const WaitGraph& graph, WaitC
   const uint64_t key = Watch(input, graph, cause);
   Watched& watched = watched_.at(key);
   const Wait& wait = graph.LongestIn(cause.nodes.front());
+  if (cause.IsDeadlock() && watched.first_at == input.now && input.report_interval > 0 &&
+      input.awaited != nullptr) {
+    input.awaited->push_back(wait.process->id);
+    for (const WaitGraph::Edge& edge : cause.cycle)
+      input.awaited->push_back(graph.waits[edge.wait].process->id);
+  }
   // Ranks report one by one, so the wait may be over already. The waiter must say that it is not.
   if (wait.process->heard_at <= watched.first_at && !wait.failed && !wait.process->end &&
       !input.is_last)

@@ -45,6 +45,9 @@ class WaitsCheck {
   std::vector<LongWait> long_waits_;
   std::map<uint64_t, size_t> by_site_;
   Micros surveyed_at_ = 0;
+  Micros survey_interval_ = 0;
+  Micros oldest_wait_ = -1;  // At most, since the last survey that found none.
+  bool has_found_waits_ = false;
 };
 
 }  // namespace lockstep

@@ -80,6 +80,7 @@ struct Engine::State {
     if (concluded) return {};
     concluded = is_last;
     checks.resize(model.attempts.size());
+    requests.clear();
     bool has_retired = false;
     for (Attempt& attempt : model.AttemptsOfRun()) {
       if (IsDueToRetire(model, attempt)) {
@@ -102,17 +103,54 @@ struct Engine::State {
   }
 
   void Check(Attempt& attempt, bool is_last) {
+    CatchUp(attempt, is_last);
     Settle(attempt, model.now);
     ReleaseClosedGroups(model, attempt);
-    const CheckInput input{
-        attempt,           settings, model.now, is_last, ReportInterval(model.live_processes),
-        model.interruption};
+    if (!is_last) TryDeferring(attempt);
+    std::vector<uint64_t> awaited;
+    const CheckInput input{attempt,
+                           settings,
+                           model.now,
+                           is_last,
+                           ReportInterval(model.live_processes),
+                           model.interruption,
+                           &awaited};
     Diagnoses diagnoses = RunAll(checks[attempt.serial], input);
+    for (const auto& [process, position] : std::exchange(attempt.wanted_counts, {}))
+      requests.push_back({process, position});
+    attempt.oldest_wait = -1;
+    for (const uint64_t process : awaited) requests.push_back({process});
     DateWrongResults(attempt, diagnoses);
     diagnoses = Fold(std::move(diagnoses));
     FindOrigins(attempt, model.now, diagnoses);
     if (model.has_tests) test_finders[attempt.serial].NameTests(attempt, diagnoses);
     findings.Update(attempt, settings, std::move(diagnoses), model.now);
+  }
+
+  void TryDeferring(Attempt& attempt) {
+    if (attempt.routine.phase != JobRoutine::Phase::kFiling || known_steps.empty() ||
+        model.now < attempt.routine.next_try_at) {
+      return;
+    }
+    CompareRoutines(attempt, model.now, [&](const Process& process) {
+      const auto reader = readers.find(process.id);
+      return reader == readers.end() ? std::nullopt : reader->second.FindRoutine();
+    });
+  }
+
+  // A part at a time, so that a finding need not wait for ranks that have nothing to do with it.
+  void CatchUp(Attempt& attempt, bool is_last) {
+    JobRoutine& routine = attempt.routine;
+    if (routine.phase == JobRoutine::Phase::kDeferring &&
+        (is_last || !attempt.wanted_counts.empty())) {
+      EndDeferring(attempt, nullptr, model.now);
+    }
+    if (routine.phase != JobRoutine::Phase::kCatchingUp) return;
+    // What an end means depends on where every peer is.
+    size_t left = is_last || !attempt.gone.empty() ? SIZE_MAX : thresholds::kCaughtUpPerCheck;
+    for (; left > 0 && !routine.catching_up.empty(); --left, routine.catching_up.pop_front())
+      readers.at(routine.catching_up.front()).CatchUp();
+    if (routine.catching_up.empty()) routine = {};
   }
 
   // The collector that wrote a trace may have ended the job sooner than this one would.
@@ -157,6 +195,7 @@ struct Engine::State {
 
   Model model;
   Settings settings;
+  KnownSteps known_steps;
   std::unordered_map<uint64_t, StreamReader> readers;
   std::unordered_map<uint64_t, uint64_t> furthest_refused;
   // A second copy of these processes' batches, as in a sender's own file, must not bring them back.
@@ -167,6 +206,7 @@ struct Engine::State {
   std::deque<AllChecks> checks;
   std::map<uint32_t, TestFinder> test_finders;  // By attempt.
   FindingLog findings;
+  std::vector<Request> requests;
   // Parsing a usual batch allocates nothing.
   alignas(8) std::array<char, size_t{64} << 10> scratch;
   google::protobuf::LogSilencer malformed_batches_are_counted_instead;
@@ -201,18 +241,37 @@ Engine::Receipt Engine::Ingest(std::string_view bytes) {
   if (is_new && state_->forgotten.contains(id))
     return {Receipt::Outcome::kRepeated, id, batch.number() + 1, true};
   const uint64_t next_number = is_new ? 0 : known->second.next_number();
-  if (state_->AwaitsEarlierBatch(batch, next_number) || (is_new && !batch.has_process()))
+  // A sender that folds does not go back far for a collector that has only just started.
+  const bool is_oldest_offered = is_new && IsFolded(batch.edition());
+  if ((!is_oldest_offered && state_->AwaitsEarlierBatch(batch, next_number)) ||
+      (is_new && !batch.has_process()))
     return {Receipt::Outcome::kOutOfTurn, id, next_number};
-  if (is_new) known = state_->readers.try_emplace(id, state_->model, id).first;
+  if (is_new) known = state_->readers.try_emplace(id, state_->model, state_->known_steps, id).first;
   StreamReader& reader = known->second;
   const StreamDecoder::Result result = reader.Read(batch);
   if (result == StreamDecoder::Result::kMalformed) ++state_->malformed_batches;
   if (batch.records_size() > 0) state_->news_at = state_->model.now;
   static_assert(static_cast<int>(Receipt::Outcome::kMalformed) ==
                 static_cast<int>(StreamDecoder::Result::kMalformed));
+  const Process* process = reader.process();
   return {static_cast<Receipt::Outcome>(result), id, reader.next_number(),
-          reader.process() != nullptr && reader.process()->end};
+          process != nullptr && process->end,
+          process == nullptr ? 0 : process->identity.world_size};
 }
+
+void Engine::Expect(std::span<const uint64_t, kBatchesExpectedTogether> processes) {
+  std::array<StreamReader*, kBatchesExpectedTogether> readers{};
+  size_t count = 0;
+  for (const uint64_t process : processes) {
+    const auto known = state_->readers.find(process);
+    if (known != state_->readers.end()) readers[count++] = &known->second;
+  }
+  for (int stage = 0; stage < StreamReader::kPrefetchStages; ++stage) {
+    for (StreamReader* reader : std::span(readers).first(count)) reader->Prefetch(stage);
+  }
+}
+
+const std::vector<Engine::Request>& Engine::requests() const { return state_->requests; }
 
 void Engine::Interrupt(uint32_t signal) {
   Note(state_->model.interruption, signal, state_->model.now);
@@ -224,6 +283,10 @@ void Engine::InterruptJobOf(uint64_t process, uint32_t signal) {
   if (attempt == nullptr) return;
   Note(attempt->interruption, signal, state_->model.now);
   attempt->active_at = state_->model.now;
+}
+
+void Engine::NoteBacklog() {
+  for (Attempt& attempt : state_->model.AttemptsOfRun()) attempt.behind_at = state_->model.now;
 }
 
 void Engine::FreezeJobOf(uint64_t process) {
@@ -294,6 +357,10 @@ bool Engine::AwaitsRecords() const {
 
 Micros Engine::LongestPause() const {
   const Model& model = state_->model;
+  const auto is_catching_up = [](const Attempt& attempt) {
+    return !attempt.frozen && attempt.routine.phase == JobRoutine::Phase::kCatchingUp;
+  };
+  if (!state_->concluded && std::ranges::any_of(model.attempts, is_catching_up)) return 0;
   if (state_->concluded || model.now > state_->news_at + thresholds::kLongestTimer) return kSecond;
   // A healthy job's next records come sooner, which saves a check in between.
   const bool has_trouble = std::ranges::any_of(model.attempts, [](const Attempt& attempt) {
@@ -335,6 +402,7 @@ Report Engine::MakeReport() const {
     report.limitations.push_back(unseen.summary + ". " + unseen.advice);
   Ranks missed;
   Ranks with_gaps;
+  Ranks heard_late;
   for (const Process& process : model.processes) {
     // One that ended before it could join counts once a finding names it.
     if (process.rank && !process.attempt->retired && !process.joined() && !process.IsLauncher() &&
@@ -344,6 +412,13 @@ Report Engine::MakeReport() const {
       missed.push_back(*process.rank);
     }
     if (process.gaps > 0 && process.rank) with_gaps.push_back(*process.rank);
+    if (state_->expects_resends && process.missed_start && process.rank)
+      heard_late.push_back(*process.rank);
+  }
+  if (!heard_late.empty()) {
+    report.limitations.push_back(
+        fmt::format("this collector did not check the calls that {} made before it heard from them",
+                    NameRanks(Sorted(std::move(heard_late)))));
   }
   report.ranks += Sorted(std::move(missed)).size();
   if (!with_gaps.empty()) {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +26,7 @@ class Engine {
     uint64_t process_id = 0;
     uint64_t next_number = 0;  // The batch expected from that process now.
     bool has_ended = false;
+    uint32_t world_size = 0;  // As its launcher says.
   };
 
   explicit Engine(Settings settings = {});
@@ -37,9 +40,14 @@ class Engine {
   void SetTime(Micros now);
   // Throws InputError for a batch of a newer format.
   Receipt Ingest(std::string_view batch);
+  // Changes nothing, but in a large job it makes these processes' next batches much quicker.
+  static constexpr size_t kBatchesExpectedTogether = 8;
+  void Expect(std::span<const uint64_t, kBatchesExpectedTogether> processes);
   // A `lockstep run` received the signal: the collector's own, or the one that relays `process`.
   void Interrupt(uint32_t signal);
   void InterruptJobOf(uint64_t process, uint32_t signal);
+  // Records are waiting to be read, so a process that seems silent may not be.
+  void NoteBacklog();
   // Runs the checks, and returns the findings that are new, revised or withdrawn.
   std::vector<Finding> Check();
   // The last check, which waits for no further records.
@@ -71,6 +79,12 @@ class Engine {
   uint32_t ranks() const;
   // The least time between a sender's batches that the checks allow for.
   Micros report_interval() const;
+  // What the last check wants of senders that fold or report seldom.
+  struct Request {
+    uint64_t process = 0;
+    std::optional<uint64_t> counts_at;  // Of its ragged exchanges. Otherwise only a report.
+  };
+  const std::vector<Request>& requests() const;
   // Some process has not ended, or a member of the newest attempt has not been heard from.
   bool AwaitsRecords() const;
   // How long the next check can wait if no records arrive.

@@ -1,7 +1,9 @@
 // Facts about a process's calls.
 #include <algorithm>
 
+#include "collector/facts/balances.h"
 #include "collector/facts/facts.h"
+#include "collector/facts/launch_order.h"
 #include "collector/facts/matching.h"
 #include "collector/facts/pacing.h"
 #include "collector/model/call_observer.h"
@@ -53,7 +55,10 @@ Sequence* Facts::Messages(Member& member, bool sends, std::optional<Rank> peer, 
 }
 
 void Facts::MarkUnsettled(Channel& channel) {
-  if (!std::exchange(channel.is_unsettled, true)) process_.attempt->unsettled.push_back(&channel);
+  if (std::exchange(channel.is_unsettled, true)) return;
+  Attempt& attempt = *process_.attempt;
+  (channel.type == Channel::Type::kPair ? attempt.unsettled_pairs : attempt.unsettled)
+      .push_back(&channel);
 }
 
 void Facts::HasMade(Sequence& sequence, CallCount count) {
@@ -65,6 +70,7 @@ void Facts::HasMade(Sequence& sequence, CallCount count) {
   sequence.next = count.calls;
   sequence.gaps_before = process_.gaps;
   sequence.channel->furthest = std::max(sequence.channel->furthest, count.calls);
+  sequence.channel->settled = std::min(sequence.channel->settled, count.calls);
   MarkUnsettled(*sequence.channel);
 }
 
@@ -72,53 +78,87 @@ void Facts::CannotNumber(Sequence& sequence) {
   StopChecking(*sequence.channel, Unchecked::kRenumbered);
 }
 
-void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
-  ++model_.calls;
+// Inlined, since a large job's collector spends most of its time here.
+[[gnu::always_inline]] inline Arrivals* Facts::Place(Sequence& sequence,
+                                                     const EnteredCall& entered) {
   Attempt& attempt = *process_.attempt;
   Channel& channel = *sequence.channel;
-  const Process::LastLaunch& last = process_.last_launch;
+  Process::LastLaunch& last = process_.last_launch;
+  const CallSpec& spec = *entered.call.spec;
   const uint64_t position = sequence.next;
+  const uint64_t launch = entered.launched_with_previous ? last.launch : entered.call_id;
 
-  Filing filing{.launch = entered.launched_with_previous ? last.launch : entered.call_id,
-                .now = model_.now};
-  if (entered.stream != 0 && entered.stream != kUnknownStream && !entered.launched_with_previous &&
-      last.sequence != nullptr && last.sequence != &sequence && last.thread == entered.thread) {
-    filing.predecessor = {last.sequence->channel->id, last.sequence, last.position, &sequence};
+  Arrivals* arrivals = FileIfAgreed(sequence, entered.call, launch);
+  if (arrivals == nullptr) {
+    Filing filing{.launch = launch, .now = model_.now};
+    if (const uint64_t gap = channel.shared.GapTo(position); gap > 0)
+      filing.is_out_of_reach =
+          gap >= attempt.retention.ahead || !model_.Afford(attempt, *channel.group, gap);
+    arrivals = File(sequence, entered.call, filing, attempt.retention);
   }
-  if (const uint64_t gap = channel.shared.GapTo(position); gap > 0)
-    filing.is_out_of_reach =
-        gap >= attempt.retention.ahead || !model_.Afford(attempt, *channel.group, gap);
-  File(sequence, entered.call, filing, attempt.retention);
-  MarkUnsettled(channel);
+  if (!channel.is_unsettled) MarkUnsettled(channel);
+  if (spec.counts_are_folded && arrivals != nullptr) ++arrivals->without_counts;
+  const bool follows_launch = entered.stream != 0 && entered.stream != kUnknownStream &&
+                              !entered.launched_with_previous && last.sequence != nullptr &&
+                              last.sequence != &sequence && last.thread == entered.thread;
+  const uint64_t displaced = follows_launch && arrivals != nullptr
+                                 ? CompareOrder(last, sequence, entered.call, *arrivals, model_.now)
+                                 : 0;
+  last = {launch,   entered.thread,  entered.stream != 0 ? &sequence : nullptr,
+          position, entered.time_us, displaced};
 
-  if (!entered.call.spec->counters.empty()) {
+  if (!spec.counters.empty()) {
     if (!sequence.loop_watch) sequence.loop_watch = std::make_unique<LoopWatch>();
     if (sequence.loop_watch->See(position, entered.call))
       AddSlip(channel, {Slip::Type::kSkippedIteration, position, model_.now});
   }
   sequence.gaps_before = process_.gaps;
-  sequence.stream = sequence.stream == 0 || sequence.stream == entered.stream
-                        ? entered.stream
-                        : Sequence::kSeveralStreams;
-  sequence.member->threads |= ThreadBit(entered.thread);
-  process_.threads |= ThreadBit(entered.thread);
-  process_.last_launch = {filing.launch, entered.thread, entered.stream != 0 ? &sequence : nullptr,
-                          position, entered.time_us};
-  process_.stacks.clear();
-  if (process_.recent.size() >= std::min(kMaxRecentCalls, attempt.retention.behind))
-    process_.recent.pop_front();
-  process_.recent.emplace_back(entered.call.spec, &sequence, entered.call_id);
-  if (model_.has_tests) {
-    if (process_.call_times.size() >= attempt.retention.behind) process_.call_times.pop_front();
-    process_.call_times.emplace_back(channel.id, position, entered.time_us);
+  if (sequence.stream != entered.stream)
+    sequence.stream = sequence.stream == 0 ? entered.stream : Sequence::kSeveralStreams;
+  if (std::exchange(sequence.thread, entered.thread) != entered.thread) {
+    sequence.member->threads |= ThreadBit(entered.thread);
+    process_.threads |= ThreadBit(entered.thread);
   }
+  process_.recent.Slide(std::min(kMaxRecentCalls, attempt.retention.behind), entered.call.spec,
+                        &sequence, entered.call_id);
+  if (model_.has_tests)
+    process_.call_times.Slide(attempt.retention.behind, channel.id, position, entered.time_us);
   if (!entered.observed) sequence.unobserved_before = position + 1;
+  return arrivals;
+}
+
+void Facts::Enters(Sequence& sequence, const EnteredCall& entered) {
+  ++model_.calls;
+  process_.stacks.clear();
+  Arrivals* arrivals = Place(sequence, entered);
   if (!entered.call.spec->signature.captured) {
-    const bool is_paced = PaceEntry(process_, sequence, entered, model_.now);
-    AddPending(sequence, entered, filing.launch);
+    const bool is_paced = PaceEntry(process_, sequence, entered, arrivals, model_.now);
+    AddPending(sequence, entered, process_.last_launch.launch);
     process_.pending.back().is_paced = is_paced;
   }
-  if (model_.observer != nullptr) model_.observer->OnEnter(sequence, position, entered);
+  if (model_.observer != nullptr) model_.observer->OnEnter(sequence, sequence.next - 1, entered);
+}
+
+void Facts::Passes(Sequence& sequence, const EnteredCall& entered, Micros duration) {
+  ++model_.calls;
+  process_.stacks.clear();
+  Arrivals* arrivals = Place(sequence, entered);
+  PacePassage(process_, sequence, entered, arrivals, duration, model_.now);
+  if (process_.failure_seen_at) ForgetHandledFailures(process_.now_us + 1);
+  if (model_.observer == nullptr) return;
+  model_.observer->OnEnter(sequence, sequence.next - 1, entered);
+  model_.observer->OnFinish(process_, entered.call_id, entered.time_us + duration);
+}
+
+void Facts::HadMade(Sequence& sequence, const EnteredCall& entered, bool has_finished) {
+  Arrivals* arrivals = Place(sequence, entered);
+  process_.pace.entered_us = entered.time_us;
+  if (!has_finished) {
+    AddPending(sequence, entered, process_.last_launch.launch);
+    NoteWaits();
+  } else if (arrivals != nullptr) {
+    ++arrivals->finished;
+  }
 }
 
 void Facts::AddPending(Sequence& sequence, const EnteredCall& entered, uint64_t launch) {
@@ -131,6 +171,25 @@ void Facts::AddPending(Sequence& sequence, const EnteredCall& entered, uint64_t 
   }
   process_.pending.emplace_back(entered.call_id, launch, &sequence, sequence.next - 1, entered.call,
                                 entered.time_us, entered.stream, entered.observed);
+}
+
+void Facts::Balances(Sequence& sequence, uint64_t position, uint32_t balance) {
+  if (!AddBalance(*sequence.channel, position, balance))
+    AskForCounts(*process_.attempt, *sequence.channel, {position, model_.now});
+}
+
+void Facts::Exchanged(Sequence& sequence, uint64_t position, std::vector<uint64_t> send_counts,
+                      std::vector<uint64_t> receive_counts,
+                      std::optional<std::vector<uint64_t>> shape) {
+  const Call* call = sequence.At(position);
+  if (call == nullptr || !call->spec->counts_are_folded) return;
+  CallSpec spec = *call->spec;
+  spec.counts_are_folded = false;
+  spec.send_counts = std::move(send_counts);
+  spec.receive_counts = std::move(receive_counts);
+  spec.shape = std::move(shape);
+  FileCounts(sequence, position, Intern(model_, std::move(spec)), model_.now);
+  MarkUnsettled(*sequence.channel);
 }
 
 void Facts::EntersUnplaced(std::optional<Unchecked> reason) {
@@ -159,15 +218,22 @@ void Facts::Finishes(uint64_t call_id, Micros time_us) {
   PaceFinish(process_, *call, time_us, model_.now);
   member.progress_us = std::max(member.progress_us, time_us);
   RemovePending(*call);
-  if (!process_.failure_seen_at) return;
+  if (process_.failure_seen_at) ForgetHandledFailures(entered_us);
+}
 
-  // A call made after a failure has succeeded, so the job handled that failure.
+void Facts::Progresses(uint64_t call_id, Micros time_us) {
+  if (const PendingCall* call = Pending(call_id))
+    call->sequence->member->progress_us = std::max(call->sequence->member->progress_us, time_us);
+}
+
+// A call that was made at this time has succeeded, so the job handled the failures before it.
+void Facts::ForgetHandledFailures(Micros succeeded_us) {
   const auto was_handled = [&](const auto& wait) {
-    return wait.failed_us && *wait.failed_us < entered_us;
+    return wait.failed_us && *wait.failed_us < succeeded_us;
   };
   process_.pending.erase_if(was_handled);
   std::erase_if(process_.joins, was_handled);
-  if (process_.failure_us < entered_us) process_.failure_seen_at.reset();
+  if (process_.failure_us < succeeded_us) process_.failure_seen_at.reset();
 }
 
 void Facts::Fails(uint64_t call_id, Micros time_us) {
@@ -234,6 +300,12 @@ void Facts::WasSeen(uint32_t thread, Sample sample, Micros interval) {
   PaceSample(process_, thread, std::move(sample), interval);
 }
 
+void Facts::Spent(Lap part, bool on_stream) { PaceSpent(process_, std::move(part), on_stream); }
+
+void Facts::WasSeenToSpend(Sample sample, bool beside_calls, Micros interval) {
+  PaceFoldedSample(process_, std::move(sample), beside_calls, interval, model_.now);
+}
+
 void Facts::LostCalls(uint64_t calls) {
   ++process_.gaps;
   process_.lost_calls += calls;
@@ -244,31 +316,6 @@ void Facts::LostCalls(uint64_t calls) {
   while (!process_.closings.empty()) EndsClose(*process_.closings.back());
   process_.last_launch = {};
   process_.pace.is_whole = false;
-}
-
-void Facts::Prefetch() const {
-  constexpr size_t kMostMembers = 32;
-  constexpr size_t kMostSequences = 8;
-  constexpr size_t kCallsPerBatch = 36;
-  if (process_.members.size() > kMostMembers) return;
-  const auto for_each_sequence = [&](auto load) {
-    for (const Member* member : process_.members) {
-      for (size_t i = 0; i < std::min(member->sequences.size(), kMostSequences); ++i)
-        load(*member->sequences[i]);
-    }
-  };
-  PrefetchBytes(&process_, sizeof process_);
-  for (const Member* member : process_.members) PrefetchBytes(member, sizeof *member);
-  process_.recent.Prefetch(kCallsPerBatch);
-  for_each_sequence([](const Sequence& sequence) { PrefetchBytes(&sequence, sizeof sequence); });
-  for_each_sequence([](const Sequence& sequence) {
-    PrefetchBytes(sequence.channel, sizeof(Channel));
-    if (sequence.loop_watch) PrefetchBytes(sequence.loop_watch.get(), sizeof(LoopWatch));
-  });
-  for_each_sequence([](const Sequence& sequence) {
-    sequence.channel->shared.Prefetch(kCallsPerBatch / 3);
-    sequence.channel->arrivals.Prefetch(kCallsPerBatch / 6);
-  });
 }
 
 }  // namespace lockstep

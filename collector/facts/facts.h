@@ -6,6 +6,7 @@
 
 #include "collector/facts/interning.h"
 #include "collector/facts/roster.h"
+#include "collector/facts/routines.h"
 #include "collector/model/model.h"
 
 namespace lockstep {
@@ -70,6 +71,15 @@ class Facts {
   // Members number these calls differently.
   void CannotNumber(Sequence& sequence);
   void Enters(Sequence& sequence, const EnteredCall& entered);
+  // A folded call that has finished already, after so long without progress in its group.
+  void Passes(Sequence& sequence, const EnteredCall& entered, Micros duration);
+  // Another call of this one's group has finished.
+  void Progresses(uint64_t call_id, Micros time_us);
+  // Before it enters a ragged exchange whose counts are folded.
+  void Balances(Sequence& sequence, uint64_t position, uint32_t balance);
+  // What was folded in its ragged exchange at this position.
+  void Exchanged(Sequence& sequence, uint64_t position, std::vector<uint64_t> send_counts,
+                 std::vector<uint64_t> receive_counts, std::optional<std::vector<uint64_t>> shape);
   // A call that takes no position. There is no reason if there is nothing to compare.
   void EntersUnplaced(std::optional<Unchecked> reason);
   void Finishes(uint64_t call_id, Micros time_us);
@@ -81,8 +91,20 @@ class Facts {
   void Reaches(uint64_t call_id, StreamProgress progress, Micros time_us);
   // Since its last entry or finish, by samples that were `interval` apart.
   void WasSeen(uint32_t thread, Sample sample, Micros interval);
+  // Between its folded calls. Only the own time, the wait and the longest gap are read.
+  void Spent(Lap part, bool on_stream);
+  void WasSeenToSpend(Sample sample, bool beside_calls, Micros interval);
   // Its counts of calls become lower bounds, and what it waited in is unknown.
   void LostCalls(uint64_t calls);
+
+  // ---- Calls that only repeat a step ----
+  // Needed only for a step's first call, or for an observer.
+  void Defers(Sequence& sequence, uint64_t position, const EnteredCall& entered,
+              std::optional<Micros> duration);
+  void HasDeferred(uint64_t more_calls, uint64_t finished_steps);
+  // Returns how many deferred steps are skipped. Each call after those is then stated by HadMade.
+  uint64_t LeavesRoutine(const Routine& routine);
+  void HadMade(Sequence& sequence, const EnteredCall& entered, bool has_finished);
 
   // ---- Where it is, and how it ends ----
   void HasStacks(std::vector<ThreadStack> stacks);
@@ -107,17 +129,16 @@ class Facts {
   void WasSoOnce(Micros time_us, Process::Snapshot snapshot);
   void FallsSilent();
 
-  // In a large job, a process's state has left the caches by the time of its next batch. Loading it
-  // all at once is several times quicker than missing call by call.
-  void Prefetch() const;
-
  private:
   Channel* ChannelOf(Group& group, Channel::Type type, Rank sender, Rank receiver, int32_t tag);
   void MarkUnsettled(Channel& channel);
+  Arrivals* Place(Sequence& sequence, const EnteredCall& entered);
   void AddPending(Sequence& sequence, const EnteredCall& entered, uint64_t launch);
+  void ForgetHandledFailures(Micros succeeded_us);
   PendingCall* Pending(uint64_t call_id);
   void RemovePending(PendingCall& call);
   void NoteGoing();
+  void NoteWaits();
 
   Model& model_;
   Process& process_;

@@ -88,9 +88,9 @@ Interned<CallSpec> Intern(Model& model, CallSpec spec) {
   const Signature& signature = spec.signature;
   const PoolKey key(signature.operation, signature.count, signature.dtype, signature.element_bytes,
                     signature.reduction, signature.root, signature.captured, signature.graph,
-                    spec.send_counts, spec.receive_counts, spec.shown_as, spec.shape, spec.site,
-                    spec.labels, spec.in_backward, spec.graph_ordinal, spec.graph_bytes,
-                    spec.handled_type, spec.handled_raised_at);
+                    spec.send_counts, spec.receive_counts, spec.counts_are_folded, spec.shown_as,
+                    spec.shape, spec.site, spec.labels, spec.in_backward, spec.graph_ordinal,
+                    spec.graph_bytes, spec.handled_type, spec.handled_raised_at);
   return model.specs.Get(key.bytes(), [&] {
     NameSources(spec.labels, *spec.site);
     spec.Complete();

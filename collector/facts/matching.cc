@@ -16,6 +16,7 @@ uint64_t OldestNeeded(const Channel& channel, uint64_t reached, const Retention&
                             ? std::min(kMessagesKept, retention.behind / 4)
                             : retention.behind;
   if (channel.divergence) reached = std::min(reached, channel.divergence->position);
+  if (!channel.imbalances.empty()) reached = std::min(reached, channel.imbalances.front().position);
   return reached - std::min<uint64_t>(reached, behind);
 }
 
@@ -23,7 +24,8 @@ uint64_t OldestNeeded(const Channel& channel, uint64_t reached, const Retention&
 bool MakeRoom(Channel& channel, uint64_t position, const Filing& filing,
               const Retention& retention) {
   if (!channel.shared.empty() && position < channel.shared.begin_position()) {
-    return !filing.is_out_of_reach && channel.shared.end_position() - position <= retention.ahead;
+    return !filing.is_out_of_reach && position >= channel.routine.skipped_until &&
+           channel.shared.end_position() - position <= retention.ahead;
   }
   if (position < channel.shared.end_position()) return true;
   if (filing.is_out_of_reach) {
@@ -110,6 +112,10 @@ void Match(const Sequence& sequence, uint64_t position, Arrivals& arrivals, cons
     arrivals.began_at = now;
     arrivals.continues_launch = continues_launch;
     if (call.spec->is_unawaited) add_hazard(Hazard::Type::kUnawaited);
+    if (call.spec->rules.is_exchange) channel.group->has_exchanges = true;
+  } else if (channel.type == Channel::Type::kPair && call.spec->is_plain &&
+             arrivals.reference->message_hash == call.spec->message_hash) {
+    arrivals.uniform = false;
   } else if (arrivals.reference != call.spec) {
     arrivals.uniform = false;
     const Difference difference = CompareOn(sequence, *call.spec, *arrivals.reference);
@@ -126,7 +132,10 @@ void Match(const Sequence& sequence, uint64_t position, Arrivals& arrivals, cons
   }
   if (channel.type != Channel::Type::kCollective) return;
   if (continues_launch != arrivals.continues_launch) add_hazard(Hazard::Type::kLaunchBoundary);
-  if (call.spec->send_counts.empty() && (arrivals.uniform || !call.spec->rules.is_exchange)) return;
+  if (call.spec->send_counts.empty() &&
+      (arrivals.uniform || !call.spec->rules.is_exchange || call.spec->counts_are_folded)) {
+    return;
+  }
   for (const Sequence& peer : channel.sequences) {
     if (const auto pair = FindUnequalCounts(sequence, peer, position)) return diverge(pair);
   }
@@ -145,18 +154,19 @@ bool SwapsLines(const Sequence& sequence, uint64_t position, const Call& call) {
 
 }  // namespace
 
-void File(Sequence& sequence, const Call& call, const Filing& filing, const Retention& retention) {
+Arrivals* File(Sequence& sequence, const Call& call, const Filing& filing,
+               const Retention& retention) {
   Channel& channel = *sequence.channel;
   const uint64_t position = sequence.next++;
   const uint64_t previous_launch = std::exchange(sequence.last_launch, filing.launch);
   channel.furthest = std::max(channel.furthest, sequence.next);
   if (channel.divergence &&
       position > channel.divergence->position + thresholds::kCallsPastDivergence) {
-    return;
+    return nullptr;
   }
   if (!MakeRoom(channel, position, filing, retention)) {
     ++channel.group->uncompared_calls[Unchecked::kTooFarApart];
-    return;
+    return nullptr;
   }
   if (call.spec->signature.operation.empty())
     ++channel.group->uncompared_calls[Unchecked::kUnknownOperation];
@@ -166,14 +176,33 @@ void File(Sequence& sequence, const Call& call, const Filing& filing, const Rete
   Arrivals& arrivals = channel.arrivals.Reach(position);
   Match(sequence, position, arrivals, call,
         launch_is_known ? previous_launch == filing.launch : arrivals.continues_launch, filing.now);
-  if (!arrivals.uniform && SwapsLines(sequence, position, call))
+  if (!arrivals.uniform && channel.type == Channel::Type::kCollective &&
+      SwapsLines(sequence, position, call))
     AddSlip(channel, {Slip::Type::kSwappedLines, position, filing.now});
-  if (filing.predecessor.earlier == nullptr) return;
-  const Arrivals::Predecessor& first = arrivals.after[0];
-  const bool repeats_first = first.earlier != nullptr &&
-                             first.position == filing.predecessor.position &&
-                             first.channel == filing.predecessor.channel;
-  if (!repeats_first) arrivals.after[first.earlier == nullptr ? 0 : 1] = filing.predecessor;
+  return &arrivals;
+}
+
+void FileCounts(Sequence& sequence, uint64_t position, Interned<CallSpec> spec, Micros now) {
+  Channel& channel = *sequence.channel;
+  const auto imbalance =
+      std::ranges::find(channel.imbalances, position, &Channel::Imbalance::position);
+  if (imbalance == channel.imbalances.end()) return;
+  const Call call{spec, sequence.At(position)->counters};
+  Window<Sequence::OwnCall>& own = sequence.own;
+  own.erase_if([&](const Sequence::OwnCall& known) { return known.position == position; });
+  const auto place = std::ranges::lower_bound(own, position, {}, &Sequence::OwnCall::position);
+  own.emplace_back(position, call);
+  std::rotate(place, own.end() - 1, own.end());
+  ++channel.counts_heard;
+
+  bool lacks_counts = false;
+  for (const Sequence& peer : channel.sequences) {
+    const Call* theirs = peer.At(position);
+    lacks_counts |= theirs == nullptr || theirs->spec->counts_are_folded;
+    if (const auto pair = FindUnequalCounts(sequence, peer, position))
+      Diverge(channel, {position, imbalance->began_at, now, pair, &sequence, spec, theirs->spec});
+  }
+  if (!lacks_counts) channel.imbalances.erase(imbalance);
 }
 
 void Withdraw(Sequence& sequence, Micros now) {

@@ -24,7 +24,7 @@ Micros Timed(Micros duration) { return std::clamp<Micros>(duration, 0, kLongestT
 bool CounterMoves(ProcessPace::Counter& counter, const Call& call) {
   const CallSpec& spec = *call.spec;
   const size_t index = *spec.step_counter;
-  const uint64_t source = spec.labels[spec.counters[index]].source;
+  const uint64_t source = spec.counter_sources[index];
   const int32_t value = call.counters[index];
   const int32_t epoch = index + 1 < spec.counters.size() ? call.counters[index + 1] : 0;
   if (source != counter.source) {
@@ -69,16 +69,14 @@ bool RepeatsRecentCall(const Process& process) {
 }
 
 // Members number a collective's round alike, so one that lost records takes up the others' count.
-uint32_t RoundOf(Process& process, const Sequence& sequence, const Call& call) {
+uint32_t RoundOf(Process& process, const Sequence& sequence, const Call& call, Arrivals* arrivals) {
   ProcessPace& pace = process.pace;
   Channel& channel = *sequence.channel;
   const bool has_counter = call.spec->step_counter.has_value();
   uint32_t round = pace.round + (has_counter && CounterMoves(pace.counter, call) && pace.has_begun);
   pace.has_messages |= channel.type == Channel::Type::kPair;
   const uint64_t position = sequence.next - 1;
-  Arrivals* arrivals =
-      channel.type == Channel::Type::kCollective ? channel.arrivals.At(position) : nullptr;
-  if (arrivals == nullptr) return round;
+  if (arrivals == nullptr || channel.type != Channel::Type::kCollective) return round;
 
   const bool is_first = arrivals->count <= 1;
   // A stage's own collectives recur with each microbatch, which stages work on at different times.
@@ -128,27 +126,29 @@ Micros LongestUsualTime(const Channel& channel, const CallSpec& spec) {
                              (kMillisecond + bytes / thresholds::kLeastBytesPerMicrosecond));
 }
 
-// The member that came last spent only the time that the transport took.
-void TimeTransport(Process& process, const PendingCall& call, Micros spent, Micros now) {
-  Channel& channel = *call.sequence->channel;
-  if (channel.type != Channel::Type::kCollective) return;
-  Arrivals* arrivals = channel.arrivals.At(call.position);
-  if (arrivals == nullptr) return;
-  arrivals->least_us = arrivals->finished++ == 0 ? spent : std::min(arrivals->least_us, spent);
-  const CallSpec& spec = *call.call.spec;
+// The member that came last spent only the time that the transport took. True once that is known.
+bool NoteSpent(const Channel& channel, Arrivals* arrivals, Micros spent) {
+  if (arrivals == nullptr || channel.type != Channel::Type::kCollective) return false;
+  const auto took = static_cast<uint32_t>(std::min<Micros>(spent, UINT32_MAX));
+  arrivals->least_us = arrivals->finished++ == 0 ? took : std::min(arrivals->least_us, took);
+  return arrivals->finished == channel.sequences.size() && arrivals->finished >= 2;
+}
+
+void TimeTransport(Process& process, Channel& channel, const Arrivals* arrivals,
+                   const Interned<CallSpec>& call, bool is_on_stream, Micros now) {
+  const CallSpec& spec = *call;
   // Without samples, a GPU's earlier work would pass for the call's.
-  if (arrivals->finished != channel.sequences.size() || arrivals->finished < 2 ||
-      !spec.NeedsEveryMember() || !spec.signature.count ||
-      (call.stream != 0 && !process.pace.is_sampled)) {
+  if (!spec.NeedsEveryMember() || !spec.signature.count ||
+      (is_on_stream && !process.pace.is_sampled)) {
     return;
   }
   if (!channel.usual_times) channel.usual_times = std::make_unique<UsualTimes>();
   auto& entries = channel.usual_times->entries;
   UsualTimes::Entry& usual = entries[spec.signature_hash % entries.size()];
   const auto signature = static_cast<uint32_t>(spec.signature_hash >> 32);
-  const Micros took = std::min<Micros>(arrivals->least_us, UINT32_MAX);
+  const Micros took = arrivals->least_us;
   if (usual.signature != signature) {
-    const Micros first = call.stream != 0 ? took : std::min(took, LongestUsualTime(channel, spec));
+    const Micros first = is_on_stream ? took : std::min(took, LongestUsualTime(channel, spec));
     usual = {signature, static_cast<uint32_t>(first)};
   }
   const Micros extra = took - usual.time;
@@ -158,66 +158,118 @@ void TimeTransport(Process& process, const PendingCall& call, Micros spent, Micr
     round->slow_calls += extra;
     if (extra <= round->slowest) return;
     round->slowest = extra;
-    round->slowest_call = call.call.spec;
+    round->slowest_call = call;
     round->slowest_group = channel.group->serial;
   }
 }
 
-}  // namespace
-
-bool PaceEntry(Process& process, const Sequence& sequence, const EnteredCall& entered, Micros now) {
-  ProcessPace& pace = process.pace;
-  if (pace.has_begun && entered.thread != pace.thread) {
+// False if another thread is followed.
+bool Follow(ProcessPace& pace, uint32_t thread) {
+  if (pace.has_begun && thread != pace.thread) {
     if (++pace.calls_by_others < kCallsToChangeThread) return false;
     pace.is_whole = false;
   }
-  pace.thread = entered.thread;
+  pace.thread = thread;
   pace.calls_by_others = 0;
-  const uint32_t round = RoundOf(process, sequence, entered.call);
-  if (!pace.has_begun) {
-    BeginRounds(process);
-    pace.has_begun = true;
-    pace.is_whole = !process.missed_start;
-    pace.round = round;
-    pace.entered_us = entered.time_us;
-    pace.samples.clear();
-  }
+  return true;
+}
 
-  const bool awaits_stream = AwaitsStream(process);
-  if (awaits_stream && !pace.samples.empty()) PlaceSamples(process, true, now);
-  const Micros free_us =
-      awaits_stream ? entered.time_us : std::max(pace.entered_us, pace.finished_us);
-  pace.lap.wait += Timed(free_us - pace.entered_us);
-  if (round != pace.round) {
+[[gnu::noinline]] void BeginLap(Process& process, uint32_t round, Micros now) {
+  ProcessPace& pace = process.pace;
+  if (std::exchange(pace.has_begun, true)) {
     pace.is_whole &= round == pace.round + 1;
     EndLap(process, now);
     pace.is_whole = round == pace.round + 1;
-    pace.round = round;
-    pace.lap = {};
-    pace.step.reset();
+  } else {
+    BeginRounds(process);
+    pace.is_whole = !process.missed_start;
+    pace.samples.clear();
   }
-  if (const auto index = entered.call.spec->step_counter;
+  pace.round = round;
+  pace.lap = {};
+  pace.step.reset();
+}
+
+[[gnu::always_inline]] inline void EnterRound(Process& process, const Sequence& sequence,
+                                              const Call& call, Arrivals* arrivals, Micros now) {
+  ProcessPace& pace = process.pace;
+  const uint32_t round = RoundOf(process, sequence, call, arrivals);
+  if (round != pace.round || !pace.has_begun) BeginLap(process, round, now);
+  if (const auto index = call.spec->step_counter;
       index && pace.counter.restarts < kRestartsOfInnerLoop) {
-    pace.step = entered.call.counters[*index];
+    pace.step = call.counters[*index];
   }
-  const Micros gap = Timed(entered.time_us - free_us);
-  pace.lap.own += gap;
-  if (gap > pace.lap.longest_gap) {
-    pace.lap.longest_gap = gap;
-    pace.lap.after_longest_gap = entered.call.spec;
+}
+
+void AddOwnTime(ProcessPace& pace, Micros own, Micros longest_gap,
+                const Interned<CallSpec>& after_longest_gap, bool on_stream) {
+  pace.lap.own += own;
+  if (longest_gap > pace.lap.longest_gap) {
+    pace.lap.longest_gap = longest_gap;
+    pace.lap.after_longest_gap = after_longest_gap;
   }
   // Without samples, a host that works on while its call is unfinished looks like one that waits.
-  if (entered.stream != 0)
+  if (on_stream)
     pace.lap.blur =
         std::max(pace.lap.blur, pace.is_sampled ? thresholds::kDevicePoll : kLongestTimed);
+}
+
+}  // namespace
+
+bool PaceEntry(Process& process, const Sequence& sequence, const EnteredCall& entered,
+               Arrivals* arrivals, Micros now) {
+  ProcessPace& pace = process.pace;
+  if (!Follow(pace, entered.thread)) return false;
+  if (entered.is_folded) {
+    EnterRound(process, sequence, entered.call, arrivals, now);
+    pace.entered_us = entered.time_us;
+    return true;
+  }
+  const bool awaits_stream = AwaitsStream(process);
+  if (awaits_stream && !pace.samples.empty()) PlaceSamples(process, true, now);
+  const Micros free_us = awaits_stream || !pace.has_begun
+                             ? entered.time_us
+                             : std::max(pace.entered_us, pace.finished_us);
+  pace.lap.wait += Timed(free_us - pace.entered_us);
+  EnterRound(process, sequence, entered.call, arrivals, now);
+  const Micros gap = Timed(entered.time_us - free_us);
+  AddOwnTime(pace, gap, gap, entered.call.spec, entered.stream != 0);
   if (!pace.samples.empty()) PlaceSamples(process, false, now);
   pace.entered_us = entered.time_us;
   return true;
 }
 
+void PacePassage(Process& process, const Sequence& sequence, const EnteredCall& entered,
+                 Arrivals* arrivals, Micros duration, Micros now) {
+  if (Follow(process.pace, entered.thread))
+    EnterRound(process, sequence, entered.call, arrivals, now);
+  if (NoteSpent(*sequence.channel, arrivals, duration))
+    TimeTransport(process, *sequence.channel, arrivals, entered.call.spec, entered.stream != 0,
+                  now);
+}
+
+void PaceSpent(Process& process, Lap part, bool on_stream) {
+  process.pace.lap.wait += Timed(part.wait);
+  AddOwnTime(process.pace, Timed(part.own), Timed(part.longest_gap), part.after_longest_gap,
+             on_stream);
+}
+
+void PaceFoldedSample(Process& process, Sample sample, bool beside_calls, Micros interval,
+                      Micros now) {
+  ProcessPace& pace = process.pace;
+  if (!pace.has_begun) return;
+  pace.is_sampled = true;
+  pace.sampling_interval = interval;
+  pace.samples.push_back(std::move(sample));
+  PlaceSamples(process, beside_calls, now);
+}
+
 void PaceFinish(Process& process, const PendingCall& call, Micros time_us, Micros now) {
   const Micros since = std::max(call.entered_us, call.sequence->member->progress_us);
-  TimeTransport(process, call, Timed(time_us - since), now);
+  Channel& channel = *call.sequence->channel;
+  Arrivals* arrivals = channel.arrivals.At(call.position);
+  if (NoteSpent(channel, arrivals, Timed(time_us - since)))
+    TimeTransport(process, channel, arrivals, call.call.spec, call.stream != 0, now);
   if (!call.is_paced) return;
   process.pace.finished_us = std::max(process.pace.finished_us, time_us);
   if (!process.pace.samples.empty()) PlaceSamples(process, true, now);

@@ -6,7 +6,14 @@
 namespace lockstep {
 
 // After the call has been filed, and before it is pending. False if another thread is followed.
-bool PaceEntry(Process& process, const Sequence& sequence, const EnteredCall& entered, Micros now);
+bool PaceEntry(Process& process, const Sequence& sequence, const EnteredCall& entered,
+               Arrivals* arrivals, Micros now);
+// The entry and the finish of a folded call.
+void PacePassage(Process& process, const Sequence& sequence, const EnteredCall& entered,
+                 Arrivals* arrivals, Micros duration, Micros now);
+void PaceSpent(Process& process, Lap part, bool on_stream);
+void PaceFoldedSample(Process& process, Sample sample, bool beside_calls, Micros interval,
+                      Micros now);
 // Before the member's progress is brought up to date.
 void PaceFinish(Process& process, const PendingCall& call, Micros time_us, Micros now);
 void PaceSample(Process& process, uint32_t thread, Sample sample, Micros interval);

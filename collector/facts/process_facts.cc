@@ -4,6 +4,7 @@
 #include "collector/facts/facts.h"
 #include "collector/facts/grouping.h"
 #include "collector/facts/pacing.h"
+#include "collector/facts/settling.h"
 
 namespace lockstep {
 
@@ -180,6 +181,8 @@ void Facts::Confirms(Micros time_us, Micros completion_lag_us, bool follows_prev
   // A launcher's records bear on its ranks' attempt.
   if (process_.attempt != nullptr) {
     process_.attempt->active_at = model_.now;
+    NoteWaits();
+    if (model_.ExceedsCache()) SettlePairs(*process_.attempt, model_.now);
   } else if (process_.has_ranked_child && has_news) {
     for (Attempt& attempt : model_.attempts) attempt.active_at = model_.now;
   }
@@ -192,6 +195,10 @@ void Facts::WasSoOnce(Micros time_us, Process::Snapshot snapshot) {
 }
 
 void Facts::FallsSilent() { process_.heard_at = model_.now - process_.longest_silence() - 1; }
+
+void Facts::NoteWaits() {
+  process_.attempt->oldest_wait = std::max(process_.attempt->oldest_wait, process_.OldestWait());
+}
 
 void Facts::NoteGoing() {
   if (!process_.IsGone() && process_.attempt != nullptr)

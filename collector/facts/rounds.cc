@@ -182,7 +182,8 @@ WorldPace::Round* OpenRound(const Process& process, uint32_t number, Micros now)
 }
 
 void AddSample(WorldPace::Round& round, Process& process, Sample sample) {
-  if (round.samples.size() < kMaxSamplesOfRound)
+  // In a very large job, the samples of a late rank come when there are enough of the others.
+  if (round.samples.size() < (process.pace.losses ? 2 : 1) * kMaxSamplesOfRound)
     round.samples.emplace_back(&process, std::move(sample));
 }
 

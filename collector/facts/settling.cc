@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collector/facts/balances.h"
 #include "collector/facts/matching.h"
 
 namespace lockstep {
@@ -79,29 +80,6 @@ void CompareKeys(Channel& channel, uint64_t position, const Arrivals& arrivals, 
   }
 }
 
-// Notices two calls that one member launched in one order, and a peer in the other.
-void CompareOrder(const Attempt& attempt, Channel& channel, uint64_t position, Arrivals& arrivals,
-                  Micros now) {
-  for (const Arrivals::Predecessor& before : arrivals.after) {
-    if (before.earlier == nullptr || arrivals.is_crossed) return;
-    const bool has_released_groups = attempt.groups_by_serial.size() < attempt.groups_made;
-    if (has_released_groups && !attempt.groups_by_serial.contains(Channel::GroupIn(before.channel)))
-      continue;
-    Arrivals* other = before.earlier->channel->arrivals.At(before.position);
-    const auto is_this = [&](const Arrivals::Predecessor& theirs) {
-      return theirs.earlier != nullptr && theirs.channel == channel.id &&
-             theirs.position == position;
-    };
-    if (other == nullptr || std::ranges::none_of(other->after, is_this)) continue;
-    arrivals.is_crossed = other->is_crossed = true;
-    const Call* call = before.later->At(position);
-    const Call* earlier = before.earlier->At(before.position);
-    if (call == nullptr || earlier == nullptr) continue;
-    AddHazard(channel,
-              {Hazard::Type::kOppositeOrder, before.later, position, *call, earlier->spec, now});
-  }
-}
-
 // Whether one end of `pair` has a message that the other end's exchange takes up, as NCCL lets it.
 bool AnswersExchange(const Channel& pair, const Channel& collectives) {
   const bool sends =
@@ -128,7 +106,8 @@ bool AnswersExchange(const Channel& pair, const Channel& collectives) {
 bool MixesExchangesWithMessages(const Channel& channel) {
   if (channel.settled == channel.furthest && !channel.divergence) return false;
   const Group& group = *channel.group;
-  if (!group.backend->runs_exchanges_as_messages || group.stopped) return false;
+  if (!group.has_exchanges || !group.backend->runs_exchanges_as_messages || group.stopped)
+    return false;
   const Channel& collectives = group.channels.begin()->second;
   if (collectives.type != Channel::Type::kCollective) return false;
   const auto answers = [&](const Channel& pair) {
@@ -151,41 +130,52 @@ bool IsDoneWith(const Channel& channel, uint64_t position) {
          arrivals.reference->signature.root || position + kUnfinishedArrivalsKept < channel.settled;
 }
 
-void SettleChannel(const Attempt& attempt, Channel& channel, Micros now) {
-  channel.settled = std::ranges::min_element(channel.sequences, {}, &Sequence::next)->next;
+// No member is behind `settled`, so the search ends at one that is still there.
+void FindLaggard(Channel& channel) {
+  const std::vector<Sequence>& sequences = channel.sequences;
+  for (size_t index = channel.laggard, left = sequences.size();
+       --left > 0 && sequences[channel.laggard].next > channel.settled;) {
+    if (++index == sequences.size()) index = 0;
+    if (sequences[index].next < sequences[channel.laggard].next) channel.laggard = index;
+  }
+  channel.settled = sequences[channel.laggard].next;
+}
+
+void SettleChannel(Attempt& attempt, Channel& channel, Micros now) {
+  FindLaggard(channel);
   uint64_t reached = channel.settled;
   size_t reporting = channel.sequences.size();
   // The others must not keep their own calls, or go uncompared, for one that has fallen silent.
   if (channel.furthest - channel.settled > attempt.retention.behind) {
     reached = channel.furthest;
     for (const Sequence& sequence : channel.sequences) {
+      if (sequence.next >= reached) continue;
       const Process* process = sequence.member->process;
       if (process != nullptr && process->IsSilent(now)) {
         --reporting;
       } else {
-        reached = std::min(reached, sequence.next);
+        reached = sequence.next;
       }
     }
   }
   const uint64_t end = std::min({reached, channel.arrivals.end_position(),
                                  channel.divergence ? channel.divergence->position : reached});
-  for (uint64_t at = std::max(channel.compared, channel.arrivals.begin_position()); at < end;
-       ++at) {
-    Arrivals& arrivals = *channel.arrivals.At(at);
-    CompareOrder(attempt, channel, at, arrivals, now);
-    if (channel.type == Channel::Type::kCollective &&
-        arrivals.count >= std::max<size_t>(reporting, 1))
-      CompareKeys(channel, at, arrivals, now);
+  for (uint64_t at = std::max(channel.compared, channel.arrivals.begin_position());
+       at < end && channel.type == Channel::Type::kCollective; ++at) {
+    const Arrivals& arrivals = *channel.arrivals.At(at);
+    // Balances are of no use unless every member has folded its counts.
+    if (arrivals.without_counts > 0 && arrivals.without_counts < arrivals.count &&
+        arrivals.count == channel.sequences.size())
+      AskForCounts(attempt, channel, {at, arrivals.began_at});
+    if (arrivals.count >= std::max<size_t>(reporting, 1)) CompareKeys(channel, at, arrivals, now);
   }
   channel.compared = std::max(channel.compared, reached);
   while (!channel.arrivals.empty() && IsDoneWith(channel, channel.arrivals.begin_position()))
     channel.arrivals.DropBefore(channel.arrivals.begin_position() + 1);
 }
 
-}  // namespace
-
-void Settle(Attempt& attempt, Micros now) {
-  for (Channel* channel : attempt.unsettled) {
+void SettleAll(Attempt& attempt, std::vector<Channel*>& unsettled, Micros now) {
+  for (Channel* channel : unsettled) {
     channel->is_unsettled = false;
     SettleChannel(attempt, *channel, now);
     if (MixesExchangesWithMessages(*channel))
@@ -195,7 +185,16 @@ void Settle(Attempt& attempt, Micros now) {
                             !channel->slips.empty();
     if (is_notable && !std::exchange(channel->is_notable, true)) attempt.notable.push_back(channel);
   }
-  attempt.unsettled.clear();
+  unsettled.clear();
 }
+
+}  // namespace
+
+void Settle(Attempt& attempt, Micros now) {
+  SettleAll(attempt, attempt.unsettled, now);
+  SettlePairs(attempt, now);
+}
+
+void SettlePairs(Attempt& attempt, Micros now) { SettleAll(attempt, attempt.unsettled_pairs, now); }
 
 }  // namespace lockstep

@@ -124,7 +124,7 @@ void Retire(Model& model, Attempt& attempt) {
 }
 
 std::vector<uint64_t> ForgetProcesses(Model& model) {
-  if (model.observer != nullptr) return {};
+  if (model.observer != nullptr || model.processes.size() == model.live_processes) return {};
   std::set<const Process*> parents;
   for (const Process& process : model.processes) {
     if (process.attempt != nullptr && !process.attempt->retired) parents.insert(process.parent);

@@ -73,6 +73,8 @@ void Attempt::CountUnchecked(const Group& group, std::map<Unchecked, uint64_t>& 
       calls[*reason] += CallsFrom(channel, channel.stopped_at);
       continue;
     }
+    if (!channel.imbalances.empty() && !channel.divergence)
+      calls[Unchecked::kCountsUnheard] += channel.imbalances.size() * channel.sequences.size();
     if (channel.settled == channel.furthest) continue;
     uint64_t heard = channel.furthest;
     for (const Sequence& sequence : channel.sequences) {

@@ -29,6 +29,11 @@ struct Retention {
   }
 };
 
+struct WantedCounts {
+  uint64_t process = 0;
+  uint64_t position = 0;
+};
+
 // One run of a job's processes, from a start or a restart. Calls never match across attempts.
 struct Attempt {
   using Launcher = std::pair<std::string, uint32_t>;  // Host and pid.
@@ -45,6 +50,7 @@ struct Attempt {
   std::optional<Interruption> interruption;  // Received by a `lockstep run` that relays it.
   bool may_lack_processes = false;           // A rank without records may only have no file here.
   bool has_snapshots = false;
+  Micros behind_at = 0;  // When its records were last waiting to be read.
 
   // Those that joined a group, and those that their launcher gave a rank.
   std::vector<Process*> processes;
@@ -66,17 +72,21 @@ struct Attempt {
   // More than one where processes announce one key with different sizes or members.
   std::map<GroupKey, std::vector<Group*>> groups_by_key;
   Retention retention;
+  JobRoutine routine;
   std::map<Unchecked, uint64_t> unchecked_calls;  // That no group accounts for.
   std::map<uint32_t, WorldPace> paces;            // By world.
 
   // What the checks should look at, so that a healthy job costs them nothing.
   Micros active_at = 0;
+  Micros oldest_wait = -1;  // At most, of the processes that have reported since the last check.
   std::set<GroupKey> contested;
   std::vector<Channel*> unsettled;
+  std::vector<Channel*> unsettled_pairs;
   std::vector<const Channel*> notable;  // With a divergence, differing keys or a hazard.
   std::vector<Process*> gone;
   std::vector<Process*> faulted;
   std::vector<Group*> closing;
+  std::vector<WantedCounts> wanted_counts;  // Until the next check has passed them on.
   std::unique_ptr<JobTestimony> testimony;
 
   bool HasEnded() const { return joined > 0 ? ended >= joined : gone.size() >= processes.size(); }

@@ -78,6 +78,10 @@ void CallSpec::Complete() {
                                   Difference::kRoot, Difference::kCapture, Difference::kGraph}) {
     signature_hash = Mix(signature_hash, HashOf(signature, aspect));
   }
+  message_hash = Mix(HashOf(signature, Difference::kDtype), HashOf(signature, Difference::kCount));
+  is_plain = !signature.operation.empty() && send_counts.empty();
+  keys.clear();
+  counters.clear();
   use_hash = Mix(site->path, shown());
   is_unawaited = !site->own.empty() && site->frames[site->own.front()]->unawaited_use_line != 0;
   for (uint32_t i = 0; i < labels.size(); ++i) {
@@ -88,6 +92,7 @@ void CallSpec::Complete() {
         keys.push_back(i);
     } else if (counters.size() < kMaxCounters) {
       if (!CountsEpochs(labels[i])) step_counter = counters.size();
+      counter_sources[counters.size()] = labels[i].source;
       counters.push_back(i);
     }
   }

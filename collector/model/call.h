@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <optional>
 #include <string>
 #include <vector>
@@ -46,12 +47,22 @@ inline bool IsFatal(Difference difference) { return difference >= Difference::kO
 uint64_t HashOf(const Signature& signature, Difference aspect);
 
 inline constexpr size_t kMaxCounters = 4;
+struct Counters : std::array<int32_t, kMaxCounters> {
+  // The array's own comparison calls memcmp.
+  bool operator==(const Counters& other) const {
+    using Words = std::array<uint64_t, 2>;
+    const auto [low, high] = std::bit_cast<Words>(*this);
+    const auto [other_low, other_high] = std::bit_cast<Words>(other);
+    return low == other_low && high == other_high;
+  }
+};
 
 // All that repeats from call to call and from rank to rank.
 struct CallSpec {
   Signature signature;
   std::vector<uint64_t> send_counts;  // For and from each member, in a ragged exchange.
   std::vector<uint64_t> receive_counts;
+  bool counts_are_folded = false;  // They and the shape are unknown, but each call has a balance.
   std::string shown_as;
   std::optional<std::vector<uint64_t>> shape;
   Interned<Site> site;
@@ -67,12 +78,15 @@ struct CallSpec {
   OperationRules rules;
   uint32_t known_arguments = 0;
   uint64_t signature_hash = 0;
+  uint64_t message_hash = 0;       // Equal for a send and a receive that fit exactly.
   uint64_t use_hash = 0;           // Of its path and the operation that it is shown as.
   std::vector<uint32_t> keys;      // Indices of the string labels that members should agree on.
   std::vector<uint32_t> counters;  // Indices of the integer labels that a Call has room for.
+  std::array<uint64_t, kMaxCounters> counter_sources{};
   std::optional<uint8_t> step_counter;  // Of those, the outermost that does not count epochs.
 
   bool is_unawaited = false;
+  bool is_plain = false;  // Members that make this very call agree, with no further look.
 
   void Complete();
   const Label* LabelAs(Label::Role role) const;
@@ -95,8 +109,11 @@ struct Call {
   static constexpr int32_t kTooLarge = INT32_MIN;
 
   Interned<CallSpec> spec;
-  std::array<int32_t, kMaxCounters> counters{};  // The values of spec->counters.
+  Counters counters{};  // The values of spec->counters.
 
+  void AddToStep(int64_t more) {
+    if (spec && spec->step_counter) counters[*spec->step_counter] += static_cast<int32_t>(more);
+  }
   bool operator==(const Call&) const = default;
 };
 

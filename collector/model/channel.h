@@ -8,6 +8,7 @@
 #include "collector/model/call.h"
 #include "collector/model/loop_watch.h"
 #include "collector/model/pace.h"
+#include "collector/model/routine.h"
 #include "collector/model/thresholds.h"
 #include "collector/model/window.h"
 
@@ -18,7 +19,7 @@ struct Group;
 struct Member;
 
 // Why calls were not compared.
-enum class Unchecked {
+enum class Unchecked : uint8_t {
   kLost,
   kMemberUnheard,
   kTooFarApart,
@@ -30,6 +31,7 @@ enum class Unchecked {
   kUnpaired,
   kUnclearGroup,
   kOverBudget,
+  kCountsUnheard,
 };
 
 // One member's calls on a channel. Those that equal the channel's shared call take no room here,
@@ -48,8 +50,9 @@ struct Sequence {
   uint64_t unseen_before = 0;      // Calls before this position may have been lost in a gap.
   uint64_t unobserved_before = 0;  // Calls before this one may not have been seen to finish.
   uint64_t last_launch = 0;
-  uint32_t gaps_before = 0;  // The process's count of gaps when `next` was last exact.
-  uint32_t stream = 0;       // The only one that its calls have used.
+  uint32_t gaps_before = 0;      // The process's count of gaps when `next` was last exact.
+  uint32_t stream = 0;           // The only one that its calls have used.
+  uint32_t thread = UINT32_MAX;  // Of its last call.
   bool is_lower_bound = false;
 
   uint64_t kept_from = 0;  // It made each call from here up to `kept_until`.
@@ -68,27 +71,22 @@ struct Sequence {
 
 // How far the members have got with one position.
 struct Arrivals {
-  struct Predecessor {
-    uint64_t channel = 0;
-    const Sequence* earlier = nullptr;  // Valid while that channel's group is held.
-    uint64_t position = 0;
-    const Sequence* later = nullptr;
-  };
-
   Interned<CallSpec> reference;  // The arrival of which most is known.
   Micros began_at = 0;
   uint32_t count = 0;
   bool uniform = true;            // Every arrival had the very same spec.
   bool continues_launch = false;  // In one NCCL group with the position before, on the first.
   bool is_crossed = false;        // Members launched it and a neighbour in opposite orders.
-  // Calls on other channels that members launched just before this one: the first, and the latest.
-  std::array<Predecessor, 2> after{};
+  uint32_t without_counts = 0;    // Arrivals whose counts are folded.
+  // Stamps of calls on other channels that members launched just before this one: the first, and
+  // the latest.
+  std::array<uint64_t, 2> after{};
 
   // Members finish together, so the one that spent least time in the call came last. That needs no
   // common clock.
   uint32_t finished = 0;
   uint32_t round = 0;  // Of the job's loop.
-  Micros least_us = 0;
+  uint32_t least_us = 0;
 };
 
 // How a string label at a call has compared between ranks.
@@ -181,6 +179,16 @@ struct Channel {
     Interned<CallSpec> reference;
   };
 
+  struct Balance {
+    uint32_t sum = 0;
+    uint32_t members = 0;
+  };
+  // A ragged exchange whose balances do not add up, until every member's counts have come.
+  struct Imbalance {
+    uint64_t position = 0;
+    Micros began_at = 0;
+  };
+
   static uint32_t GroupIn(uint64_t id) { return id >> 32; }
 
   uint64_t id = 0;  // Within the attempt.
@@ -194,16 +202,21 @@ struct Channel {
   uint64_t compared = 0;
   PositionWindow<Call> shared;  // At each position, the call of the first member to get there.
   PositionWindow<Arrivals> arrivals;
+  uint32_t laggard = 0;       // The index of a sequence that was at `settled`.
   bool is_unsettled = false;  // It is on its attempt's list of channels to settle.
   bool is_notable = false;    // It is on its attempt's list of channels to check.
 
+  bool has_differing_keys = false;
+  std::unique_ptr<UsualTimes> usual_times;
+  std::unique_ptr<GuardStop> guard_stop;  // The first.
+  std::vector<Imbalance> imbalances;      // Oldest first.
+  std::vector<Hazard> hazards;
+  std::vector<Slip> slips;  // The most recent.
   std::optional<Divergence> divergence;
   std::map<uint64_t, KeySource> key_sources;
-  bool has_differing_keys = false;
-  std::vector<Hazard> hazards;
-  std::vector<Slip> slips;                // The most recent.
-  std::unique_ptr<GuardStop> guard_stop;  // The first.
-  std::unique_ptr<UsualTimes> usual_times;
+  ChannelRoutine routine;
+  PositionWindow<Balance> balances;
+  uint64_t counts_heard = 0;  // Counts that have come after their calls.
 
   std::optional<Unchecked> stopped;  // From `stopped_at` on, its positions cannot be trusted.
   uint64_t stopped_at = 0;
@@ -222,6 +235,7 @@ inline uint64_t Sequence::first_kept() const {
 inline const Call* Sequence::At(uint64_t position) const {
   if (position < first_kept() || position >= kept_until) return nullptr;
   if (!own.empty() && position <= own.back().position) {
+    if (position == own.back().position) return &own.back().call;
     const auto found = std::ranges::lower_bound(own, position, {}, &OwnCall::position);
     if (found->position == position) return &found->call;
   }

@@ -65,6 +65,7 @@ struct Group {
 
   uint32_t serial = 0;  // Numbers an attempt's groups as they were first seen.
   const Backend* backend = &backends::kUnknown;
+  bool has_exchanges = false;
   std::string name;
   std::string label;  // What the user calls it, such as its mesh dimension. Often empty.
   std::vector<Secret> store_prefixes;

@@ -10,11 +10,11 @@ constexpr size_t kSkippedKept = 16;
 
 }  // namespace
 
-bool LoopWatch::See(uint64_t position, const Call& call) {
+bool LoopWatch::SeeChange(uint64_t position, const Call& call) {
   bool has_skipped = false;
   for (uint32_t i = 0; i < call.spec->counters.size(); ++i) {
-    const uint64_t source = call.spec->labels[call.spec->counters[i]].source;
-    const int64_t value = call.counters[i];
+    const uint64_t source = call.spec->counter_sources[i];
+    const int32_t value = call.counters[i];
     auto* counter = std::ranges::find(counters_, source, &Counter::source);
     if (counter == counters_.end()) {
       counters_[replaced_++ % kMaxCounters] = {source, value};
@@ -29,7 +29,7 @@ bool LoopWatch::See(uint64_t position, const Call& call) {
       has_skipped = true;
     } else {
       counter->even = change == counter->stride || (counter->stride == 0 && change == 1);
-      counter->stride = change;
+      counter->stride = std::min<int64_t>(change, INT32_MAX);
     }
   }
   return has_skipped;

@@ -21,17 +21,32 @@ struct SkippedIteration {
 class LoopWatch {
  public:
   // True if an iteration was skipped just before this call.
-  bool See(uint64_t position, const Call& call);
+  bool See(uint64_t position, const Call& call) {
+    // Most calls are in the iteration of the one before.
+    const size_t count = call.spec->counters.size();
+    size_t same = 0;
+    while (same < count && counters_[same].source == call.spec->counter_sources[same] &&
+           counters_[same].value == call.counters[same]) {
+      ++same;
+    }
+    return same < count && SeeChange(position, call);
+  }
+  // For iterations whose calls it does not get to see.
+  void Advance(uint64_t source, int64_t by) {
+    for (Counter& counter : counters_) counter.value += counter.source == source ? by : 0;
+  }
   // The most recent ones, oldest first.
   const std::vector<SkippedIteration>& skipped() const { return skipped_; }
 
  private:
   struct Counter {
     uint64_t source = 0;
-    int64_t value = 0;
-    int64_t stride = 0;
-    bool even = false;
+    int32_t value = 0;
+    uint32_t stride : 31 = 0;
+    uint32_t even : 1 = 0;
   };
+
+  bool SeeChange(uint64_t position, const Call& call);
 
   std::array<Counter, kMaxCounters> counters_{};
   uint32_t replaced_ = 0;

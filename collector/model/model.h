@@ -51,6 +51,9 @@ struct Model {
   std::set<Unseen> unseen;
   std::map<JobName, std::string> first_job_by_name;
 
+  // A process's state has left the caches by the time of its next batch.
+  bool ExceedsCache() const { return live_processes > 256; }
+
   bool Afford(Attempt& attempt, Group& group, size_t count) {
     if (!Afford(attempt, count)) return false;
     group.budget_used += count;
@@ -78,10 +81,11 @@ struct Model {
 };
 
 // How seldom senders are asked to report, so that their messages together stay near 40,000 a
-// second. 0 leaves them at their own pace.
+// second, as long as a finding then still comes soon. 0 leaves them at their own pace.
 constexpr Micros ReportInterval(size_t processes) {
   constexpr Micros kStep = 100 * kMillisecond;
-  return std::min<Micros>(static_cast<Micros>((processes + 2048) / 4096), 4) * kStep;
+  const size_t most_steps = std::clamp<size_t>(processes / 12288, 4, 10);
+  return static_cast<Micros>(std::min((processes + 2048) / 4096, most_steps)) * kStep;
 }
 
 }  // namespace lockstep

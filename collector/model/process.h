@@ -27,7 +27,8 @@ struct EnteredCall {
   uint32_t thread = 0;
   uint32_t stream = 0;  // 0 for a call that uses none.
   bool launched_with_previous = false;
-  bool observed = true;  // Its finish would be reported.
+  bool observed = true;    // Its finish would be reported.
+  bool is_folded = false;  // Its source says itself how the time between calls was spent.
 };
 
 // A call that has not been seen to finish.
@@ -164,6 +165,7 @@ struct Process {
     const Sequence* sequence = nullptr;  // Null unless it went to a stream.
     uint64_t position = 0;
     Micros entered_us = 0;
+    uint64_t displaced = 0;  // The stamp that it took the place of in Arrivals::after.
   };
 
   uint64_t id = 0;
@@ -203,6 +205,7 @@ struct Process {
   uint64_t released_groups = 0;
   LastLaunch last_launch;
   ProcessPace pace;
+  ProcessRoutine routine;
 
   bool stopped = false;
   Micros resumed_us = 0;
@@ -234,6 +237,11 @@ struct Process {
     const Micros lag = call.stream != 0 && !IsCutOffFromDevice() ? completion_lag_us : 0;
     return call.failed_us.value_or(now_us - lag) -
            std::max({call.entered_us, call.sequence->member->progress_us, resumed_us});
+  }
+  // No wait of its is older than this. Negative if it has none.
+  Micros OldestWait() const {
+    if (!joins.empty() || !closings.empty() || (snapshot && !pending.empty())) return INT64_MAX;
+    return pending.empty() ? -1 : std::max<Micros>(now_us - pending.front().entered_us, 0);
   }
   // Null if it has finished.
   const PendingCall* FindPending(uint64_t call_id) const;

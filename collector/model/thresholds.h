@@ -78,8 +78,20 @@ inline constexpr Micros kCloseRetries = 120 * kSecond;
 inline constexpr Micros kTimeoutSlack = 100 * kMillisecond;
 // A wait that was watched from outside, and is shorter, is most likely for a slow step.
 inline constexpr Micros kWarnAfterWatching = 3 * kSecond;
-// A survey of waits costs a few microseconds per process, and may take a tenth of our time.
-inline constexpr Micros kSurveyIntervalPerProcess = 20;
+// A survey of waits takes a tenth of this for each process. It takes half of that for each wait,
+// since a job whose ranks all wait leaves little else to do.
+inline constexpr Micros kSurveyIntervalPerProcess = 1;
+inline constexpr Micros kSurveyIntervalPerWait = 3;
+
+// ---- Routines ----
+
+// Enough for keys to be trusted, and for a report to show what is usual.
+inline constexpr uint32_t kRepeatsOfRoutine = 4;
+// Comparing all routines takes a microsecond or two for each process.
+inline constexpr Micros kRoutineTryInterval = 500 * kMillisecond;
+inline constexpr Micros kRoutineTryIntervalPerProcess = 15;
+// Filing the deferred calls of so many processes takes about as long as a turn of reading.
+inline constexpr size_t kCaughtUpPerCheck = 4096;
 
 // ---- Program or machine ----
 

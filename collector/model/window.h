@@ -13,8 +13,11 @@ namespace lockstep {
 inline constexpr size_t kCacheLine = 64;
 
 inline void PrefetchBytes(const void* start, size_t bytes) {
-  for (size_t offset = 0; offset < bytes; offset += kCacheLine) {
-    __builtin_prefetch(static_cast<const char*>(start) + offset, 1);
+  const char* first = static_cast<const char*>(start);
+  for (const char* line =
+           first - (bytes == 0 ? 0 : reinterpret_cast<uintptr_t>(first) % kCacheLine);
+       line < first + bytes; line += kCacheLine) {
+    __builtin_prefetch(line, 1);
     asm volatile("");  // GCC drops a loop that does nothing but prefetch.
   }
 }
@@ -93,6 +96,14 @@ class Window {
     new (&At(size_++)) T{std::forward<Members>(members)...};
   }
 
+  // Pushes, and pops what is more than `most` elements.
+  template <typename... Members>
+  void Slide(size_t most, Members&&... members) {
+    while (size_ >= most) pop_front();
+    if (size_ == capacity_) Fit(most);
+    new (&At(size_++)) T{std::forward<Members>(members)...};
+  }
+
   void emplace_front() {
     if (size_ == capacity_) Fit();
     first_ = (first_ == 0 ? capacity_ : first_) - 1;
@@ -106,7 +117,7 @@ class Window {
     std::destroy_at(items_ + first_);
     first_ = --size_ == 0 || first_ + 1 == capacity_ ? 0 : first_ + 1;
     // Or a moment's backlog would cost its memory for the rest of the run.
-    if (size_ + kSpare < capacity_ / 2) Fit();
+    if (capacity_ > kKeptCapacity && size_ < capacity_ / 4) Fit();
   }
 
   // Quickest near the front.
@@ -124,28 +135,36 @@ class Window {
     return erased;
   }
 
-  // Starts loading what the next few pushes and pops will touch.
-  void Prefetch(size_t elements) const {
-    if (empty()) return;
-    for (const T* start : {&front(), &back()}) {
-      PrefetchBytes(start, std::min<size_t>(elements, items_ + capacity_ - start) * sizeof(T));
-    }
+  // Starts loading so many elements. Those past the last are the next to be pushed, and then as
+  // many are likely to be popped.
+  void Prefetch(size_t index, size_t count) const {
+    if (index > size_ || capacity_ == 0) return;
+    const auto load = [&](size_t from) {
+      const size_t place = (first_ + from) % capacity_;
+      const size_t all = std::min<size_t>(count, capacity_);
+      const size_t unwrapped = std::min(all, capacity_ - place);
+      PrefetchBytes(items_ + place, unwrapped * sizeof(T));
+      PrefetchBytes(items_, (all - unwrapped) * sizeof(T));
+    };
+    load(index);
+    if (index + count > size_) load(0);
   }
 
   // Gives its memory back too.
   void clear() { *this = Window(); }
 
  private:
-  static constexpr uint32_t kSpare = 8;
+  // Many windows fill and empty with each batch.
+  static constexpr uint32_t kKeptCapacity = 96;
 
   T& At(size_t index) const {
     const size_t place = first_ + index;
     return items_[place < capacity_ ? place : place - capacity_];
   }
 
-  void Fit() {
+  [[gnu::noinline]] void Fit(size_t most = SIZE_MAX) {
     Window fitted;
-    fitted.capacity_ = size_ + size_ / 2 + 4;
+    fitted.capacity_ = std::min<size_t>(size_ + size_ / 2 + 4, most);
     fitted.items_ = std::allocator<T>().allocate(fitted.capacity_);
     std::uninitialized_move(begin(), end(), fitted.items_);
     fitted.size_ = size_;
@@ -197,7 +216,14 @@ class PositionWindow {
   }
 
   void Clear() { values_.clear(); }
-  void Prefetch(size_t elements) const { values_.Prefetch(elements); }
+  // Gives every value a position so much further on.
+  void Shift(uint64_t by) { first_ += by; }
+  auto begin() { return values_.begin(); }
+  auto end() { return values_.end(); }
+  // Starts loading what it takes to reach so many positions from this one on.
+  void Prefetch(uint64_t position, size_t count) const {
+    values_.Prefetch(position - first_, count);
+  }
 
  private:
   uint64_t first_ = 0;

@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 constexpr std::chrono::seconds kTimeToMakeFolder{1};
 
 LiveOptions OptionsFor(const std::vector<Endpoint>& endpoints, const SessionOptions& options) {
-  return {endpoints, CollectorMemoryBytes().value_or(AvailableMemoryBytes() / 4), options.settings};
+  return {endpoints, CollectorMemoryBytes().value_or(AvailableMemoryBytes() / 4), options.settings,
+          FoldAboveRanks()};
 }
 
 // If the folder can never be made, says so and gives none: a job must run all the same. A disk

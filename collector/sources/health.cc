@@ -28,6 +28,11 @@ bool IsOutOfDescriptors() {
 }  // namespace
 
 void CollectorHealth::Review(Micros now, bool caught_up, Listener& listener) {
+  if (caught_up && backlog_ >= kLongestBacklog) {
+    complain_(
+        fmt::format("the collector has caught up, after {} s", (now - caught_up_at_) / kSecond));
+    told_.erase(Trouble::kBacklog);
+  }
   if (caught_up || caught_up_at_ == 0) caught_up_at_ = now;
   backlog_ = now - caught_up_at_;
   if (backlog_ >= kLongestBacklog) {

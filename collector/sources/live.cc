@@ -7,10 +7,12 @@
 #include "collector/model/model.h"
 #include "collector/sources/common/notices.h"
 #include "collector/sources/health.h"
+#include "collector/sources/huge_pages.h"
 #include "collector/sources/live_trace.h"
 #include "collector/sources/peers.h"
 #include "proto/format.h"
 #include "proto/listener.h"
+#include "proto/stream_decoder.h"
 
 namespace lockstep {
 namespace {
@@ -25,7 +27,9 @@ constexpr Micros kCheckInterval = 25 * kMillisecond;
 constexpr Micros kWaitForOtherSenders = 3 * kMillisecond;
 constexpr Micros kResendInterval = 500 * kMillisecond;
 constexpr Micros kRepeatEndOrderAfter = kSecond;
+constexpr Micros kBacklogThatHidesSenders = 2 * kSecond;
 constexpr size_t kMaxQueries = 256;
+constexpr size_t kProcessesWorthHugePages = 2048;
 // In one turn. One node of a job is enough to tell of a signal.
 constexpr int kMaxInterruptions = 16;
 constexpr size_t kFullBlockBytes = kMaxBlockBytes / 2;
@@ -73,6 +77,16 @@ struct LiveCollector::State {
     return bytes < kFullBlockBytes;
   }
 
+  void Expect(std::span<const std::string* const> batches) {
+    if (!engine.model().ExceedsCache()) return;
+    std::array<uint64_t, Engine::kBatchesExpectedTogether> processes{};
+    for (size_t index = 0; index < std::min(batches.size(), processes.size()); ++index) {
+      processes[index] = PeekProcessId(*batches[index]);
+      if (const Peers::Peer* peer = peers.Find(processes[index])) PrefetchBytes(peer, sizeof *peer);
+    }
+    engine.Expect(processes);
+  }
+
   size_t Take(const Listener::Message& message) {
     const pb::Upload& upload = message.upload;
     if (!upload.query().empty() && queries.size() < kMaxQueries)
@@ -80,7 +94,11 @@ struct LiveCollector::State {
     if (upload.has_collector() && !upload.relayed()) named_collector = upload.collector();
     if (upload.wants_guard() != 0) guard.Answer(message, listener);
     size_t bytes = 0;
-    for (const std::string& batch : upload.batches()) {
+    const std::span<const std::string* const> batches(upload.batches().data(),
+                                                      upload.batches().size());
+    for (size_t index = 0; index < batches.size(); ++index) {
+      if (index % Engine::kBatchesExpectedTogether == 0) Expect(batches.subspan(index));
+      const std::string& batch = *batches[index];
       bytes += batch.size();
       if (health.is_full()) {
         ++health.refused.over_capacity;
@@ -113,11 +131,18 @@ struct LiveCollector::State {
 
     pb::Command command;
     if (receipt.outcome == Outcome::kRead || receipt.outcome == Outcome::kMalformed) {
-      if (trace) block.add_batches(batch);
+      if (trace) AppendBatch(block_batches, batch);
     }
     if (peer.report_interval != engine.report_interval()) {
       peer.report_interval = engine.report_interval();
       command.set_report_every_ms(peer.report_interval / kMillisecond);
+      peers.Queue(receipt.process_id, command);
+    }
+    if (!peer.is_asked_to_fold &&
+        std::max<uint64_t>(receipt.world_size, engine.model().live_processes) >
+            options.fold_above_ranks) {
+      peer.is_asked_to_fold = true;
+      command.set_fold(true);
       peers.Queue(receipt.process_id, command);
     }
     // The order is lost if the connection was down.
@@ -139,12 +164,26 @@ struct LiveCollector::State {
 
   void Store() {
     pb::Block finished = std::exchange(block, {});
-    if (trace) trace->Add(std::move(finished), engine.ranks());
+    if (trace) trace->Add(std::move(finished), block_batches, engine.ranks());
+    block_batches.clear();
     pb::Command command;
     command.set_received_end(1);
     for (const uint64_t process : std::exchange(ended, {})) peers.Queue(process, command);
     peers.Flush(listener);
     peers.Prune(checked_at);
+  }
+
+  void PassOnRequests() {
+    for (const auto& [process, counts_at] : engine.requests()) {
+      pb::Command command;
+      if (counts_at) {
+        command.set_send_counts_at(*counts_at);
+      } else {
+        command.set_report_now(true);
+      }
+      peers.Queue(process, command);
+    }
+    peers.Flush(listener);
   }
 
   const LiveOptions options;
@@ -156,9 +195,11 @@ struct LiveCollector::State {
   Engine engine;
   std::optional<LiveTrace> trace;
   Peers peers;
+  HugePages huge_pages;
   std::optional<pb::CollectorAddress> named_collector;
   std::vector<uint64_t> ended;
   pb::Block block;
+  std::string block_batches;
   std::vector<Query> queries;
   Micros checked_at = 0;
 };
@@ -206,10 +247,14 @@ std::vector<Finding> LiveCollector::Poll(int wake_descriptor) {
   state.engine.SetTime(state.checked_at);
   state.queries.clear();
   const bool caught_up = state.Receive();
-  ApplyNotices(state.block, state.engine);
   state.health.Review(state.checked_at, caught_up, state.listener);
+  state.block.set_is_behind(backlog() >= kBacklogThatHidesSenders);
+  ApplyNotices(state.block, state.engine);
   state.Store();
-  return state.engine.Check();
+  if (state.engine.model().live_processes > kProcessesWorthHugePages) state.huge_pages.Extend();
+  std::vector<Finding> changes = state.engine.Check();
+  state.PassOnRequests();
+  return changes;
 }
 
 std::vector<Finding> LiveCollector::Conclude() { return state_->engine.Conclude(); }

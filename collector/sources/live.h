@@ -21,6 +21,7 @@ struct LiveOptions {
   std::vector<Endpoint> endpoints;
   uint64_t max_memory_bytes = UINT64_MAX;
   Settings settings;
+  uint64_t fold_above_ranks = UINT64_MAX;
 };
 
 // Feeds an engine from senders over ZeroMQ, and stores exactly what it was fed.

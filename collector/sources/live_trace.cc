@@ -29,23 +29,23 @@ LiveTrace::LiveTrace(const std::filesystem::path& directory, const Settings& set
       trace_(WriterWithSettings(directory, settings),
              std::min(kMaxUnwrittenBytes, health.max_memory_bytes() / 8)) {}
 
-void LiveTrace::Add(pb::Block block, uint32_t ranks) {
+void LiveTrace::Add(pb::Block block, std::string batches, uint32_t ranks) {
   if (const std::string trouble = trace_.Trouble(); !trouble.empty()) {
     health_.Complain(CollectorHealth::Trouble::kDisk,
                      "the trace is kept in memory until it can be written: " + trouble);
   }
   ComplainIfDeleted();
-  if (!trace_.HasRoomFor(block)) {
-    if (!block.batches().empty()) ComplainOfLoss();
+  if (!trace_.HasRoomFor(block, batches)) {
+    if (!batches.empty()) ComplainOfLoss();
     // A reader sees the gap in the batches' numbers, but would take an unnoted abort for a crash.
     if (block.interrupted_by() == 0 && block.interruptions().empty() && !block.aborted() &&
         block.aborted_attempts().empty()) {
       return;
     }
-    pb::Block dropped;
-    dropped.mutable_batches()->Swap(block.mutable_batches());
+    batches = std::string();
   }
-  trace_.Add(std::move(block), true, bytes_per_rank_ * std::max<uint64_t>(ranks, 1));
+  trace_.Add(std::move(block), true, bytes_per_rank_ * std::max<uint64_t>(ranks, 1),
+             std::move(batches));
 }
 
 void LiveTrace::Finish() {

@@ -15,7 +15,7 @@ class LiveTrace {
   LiveTrace(const std::filesystem::path& directory, const Settings& settings,
             uint64_t bytes_per_rank, CollectorHealth& health);
 
-  void Add(pb::Block block, uint32_t ranks);
+  void Add(pb::Block block, std::string batches, uint32_t ranks);
   // Waits for as long as the disk takes writes.
   void Finish();
 

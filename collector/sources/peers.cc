@@ -12,6 +12,9 @@ Peers::Peer& Peers::HeardFrom(uint64_t process, const Listener::Message& message
     peer.relayed = message.upload.relayed();
     peer.wants_abort = message.upload.wants_abort();
     peer.resend_asked_at = 0;
+    // What was asked over an earlier connection may have been lost with it.
+    peer.report_interval = 0;
+    peer.is_asked_to_fold = false;
   }
   return peer;
 }

@@ -24,6 +24,7 @@ class Peers {
     Micros heard_at = 0;
     std::optional<Micros> end_ordered_at;
     bool has_ended = false;
+    bool is_asked_to_fold = false;
   };
 
   Peer& HeardFrom(uint64_t process, const Listener::Message& message, Micros now);

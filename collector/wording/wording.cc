@@ -62,6 +62,9 @@ UncheckedCalls Word(Unchecked reason, uint64_t calls) {
       return {"unpaired", calls, "one-sided calls and messages without a peer cannot be paired"};
     case Unchecked::kUnclearGroup:
       return {"unclear_group", calls, "the group's members are unclear"};
+    case Unchecked::kCountsUnheard:
+      return {"counts_unheard", calls,
+              "ranks may disagree on the counts of an all_to_all, and not all of them sent theirs"};
     default:
       return {"over_budget", calls, "the job has more groups than the collector can hold"};
   }

@@ -218,7 +218,7 @@ pb::Snapshot TakeSnapshot(const std::vector<pid_t>& pids, std::chrono::milliseco
   std::vector<FoundJob> jobs = FindJobs(pids);
   if (jobs.size() > 1) RefuseSeveral(jobs);
   pb::Snapshot snapshot;
-  snapshot.set_format(kFormatVersion);
+  snapshot.set_format(kUnfoldedFormat);
   if (utsname names{}; uname(&names) == 0) snapshot.set_host(ValidUtf8(names.nodename));
   if (!jobs.empty()) JobWatch(jobs.front(), snapshot).Run(watch_for);
   snapshot.set_taken_at_us(UnixMicroseconds());

@@ -30,7 +30,7 @@ CollectorLink::Requests CollectorLink::Exchange(const BatchLog& log) {
   Requests requests;
   // Receiving comes last, since a send can swallow the edge that makes fd() readable.
   for (bool received = true; received;) {
-    Send(log);
+    Send(folded_ ? folded_->CatchUp(log) : log);
     received = false;
     while (const std::optional<pb::Download> download = uplink_.Receive()) {
       received = true;
@@ -44,7 +44,14 @@ CollectorLink::Requests CollectorLink::Exchange(const BatchLog& log) {
 }
 
 void CollectorLink::Obey(const pb::Command& command, const BatchLog& log, Requests& requests) {
-  if (command.has_resend_from()) Rewind(command.resend_from(), log);
+  if (command.fold() && !folded_) folded_.emplace(log);
+  if (command.has_resend_from() && folded_) {
+    Rewind(folded_->ResumeAt(command.resend_from()), folded_->log());
+  } else if (command.has_resend_from()) {
+    Rewind(command.resend_from(), log);
+  }
+  if (command.has_send_counts_at() && folded_) folded_->SendCounts(command.send_counts_at());
+  requests.report_now = requests.report_now || command.report_now() || command.has_send_counts_at();
   if (command.has_report_every_ms()) {
     pace_ns_ = std::min(command.report_every_ms() * kMillisecond, kSlowestPace);
   }

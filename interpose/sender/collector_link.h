@@ -5,8 +5,9 @@
 #include <string>
 #include <zmq.hpp>
 
-#include "interpose/sender/batch_log.h"
 #include "interpose/sender/warnings.h"
+#include "proto/batch_log.h"
+#include "proto/folded_log.h"
 #include "proto/uplink.h"
 
 namespace lockstep {
@@ -17,6 +18,7 @@ class CollectorLink {
   struct Requests {
     bool stacks = false;
     bool end_process = false;
+    bool report_now = false;
   };
 
   // Batches go out in copies of `envelope`. Throws InputError for a malformed address.
@@ -53,6 +55,7 @@ class CollectorLink {
   Warnings& warnings_;
   zmq::context_t context_;
   Uplink uplink_;
+  std::optional<FoldedLog> folded_;
   uint64_t connections_ = 0;
   bool cut_off_ = false;
   bool end_received_ = false;

@@ -88,8 +88,10 @@ void Sender::Poll(uint64_t now) {
   // Set first, so that whatever this poll misses rings the bell.
   const bool was_quiet = IsQuiet(now);
   shared_.sender_dozing = was_quiet;
+  const size_t held_bytes = translator_.pending_bytes();
   const RingReader::Progress progress = reader_.Poll(
       rank_.stopped() ? RingReader::RankState::kStopped : RingReader::RankState::kRunning);
+  if (translator_.pending_bytes() != held_bytes) moved_ns_ = now;
   const bool may_be_stuck = !translator_.has_records() && translator_.has_unfinished() &&
                             now < last_news_ns_ + kEagerHeartbeats;
   next_poll_ns_ = progress.filling_fast
@@ -106,7 +108,11 @@ void Sender::Poll(uint64_t now) {
   if (was_quiet && IsQuiet(now) && progress.complete_to_ns >= now) next_poll_ns_ = next_look_ns_;
   if (!translator_.has_records() && !HeartbeatIsDue(now)) return;
   if (link_ && link_->pace_ns() > 0) {
-    if (now < next_paced_batch_ns_) return;
+    // A rank that has come to a stand says so at once, and has little else to say then.
+    const uint64_t stuck_ns = moved_ns_ + kReportStandstillAfterMs * kMillisecond;
+    const bool is_newly_stuck =
+        translator_.has_unfinished() && last_batch_ns_ < stuck_ns && now >= stuck_ns;
+    if (now < next_paced_batch_ns_ && !is_newly_stuck) return;
     // Hosts take turns, and this falls just before a poll.
     const uint64_t turn = std::hash<std::string>{}(process_.host()) % 64 * kPollInterval;
     next_paced_batch_ns_ = NextTick(now, link_->pace_ns(), turn) - kHurriedPollInterval;
@@ -139,6 +145,7 @@ void Sender::Deliver() {
     shared_.stacks_wanted = true;
     shared_.bell.Ring();
   }
+  if (requests.report_now) next_poll_ns_ = next_paced_batch_ns_ = last_batch_ns_ = 0;
   if (requests.end_process) abort_.Begin(NowNs());
 }
 

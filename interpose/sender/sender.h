@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "interpose/ring/shared_memory.h"
-#include "interpose/sender/batch_log.h"
 #include "interpose/sender/collector_link.h"
 #include "interpose/sender/doorbell.h"
 #include "interpose/sender/host_watch.h"
@@ -14,6 +13,7 @@
 #include "interpose/sender/trace_file.h"
 #include "interpose/sender/translator.h"
 #include "interpose/sender/warnings.h"
+#include "proto/batch_log.h"
 
 namespace lockstep {
 
@@ -52,6 +52,7 @@ class Sender {
   uint64_t next_poll_ns_ = 0;
   uint64_t next_look_ns_ = 0;
   uint64_t last_news_ns_ = 0;
+  uint64_t moved_ns_ = 0;  // Unlike the last news, it does not count records that wait to be sent.
   uint64_t last_batch_ns_ = 0;
   uint64_t next_paced_batch_ns_ = 0;
 };

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string>
 
-#include "interpose/sender/batch_log.h"
 #include "interpose/sender/warnings.h"
 #include "proto/background_trace.h"
+#include "proto/batch_log.h"
 
 namespace lockstep {
 

@@ -7,12 +7,12 @@
 
 #include "interpose/ring/event_cursor.h"
 #include "interpose/ring/notes.h"
-#include "interpose/sender/batch_log.h"
 #include "interpose/sender/call_kinds.h"
 #include "interpose/sender/open_calls.h"
 #include "interpose/sender/samples.h"
 #include "interpose/sender/stacks.h"
 #include "interpose/sender/stream_progress.h"
+#include "proto/batch_log.h"
 #include "proto/stream_encoder.h"
 
 namespace lockstep {
@@ -39,6 +39,7 @@ class Translator {
   void Add(pb::Record record, uint64_t time_ns);
 
   bool has_records() const { return encoder_.has_records(); }
+  size_t pending_bytes() const { return encoder_.pending_bytes(); }
   bool has_groups() const { return has_groups_; }
   bool has_nccl() const { return has_nccl_; }
   bool has_unfinished() const { return !open_.empty() || !joining_.empty() || !closing_.empty(); }

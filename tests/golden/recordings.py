@@ -55,10 +55,13 @@ def store(case: Case, trace: dict[str, bytes], run_status: int) -> None:
             archive.addfile(member, io.BytesIO(content))
 
 
-def replay(case: Case) -> Replay:
+def replay(case: Case, *, folded: bool = False) -> Replay:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run(["tar", "-xmf", trace_path(case), "-C", folder], check=True)
+        if folded:
+            files = sorted((folder / "trace").rename(folder / "full").glob("collector.*"))
+            subprocess.run([BUILD / "tests/bin/fold_trace", folder / "trace", *files], check=True)
         text, as_json = (_analyze(folder, form) for form in ("text", "json"))
         report = json.loads(as_json.stdout)
         assert text.returncode == as_json.returncode == (report["verdict"] == "fault")

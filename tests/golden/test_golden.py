@@ -29,6 +29,22 @@ def test_the_report_gives_the_answer(name, request):
     assert judge(CASES[name], replayed_job.report, replayed_job.run_status) == []
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_folded_records_give_the_same_findings(name):
+    def gist(report):
+        fields = "kind", "severity", "grounds", "culprits", "waiting", "decision", "step"
+        return [[finding[field] for field in fields] for finding in report["findings"]]
+
+    full, folded = replayed(name).report, replay(CASES[name], folded=True).report
+    assert folded["collectives"] == full["collectives"]
+    # A stored trace cannot be asked for the counts of an all_to_all.
+    if any("which expects" in finding["summary"] for finding in full["findings"]) and any(
+        "disagree on the counts" in limitation for limitation in folded["limitations"]
+    ):
+        return
+    assert gist(folded) == gist(full)
+
+
 def test_no_job_has_a_slowdown():
     assert [name for name in CASES if replayed(name).report["slowdowns"]] == []
 

@@ -73,6 +73,7 @@ class FakeProcess {
   void Signal(const FakeProcess& target, uint32_t signal);
   void Add(pb::Record record);
 
+  uint64_t id() const { return encoder_.process_id(); }
   bool has_records() const { return encoder_.has_records(); }
   bool in_gap() const { return lost_calls_.has_value(); }
   EncodedBatch Take() {

@@ -5,6 +5,8 @@
 #include <random>
 
 #include "collector/engine/engine.h"
+#include "collector/model/model.h"
+#include "proto/folded_log.h"
 #include "proto/trace_writer.h"
 #include "tests/support/simulated_job.h"
 #include "tests/support/simulated_poll.h"
@@ -30,6 +32,8 @@ struct SimulatedSender {
   bool reported_end = false;
   std::deque<std::pair<Micros, std::string>> in_flight;
   std::optional<TraceWriter> file;
+  BatchLog log;
+  std::optional<FoldedLog> folded;
 
   size_t host() const { return rank.rank / options.ranks_per_host; }
   bool is_over() const { return reported_end && in_flight.empty(); }
@@ -157,7 +161,9 @@ class Simulation {
   void Send(SimulatedSender& sender) {
     SimulatedRank& rank = sender.rank;
     // A sender that has fallen behind says nothing until it has caught up.
-    if (sender.reported_end || rank.process.in_gap() || now_ - sender.sent_at < 2 * kTick) return;
+    if (sender.reported_end || rank.process.in_gap() ||
+        now_ - sender.sent_at < options_.report_every)
+      return;
     if (!rank.ended) Poll(rank, sender.options);
     if (rank.process.has_records()) sender.news_at = now_;
     const bool is_newly_waiting = !rank.unfinished.empty() && now_ - sender.news_at < kSecond;
@@ -169,9 +175,16 @@ class Simulation {
       block.add_batches(batch.bytes);
       sender.file->Write(block, batch.starts_chapter);
     }
+    if (options_.folds_from) Fold(sender, batch);
     sender.in_flight.emplace_back(now_ + sender.delay, std::move(batch.bytes));
     sender.sent_at = now_;
     sender.reported_end = rank.ended;
+  }
+
+  void Fold(SimulatedSender& sender, EncodedBatch& batch) const {
+    if (!sender.folded && now_ >= options_.folds_from) sender.folded.emplace(sender.log);
+    sender.log.Add(batch);
+    if (sender.folded) batch = sender.folded->CatchUp(sender.log).at(batch.number);
   }
 
   void Collect() {
@@ -191,6 +204,14 @@ class Simulation {
     block.set_time_us(epoch_ + now_);
     if (journal_) journal_->Write(block, true);
     Note(engine_.Check());
+    for (const Attempt& attempt : engine_.model().attempts)
+      result_.most_steps_deferred = std::max(result_.most_steps_deferred, attempt.routine.steps);
+    for (const auto& [process, counts_at] : engine_.requests()) {
+      for (SimulatedSender& sender : senders_) {
+        if (counts_at && sender.folded && sender.rank.process.id() == process)
+          sender.folded->SendCounts(*counts_at);
+      }
+    }
   }
 
   void Note(const std::vector<Finding>& changes) {

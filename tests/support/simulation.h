@@ -46,6 +46,8 @@ struct SimulationOptions {
   std::optional<Micros> watchdog_delay;
   Micros max_report_delay = 75 * kMillisecond;
   std::optional<Rank> late_reporter;  // Its reports take two seconds more.
+  std::optional<Micros> folds_from;   // When senders are asked to fold.
+  Micros report_every = 50 * kMillisecond;
 };
 
 struct SimulatedWorld {
@@ -75,6 +77,7 @@ struct SimulationResult {
   Report report;
   std::vector<Finding> changes;  // All that was said on the way.
   bool job_succeeded = false;    // The truth, whatever the engine says: every rank exited with 0.
+  uint64_t most_steps_deferred = 0;
 };
 
 // Runs the programs in virtual time, and passes their encoded records to a real engine.

@@ -80,7 +80,7 @@ TEST_F(Console, ShowsASilentHostAsUnreachableAndNotAsWaitedFor) {
   EXPECT_THAT(Screen(), AllOf(HasSubstr("1 host unreachable for 20 s: node2"),
                               HasSubstr("node2 2 ?"), Not(HasSubstr("Waited for"))));
   After(200 * kMillisecond);
-  EXPECT_THAT(Screen(), AllOf(HasSubstr("node2 2 w"), Not(HasSubstr("unreachable for"))));
+  EXPECT_THAT(Screen(), AllOf(HasSubstr("node2 2 w"), Not(HasSubstr("host unreachable for"))));
 }
 
 TEST_F(Console, MeasuresCallRatesAndWhoIsWaitedFor) {

@@ -3,13 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "collector/sources/replay.h"
 #include "tests/support/random_correct_job.h"
 #include "tests/support/random_job.h"
 #include "tests/support/random_stream_job.h"
 #include "tests/support/scratch_dir.h"
+#include "tests/support/seeds.h"
 #include "tests/support/simulation.h"
 #include "viewer/reports/text_report.h"
 
@@ -17,19 +17,6 @@ namespace lockstep::testing {
 namespace {
 
 constexpr uint64_t kProgramsWithStreams = 200;
-
-uint64_t FromEnvironment(const char* name, uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::strtoull(text, nullptr, 10);
-}
-
-// The sample, after seeds of programs that are too rare for it.
-std::vector<uint64_t> SeedsAfter(std::vector<uint64_t> seeds, uint64_t usual_count = 500) {
-  const uint64_t first = FromEnvironment("LOCKSTEP_TEST_SEED", 0);
-  const uint64_t count = FromEnvironment("LOCKSTEP_TEST_PROGRAMS", usual_count);
-  for (uint64_t i = 0; i < count; ++i) seeds.push_back(first + i);
-  return seeds;
-}
 
 // A few run long enough that the engine has dropped their first messages.
 int64_t ExtraSteps(uint64_t seed) {

@@ -105,7 +105,7 @@ TEST_F(Trace, ANewerFormatIsRefusedWithBothVersions) {
   WriteFile(dir() / "new", {reinterpret_cast<const char*>(&header), sizeof header});
   EXPECT_THAT(
       [&] { Analyze(); },
-      ThrowsMessage<InputError>(HasSubstr("format 2, and this lockstep reads up to format 1")));
+      ThrowsMessage<InputError>(HasSubstr("format 3, and this lockstep reads up to format 2")));
 }
 
 TEST_F(Trace, FoldersNestedPastTheLimitAreRefused) {

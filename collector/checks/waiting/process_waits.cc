@@ -1,6 +1,7 @@
 #include "collector/checks/waiting/process_waits.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 namespace lockstep {
@@ -41,10 +42,7 @@ bool IsPresumedFinished(const Process& process, const PendingCall& call) {
 }
 
 bool ProcessWaits::MayWait(const Process& process, Micros min_age) {
-  if (process.stopped) return false;
-  return !process.joins.empty() || !process.closings.empty() ||
-         (!process.pending.empty() &&
-          (process.snapshot || process.now_us - process.pending.front().entered_us >= min_age));
+  return !process.stopped && process.OldestWait() >= std::max<Micros>(min_age, 0);
 }
 
 // A snapshot's ages are only lower bounds.
@@ -72,8 +70,11 @@ ProcessWaits::ProcessWaits(const Process& process, Micros min_age)
 // A stream runs its launches in order, and so does a communicator, whatever their streams. Events
 // tie one stream to another.
 void ProcessWaits::OrderCalls() {
-  std::unordered_map<uint32_t, size_t> last_on_stream;
-  std::unordered_map<const Member*, size_t> last_in_group;
+  // A survey comes here for every rank of a job that hangs.
+  std::array<std::byte, 1024> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::unordered_map<uint32_t, size_t> last_on_stream(&memory);
+  std::pmr::unordered_map<const Member*, size_t> last_in_group(&memory);
   calls_.reserve(process_.pending.size());
   for (const PendingCall& call : process_.pending) {
     if (IsPresumedFinished(process_, call)) continue;

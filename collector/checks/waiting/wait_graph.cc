@@ -35,6 +35,7 @@ class GraphBuilder {
       : graph_(graph), attempt_(attempt), now_(now), min_age_(min_age) {}
 
   void Build() {
+    waiters_.reserve(attempt_.processes.size());
     for (const Process* process : attempt_.processes) {
       if (ProcessWaits::MayWait(*process, min_age_)) AddWaits(*process);
     }
@@ -267,6 +268,8 @@ class GraphBuilder {
   void AddLatecomer(Node& node, const Member& member, const Process& process,
                     const Sequence* sequence, Certainty at_best) {
     if (process.IsSilent(now_)) return node.unknown.push_back(&member);
+    node.is_moving |= process.routine.is_deferring;
+    if (process.routine.is_deferring) return;
     const bool has_left = IsOut(process) || ((member.closed || member.superseded) &&
                                              !(after_timeout_ && IsVictim(process)));
     const bool failed_elsewhere = process.failure_seen_at && waiters_.contains(&process);
@@ -334,7 +337,11 @@ class GraphBuilder {
     std::map<std::pair<const Process*, uint64_t>, std::vector<size_t>> launches;
     for (size_t index = 0; index < graph_.waits.size(); ++index) {
       const Wait& wait = graph_.waits[index];
-      if (wait.call != nullptr && wait.call->stream != 0)
+      const auto is_its = [&](size_t other) {
+        return other < graph_.waits.size() && graph_.waits[other].process == wait.process;
+      };
+      if (wait.call != nullptr && wait.call->stream != 0 &&
+          (is_its(index - 1) || is_its(index + 1)))
         launches[{wait.process, wait.call->launch}].push_back(index);
     }
     std::vector<size_t> lacking;
@@ -342,7 +349,7 @@ class GraphBuilder {
       if (!graph_.nodes[node].LacksNothing() || graph_.nodes[node].is_moving)
         lacking.push_back(node);
     }
-    for (size_t next = 0; next < lacking.size(); ++next) {
+    for (size_t next = 0; next < lacking.size() && !launches.empty(); ++next) {
       for (const size_t index : graph_.nodes[lacking[next]].waits) {
         const Wait& wait = graph_.waits[index];
         const auto launch = launches.extract({wait.process, wait.call ? wait.call->launch : 0});

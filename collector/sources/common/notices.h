@@ -7,6 +7,7 @@ namespace lockstep {
 
 // Tells the engine of a block's signals and aborts, live and in a replay alike.
 inline void ApplyNotices(const pb::Block& block, Engine& engine) {
+  if (block.is_behind()) engine.NoteBacklog();
   if (block.interrupted_by() != 0) engine.Interrupt(block.interrupted_by());
   for (const pb::Block::Interruption& interruption : block.interruptions()) {
     for (const uint64_t process : interruption.processes())

@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "proto/member_runs.h"
+
 namespace lockstep {
 namespace {
 
-constexpr size_t kProcessesInCache = 64;
-constexpr size_t kMostKindsPrefetched = 24;
+constexpr size_t kMostUsedSequences = 255;
 constexpr size_t kMostHeld = 100'000;
 // A chapter restates some closed groups, which must not be taken for new ones.
 constexpr size_t kReleasedGroupsRemembered = 1024;
-
-// Keeps sums and differences of a peer's times from overflowing.
-Micros Time(uint64_t time_us) { return static_cast<Micros>(time_us & ((uint64_t{1} << 60) - 1)); }
 
 template <typename T>
 std::optional<T> Maybe(bool is_set, T value) {
@@ -108,6 +106,7 @@ CallSpec SpecOf(const pb::CallKind& kind, Interned<Site> site) {
                         .graph = Maybe(kind.has_graph(), kind.graph().fingerprint())},
           .send_counts = {kind.send_counts().begin(), kind.send_counts().end()},
           .receive_counts = {kind.receive_counts().begin(), kind.receive_counts().end()},
+          .counts_are_folded = kind.counts_are_folded(),
           .shown_as = kind.shown_as(),
           .shape = Maybe(kind.has_shape(), std::vector<uint64_t>(sizes.begin(), sizes.end())),
           .site = std::move(site),
@@ -123,21 +122,23 @@ CallSpec SpecOf(const pb::CallKind& kind, Interned<Site> site) {
 StreamDecoder::Result StreamReader::Read(const pb::Batch& batch) {
   // Nothing follows an end.
   if (facts_ && process()->end) return StreamDecoder::Result::kRepeated;
-  if (facts_ && model_.live_processes > kProcessesInCache) {
-    PrefetchBytes(kinds_.data(), std::min(kinds_.size(), kMostKindsPrefetched) * sizeof(Kind));
-    facts_->Prefetch();
-  }
   if (facts_ && process()->released_groups != released_groups_) ForgetReleasedGroups();
   const bool follows_previous = facts_ && batch.number() == decoder_.next_number();
   const StreamDecoder::Result result = decoder_.Read(batch, *this);
+  held_steps_.reset();
   if (!held_.empty() && (model_.aliases.contains(awaited_alias_) || held_.size() > kMostHeld ||
                          model_.now - held_at_ > thresholds::kWaitForAlias)) {
     ReleaseHeld();
   }
-  if (result == StreamDecoder::Result::kMalformed) facts_->LostCalls(0);
+  if (result == StreamDecoder::Result::kMalformed) {
+    CatchUp();
+    steps_.Break();
+    facts_->LostCalls(0);
+  }
   if (result == StreamDecoder::Result::kRead) {
     facts_->Confirms(Time(batch.time_us()), Time(batch.completion_lag_us()), follows_previous,
                      batch.records_size() > 0);
+    if (MayDefer() && IsHeldUp()) CatchUp();
     if (process()->end) ForgetDefinitions();
   }
   return result;
@@ -148,8 +149,13 @@ void StreamReader::ForgetReleasedGroups() {
   const auto is_held = [&](uint32_t serial) {
     return process()->attempt->groups_by_serial.contains(serial);
   };
+  CatchUp();
+  steps_ = {};
+  used_.clear();
   for (Kind& kind : kinds_) {
-    if (kind.sequence != nullptr && !is_held(kind.group)) kind.sequence = nullptr;
+    if (kind.sequence != nullptr && !is_held(groups_of_kinds_[&kind - kinds_.data()]))
+      kind.sequence = nullptr;
+    kind.used = Use(kind.sequence);
   }
   for (auto& [id, known] : members_) {
     if (known.member == nullptr || is_held(known.group)) continue;
@@ -165,6 +171,7 @@ void StreamReader::ReleaseHeld() {
 }
 
 void StreamReader::OnChapter(const pb::Process& process, bool resumed) {
+  CatchUp();
   ReleaseHeld();
   ForgetDefinitions();
   if (facts_) return;
@@ -180,6 +187,7 @@ void StreamReader::OnChapter(const pb::Process& process, bool resumed) {
 }
 
 void StreamReader::OnRecord(const pb::Record& record) {
+  if (DeferOrCatchUp(record)) return;
   if (record.has_end()) ReleaseHeld();
   const pb::Group& group = record.group();
   if (held_.empty()) {
@@ -201,18 +209,16 @@ void StreamReader::OnEnter(uint32_t id, uint64_t call_id, uint64_t time_us,
     });
     return;
   }
-  Kind& kind = kinds_[id];
+  CatchUp();
+  const Kind& kind = kinds_[id];
   if (kind.sequence == nullptr) return facts_->EntersUnplaced(kind.unplaced);
-  EnteredCall& entered = kind.prototype;
-  entered.call_id = call_id;
-  entered.time_us = Time(time_us);
-  for (size_t i = 0; i < std::min(integers.size(), kMaxCounters); ++i) {
-    entered.call.counters[i] = std::in_range<int32_t>(integers[i]) ? integers[i] : Call::kTooLarge;
-  }
-  facts_->Enters(*kind.sequence, entered);
+  facts_->Enters(*kind.sequence,
+                 EnteredAs(kind, call_id, Time(time_us), CountersOf(integers), false));
 }
 
 void StreamReader::OnFinish(uint64_t call_id, uint64_t time_us) {
+  if (const Deferred::OpenCall* open = FindDeferred(call_id))
+    deferred_->open.erase(deferred_->open.begin() + (open - deferred_->open.data()));
   if (held_.empty()) return facts_->Finishes(call_id, Time(time_us));
   held_.emplace_back([=, this] { OnFinish(call_id, time_us); });
 }
@@ -264,6 +270,8 @@ void StreamReader::StateOfCall(const pb::Record& record, Micros time_us) {
     }
     case pb::Record::kSamples:
       return OnSamples(record.samples());
+    case pb::Record::kExchangeCounts:
+      return OnExchangeCounts(record.exchange_counts());
     case pb::Record::kGap:
       return facts_->LostCalls(Time(record.gap().calls()));
     default:
@@ -370,20 +378,35 @@ void StreamReader::OnCallKind(const pb::CallKind& kind) {
   if (kind.handled().has_raised_at())
     spec.handled_raised_at =
         Intern(model_, std::vector{Intern(model_, FrameOf(kind.handled().raised_at()))});
-  Kind& added =
-      kinds_.emplace_back(Kind{SequenceOn(kind.channel()),
-                               {.call = {Intern(model_, std::move(spec))},
-                                .thread = kind.thread(),
-                                .stream = kind.stream(),
-                                .launched_with_previous = kind.launched_with_previous(),
-                                .observed = kind.completion() == pb::CallKind::OBSERVED}});
-  if (added.sequence != nullptr) added.group = added.sequence->channel->group->serial;
+  const auto counters = static_cast<uint8_t>(
+      std::ranges::count(kind.labels(), pb::Label::VALUE_NOT_SET, &pb::Label::value_case));
+  // Doubling would waste a kilobyte for each rank.
+  if (kinds_.size() == kinds_.capacity()) kinds_.reserve(kinds_.size() * 5 / 4 + 8);
+  Kind& added = kinds_.emplace_back(Kind{.sequence = SequenceOn(kind.channel()),
+                                         .spec = Intern(model_, std::move(spec)),
+                                         .thread = kind.thread(),
+                                         .stream = kind.stream(),
+                                         .counters = counters,
+                                         .launched_with_previous = kind.launched_with_previous(),
+                                         .observed = kind.completion() == pb::CallKind::OBSERVED,
+                                         .counts_are_folded = kind.counts_are_folded()});
+  groups_of_kinds_.push_back(added.sequence == nullptr ? 0
+                                                       : added.sequence->channel->group->serial);
+  added.step_counter = added.spec->step_counter;
+  added.used = Use(added.sequence);
   if (kind.channel().type() == pb::Channel::UNMATCHED) {
     // A collective of no elements leaves nothing to compare.
     if (!kind.has_count() || kind.count() > 0) added.unplaced = Unchecked::kUnpaired;
   } else if (added.sequence == nullptr) {
     added.unplaced = model_.over_budget > 0 ? Unchecked::kOverBudget : Unchecked::kUnclearGroup;
   }
+}
+
+std::optional<uint8_t> StreamReader::Use(Sequence* sequence) {
+  const size_t index = std::ranges::find(used_, sequence, &UsedSequence::sequence) - used_.begin();
+  if (sequence == nullptr || index == kMostUsedSequences) return std::nullopt;
+  if (index == used_.size()) used_.push_back({sequence});
+  return index;
 }
 
 void StreamReader::OnSamples(const pb::Samples& samples) {
@@ -395,6 +418,17 @@ void StreamReader::OnSamples(const pb::Samples& samples) {
                      sum.has_site() ? sites_[sum.site()] : Interned<Site>()},
                     samples.interval_ms() * kMillisecond);
   }
+}
+
+void StreamReader::OnExchangeCounts(const pb::ExchangeCounts& counts) {
+  Member* member = MemberOf(counts.group());
+  Sequence* sequence =
+      member == nullptr ? nullptr : facts_->Collectives(*member, Channel::Type::kCollective);
+  if (sequence == nullptr) return;
+  const auto copy = [](const auto& field) { return std::vector(field.begin(), field.end()); };
+  facts_->Exchanged(*sequence, counts.position(), copy(counts.send_counts()),
+                    copy(counts.receive_counts()),
+                    Maybe(counts.has_shape(), copy(counts.shape().sizes())));
 }
 
 void StreamReader::OnGroup(const pb::Group& group) {
@@ -410,7 +444,7 @@ void StreamReader::OnGroup(const pb::Group& group) {
                          .rank = group.rank(),
                          .size = group.size(),
                          .whole_world = group.whole_world(),
-                         .members = {group.members().begin(), group.members().end()},
+                         .members = MembersOf(group, std::min(group.size(), kMaxGroupSize)),
                          .parent = group.has_parent() ? MemberOf(group.parent()) : nullptr,
                          .timeout = Time(group.timeout_ms() * kMillisecond),
                          .ambiguous = group.ambiguous(),
@@ -466,6 +500,9 @@ void StreamReader::ForgetDefinitions() {
   frames_ = {};
   sites_ = {};
   kinds_ = {};
+  groups_of_kinds_ = {};
+  used_ = {};
+  steps_ = {};
 }
 
 }  // namespace lockstep

@@ -4,9 +4,12 @@
 #include <list>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "collector/facts/facts.h"
+#include "collector/sources/records/step_tracker.h"
+#include "proto/folded_steps.h"
 #include "proto/stream_decoder.h"
 
 namespace lockstep {
@@ -14,26 +17,86 @@ namespace lockstep {
 Frame FrameFrom(const pb::Frame& frame);
 Stack StackFrom(Model& model, const pb::Stack& stack);
 
+// Keeps sums and differences of a peer's times from overflowing.
+inline Micros Time(uint64_t time_us) {
+  return static_cast<Micros>(time_us & ((uint64_t{1} << 60) - 1));
+}
+
 // States what one process's batches say.
-class StreamReader : private StreamVisitor {
+class StreamReader final : private StreamVisitor {
  public:
-  StreamReader(Model& model, uint64_t process_id) : model_(model), process_id_(process_id) {}
+  StreamReader(Model& model, KnownSteps& known_steps, uint64_t process_id)
+      : model_(model), known_steps_(known_steps), process_id_(process_id) {}
 
   StreamDecoder::Result Read(const pb::Batch& batch);
   void NoteLoss() {
     if (facts_) facts_->FallsSilent();
   }
 
+  // Starts loading what the next batch will touch. Each stage needs what the one before has loaded,
+  // so it pays to take several readers through them together.
+  static constexpr int kPrefetchStages = 5;
+  void Prefetch(int stage);
+
+  // The step that it keeps repeating, if it has one and is not held up.
+  std::optional<Routine> FindRoutine();
+  // Ends the job's deferring, and states the calls that this process has deferred.
+  void CatchUp() {
+    if (MayDefer()) StateDeferred();
+  }
+
   uint64_t next_number() const { return decoder_.next_number(); }
   // Null until a chapter has started.
   const Process* process() const { return facts_ ? &facts_->process() : nullptr; }
 
+  // For ReadFoldedSteps.
+  bool HasKind(uint64_t id) const { return id < kinds_.size(); }
+  bool HasFoldedCounts(uint32_t id) const { return kinds_[id].counts_are_folded; }
+  void OnFoldedCall(uint32_t id, uint64_t call_id, const StepContext& steps,
+                    std::optional<uint8_t> duration, uint32_t balance);
+  void OnFinish(uint64_t call_id, uint64_t time_us) override;
+  void OnProgress(uint64_t call_id, uint64_t time_us);
+  void OnSpent(const SpentTime& spent);
+  void OnSample(const FoldedSample& sample);
+
  private:
   struct Kind {
     Sequence* sequence = nullptr;  // Null for calls that take no position.
-    EnteredCall prototype;
+    Interned<CallSpec> spec;
+    uint32_t thread = 0;
+    uint32_t stream = 0;
     std::optional<Unchecked> unplaced;
-    uint32_t group = 0;  // Its serial number.
+    uint8_t counters = 0;
+    std::optional<uint8_t> step_counter;
+    std::optional<uint8_t> used;  // Its sequence's index in `used_`.
+    bool launched_with_previous : 1 = false;
+    bool observed : 1 = false;
+    bool counts_are_folded : 1 = false;
+  };
+
+  struct UsedSequence {
+    Sequence* sequence = nullptr;
+    uint64_t next = 0;  // Before the last batch, or after the calls that are deferred.
+    uint32_t calls_per_batch = 0;
+  };
+
+  // The calls from `first_call` on are the routine's, and have not been stated.
+  struct Deferred {
+    struct OpenCall {
+      uint64_t call_id = 0;
+      Micros entered_us = 0;
+      Micros progress_us = 0;
+      std::vector<pb::Record> records;  // That speak of it.
+    };
+
+    std::shared_ptr<const KnownStep> step;
+    uint64_t repeats = 0;  // Before them.
+    int64_t first_value = 0;
+    int64_t stride = 0;
+    uint64_t first_call = 0;
+    uint64_t calls = 0;
+    uint64_t calls_told = 0;
+    std::vector<OpenCall> open;
   };
 
   struct Announced {
@@ -45,14 +108,36 @@ class StreamReader : private StreamVisitor {
   void OnRecord(const pb::Record& record) override;
   void OnEnter(uint32_t kind, uint64_t call_id, uint64_t time_us,
                std::span<const int64_t> integers) override;
-  void OnFinish(uint64_t call_id, uint64_t time_us) override;
 
+  bool OnFoldedSteps(std::string_view words, StepContext& steps, uint64_t& next_sequence) override;
+  bool StateFolded(std::string_view words, StepContext& steps, uint64_t& next_sequence);
+  void See(uint32_t id, uint64_t call_id, const StepContext& steps, std::optional<uint8_t> duration,
+           uint32_t balance);
+  bool MayDefer() const {
+    return facts_ && process()->attempt != nullptr &&
+           process()->attempt->routine.phase != JobRoutine::Phase::kFiling;
+  }
+  bool BeginDeferring(uint64_t call_id, bool repeats);
+  uint64_t Defer(const Kind& kind, uint64_t call_id, bool is_open, uint32_t balance);
+  Deferred::OpenCall* FindDeferred(uint64_t call_id);
+  // False if it is to be stated now.
+  bool DeferOrCatchUp(const pb::Record& record);
+  void TellOfDeferred();
+  bool IsHeldUp() const;
+  Routine Describe(const KnownStep& step, uint64_t repeats, int64_t stride);
+  void StateDeferred();
+
+  static Counters CountersOf(std::span<const int64_t> integers);
+  static EnteredCall EnteredAs(const Kind& kind, uint64_t call_id, Micros time_us,
+                               const Counters& counters, bool is_folded);
   void State(const pb::Record& record);
   void StateOfCall(const pb::Record& record, Micros time_us);
   void StateOfGroup(const pb::Record& record, Micros time_us);
   void StateOfProcess(const pb::Record& record, Micros time_us);
   void OnCallKind(const pb::CallKind& kind);
+  std::optional<uint8_t> Use(Sequence* sequence);
   void OnSamples(const pb::Samples& samples);
+  void OnExchangeCounts(const pb::ExchangeCounts& counts);
   void OnGroup(const pb::Group& group);
   void ReleaseHeld();
   void ForgetReleasedGroups();
@@ -63,6 +148,7 @@ class StreamReader : private StreamVisitor {
   void ForgetDefinitions();
 
   Model& model_;
+  KnownSteps& known_steps_;
   const uint64_t process_id_;
   StreamDecoder decoder_;
   std::optional<Facts> facts_;
@@ -73,12 +159,38 @@ class StreamReader : private StreamVisitor {
   std::vector<Interned<Frame>> frames_;
   std::vector<Interned<Site>> sites_;
   std::vector<Kind> kinds_;
+  std::vector<uint32_t> groups_of_kinds_;  // Their serial numbers.
+  std::vector<UsedSequence> used_;
+  Micros folded_us_ = 0;  // About when a folded call without a time was made.
+  Micros step_began_us_ = 0;
+  Micros step_length_us_ = 0;
+  StepTracker steps_;
+  std::optional<Deferred> deferred_;
 
   // All that follows the announcement of a grown communicator waits for its alias, which another
   // process sends.
   std::vector<std::function<void()>> held_;
+  struct HeldSteps {
+    StepContext steps;
+    uint64_t next_sequence = 0;
+  };
+  std::shared_ptr<HeldSteps> held_steps_;  // What the folded steps of this batch are relative to.
   uint64_t awaited_alias_ = 0;
   Micros held_at_ = 0;
 };
+
+inline Counters StreamReader::CountersOf(std::span<const int64_t> integers) {
+  Counters counters{};
+  for (size_t i = 0; i < std::min(integers.size(), kMaxCounters); ++i)
+    counters[i] = std::in_range<int32_t>(integers[i]) ? integers[i] : Call::kTooLarge;
+  return counters;
+}
+
+inline EnteredCall StreamReader::EnteredAs(const Kind& kind, uint64_t call_id, Micros time_us,
+                                           const Counters& counters, bool is_folded) {
+  return {call_id,       time_us,     {kind.spec, counters},
+          kind.thread,   kind.stream, kind.launched_with_previous,
+          kind.observed, is_folded};
+}
 
 }  // namespace lockstep

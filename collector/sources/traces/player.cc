@@ -6,6 +6,7 @@
 #include "collector/model/model.h"
 #include "collector/sources/common/notices.h"
 #include "collector/sources/traces/clocks.h"
+#include "proto/folded_steps.h"
 #include "proto/stream_decoder.h"
 
 namespace lockstep {
@@ -111,9 +112,15 @@ void RunPlayer::Configure(const pb::Settings& stored) {
 
 // NOLINTNEXTLINE(misc-no-recursion): a sender's batch leads no further.
 void RunPlayer::Feed(const std::string& bytes, bool is_collectors) {
+  pb::Batch batch;
+  // A sender's own file has the times and counts that it folded for the collector.
+  if (is_collectors && !run_.senders.empty() && batch.ParseFromString(bytes) &&
+      IsFolded(batch.edition())) {
+    batch.set_number(batch.number() + 1);
+    FillFromSender(batch);
+  }
   const Engine::Receipt receipt = engine_.Ingest(bytes);
   last_process_ = receipt.process_id;
-  pb::Batch batch;
   if (receipt.outcome != Engine::Receipt::Outcome::kOutOfTurn || !batch.ParseFromString(bytes)) {
     return;
   }

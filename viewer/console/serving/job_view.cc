@@ -152,7 +152,10 @@ void AddLaggards(wire::JobView& view, const KeptWaiting& waits, const RankStates
 
 uint64_t CallsOf(const Group& group) {
   uint64_t calls = 0;
-  for (const auto& [key, channel] : group.channels) calls += channel.furthest;
+  const Process* process = group.members.front().process;
+  const uint64_t deferred_steps = process == nullptr ? 0 : process->attempt->routine.steps;
+  for (const auto& [key, channel] : group.channels)
+    calls += channel.furthest + deferred_steps * channel.routine.calls;
   return calls;
 }
 

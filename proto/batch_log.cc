@@ -1,4 +1,4 @@
-#include "interpose/sender/batch_log.h"
+#include "proto/batch_log.h"
 
 #include <utility>
 
