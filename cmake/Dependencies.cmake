@@ -22,7 +22,9 @@ else()
     HINTS ENV LOCKSTEP_NVIDIA_INCLUDE ${PROJECT_SOURCE_DIR}/build/nvidia-include
     PATHS $ENV{CUDA_HOME}/include /usr/local/cuda/include
     DOC "A folder with nccl.h and the CUDA headers")
-  if(NOT EXISTS ${LOCKSTEP_NVIDIA_INCLUDE}/nccl.h OR NOT EXISTS ${LOCKSTEP_NVIDIA_INCLUDE}/cuda.h)
+  # It also starts the build while they are still being downloaded.
+  if(NOT LOCKSTEP_NVIDIA_INCLUDE_PENDING AND
+      NOT (EXISTS ${LOCKSTEP_NVIDIA_INCLUDE}/nccl.h AND EXISTS ${LOCKSTEP_NVIDIA_INCLUDE}/cuda.h))
     message(FATAL_ERROR "nccl.h and cuda.h were not found. Run scripts/setup, or set "
       "LOCKSTEP_NVIDIA_INCLUDE to a folder that holds both.")
   endif()
