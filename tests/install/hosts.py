@@ -12,6 +12,18 @@ from shim.harness import BUILD, PATIENCE_S, REPO
 
 VENV = Path(sys.prefix).resolve()
 PACKAGES = Path(sysconfig.get_path("purelib")).resolve()
+# Starts the job without lockstep, and attaches until it hangs. It ends with the sandbox.
+ATTACH = """
+import subprocess, sys, time
+job = subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL)
+while job.poll() is None:
+    attach = subprocess.run([sys.argv[1], "attach", str(job.pid)], capture_output=True, text=True)
+    if attach.returncode == 1 and "all_reduce" in attach.stdout:
+        print(attach.stdout)
+        sys.exit()
+    time.sleep(1)
+sys.exit("the job ended")
+"""
 
 
 @dataclass
@@ -34,6 +46,7 @@ class Host:
         return done
 
     def assert_finds_the_lost_key(self, prefix):
+        """With `run`, with `analyze` on its trace, and with `attach`."""
         lockstep = prefix / "bin/lockstep"
         job = [self.python, "-m", "torch.distributed.run", "--nproc-per-node=3"]
         job += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
@@ -42,6 +55,9 @@ class Host:
         run = self.run(*words, status=ABORTED, PYTHONPATH=PACKAGES, GLOO_SOCKET_IFNAME="lo")
         assert HEADLINE in run.stderr
         assert HEADLINE in self.run(lockstep, "analyze", "trace", status=1).stdout
+        attach = [self.python, "-c", ATTACH, lockstep, *job]
+        report = self.run(*attach, PYTHONPATH=PACKAGES, GLOO_SOCKET_IFNAME="lo").stdout
+        assert "lockstep: error: rank 1 " in report and "train.py:" in report
 
 
 def this_host(tools, home):
