@@ -18,6 +18,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include_directories(${PROJECT_SOURCE_DIR})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Text and arithmetic behave as on x86-64, so that a trace gives the same report on both.
+  add_compile_options(-fsigned-char -ffp-contract=off)
+  add_link_options(LINKER:-z,max-page-size=65536,-z,common-page-size=65536)
+endif()
 if(LOCKSTEP_SANITIZE)
   add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})

@@ -1,5 +1,5 @@
-set(LOCKSTEP_BUNDLE_FROM "" CACHE PATH
-  "A conda environment whose libraries are installed with lockstep (see scripts/package)")
+set(LOCKSTEP_BUNDLE_FROM "" CACHE STRING
+  "Where the libraries that are installed with lockstep come from (see bundle.py)")
 
 set(share ${PROJECT_BINARY_DIR}/share)
 function(add_printed_file path)
@@ -23,7 +23,7 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/docs/examples/
 
 if(LOCKSTEP_BUNDLE_FROM)
   install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
-    [[${LOCKSTEP_BUNDLE_FROM}/bin/python]] [[${CMAKE_CURRENT_SOURCE_DIR}/bundle.py]]
+    python [[${CMAKE_CURRENT_SOURCE_DIR}/bundle.py]] [[${CMAKE_STRIP}]]
     [[${LOCKSTEP_BUNDLE_FROM}]] \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")")
 else()
   # The sender is started without LD_LIBRARY_PATH, so it must know where its libraries are.

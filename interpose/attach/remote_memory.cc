@@ -8,7 +8,7 @@
 namespace lockstep::attach {
 namespace {
 
-constexpr size_t kPageBytes = 4096;
+constexpr size_t kPageBytes = 4096;  // The smallest. A larger page is read in pieces.
 constexpr size_t kMaxKeptPages = 16384;
 
 bool CopyFrom(pid_t pid, uintptr_t from, std::string& to) {

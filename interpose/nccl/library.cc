@@ -33,7 +33,7 @@ void* NcclLibrary::Resolve(NcclFunction function) {
   void* library = library_;
   void* address = library != nullptr ? FindIn(library, kNames[index])
                                      : FindOriginal(kNames[index], "libnccl.so.2");
-  functions_[index].store(address, std::memory_order_relaxed);
+  functions_[index].store(address, std::memory_order_release);
   return address;
 }
 

@@ -24,7 +24,7 @@ class NcclLibrary {
 
   // Null if this copy lacks it.
   void* Find(NcclFunction function) {
-    void* address = functions_[static_cast<size_t>(function)].load(std::memory_order_relaxed);
+    void* address = functions_[static_cast<size_t>(function)].load(std::memory_order_acquire);
     return address != nullptr ? address : Resolve(function);
   }
 

@@ -37,10 +37,10 @@ class Original {
 
   template <typename Function>
   Function* As() {
-    void* address = address_.load(std::memory_order_relaxed);
+    void* address = address_.load(std::memory_order_acquire);
     if (address == nullptr) [[unlikely]] {
       address = FindOriginal(symbol_, likely_in_);
-      address_.store(address, std::memory_order_relaxed);
+      address_.store(address, std::memory_order_release);
     }
     return reinterpret_cast<Function*>(address);
   }

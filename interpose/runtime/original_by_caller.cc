@@ -14,7 +14,7 @@ struct Segment {
 
 // The segment of a library that holds this address. Generated code is in none, and gets its page.
 Segment SegmentAround(uintptr_t address) {
-  constexpr uintptr_t kPage = 4096;
+  constexpr uintptr_t kPage = 4096;  // The smallest there is.
   struct Search {
     uintptr_t address;
     Segment found;

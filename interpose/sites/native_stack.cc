@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "interpose/sites/architecture.h"
 #include "interpose/sites/real_dlsym.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -35,6 +36,8 @@ int RuntimeBacktrace(uint64_t* addresses, int capacity) {
 Backtrace LoadBacktrace() {
   // libunwind takes a lock at a thread's exit, after ThreadSanitizer has let go of that thread.
   if (__tsan_init != nullptr) return RuntimeBacktrace;
+  // There, releases that are still in use crash on 64 KiB pages and on signed return addresses.
+  if (kIsArm) return RuntimeBacktrace;
   void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
   void* function = library == nullptr ? nullptr : RealDlsym(library, "unw_backtrace");
   if (function != nullptr) return reinterpret_cast<Backtrace>(function);

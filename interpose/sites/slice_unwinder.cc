@@ -1,6 +1,7 @@
 // The kernel tells only a blocked thread's sp and pc. libdw's own unwinder gives up at the first
-// frame that needs rbp, which is any unoptimised function, and on some systems all of libc; this
-// one can recover it.
+// frame that needs another register. On x86-64 that is rbp, in any unoptimised function and on some
+// systems all of libc. On aarch64 it is x29, or x30 in a function that calls no other. This one
+// recovers from both.
 #include "interpose/sites/slice_unwinder.h"
 
 #include <dwarf.h>
@@ -11,15 +12,16 @@
 #include <memory>
 #include <optional>
 
+#include "interpose/sites/architecture.h"
 #include "interpose/sites/stack.h"
 
 namespace lockstep {
 namespace {
 
-// DWARF's numbers for x86-64.
-constexpr int kFramePointer = 6;
-constexpr int kStackPointer = 7;
-constexpr int kReturnAddress = 16;
+// DWARF's numbers.
+constexpr int kFramePointer = kIsArm ? 29 : 6;
+constexpr int kStackPointer = kIsArm ? 31 : 7;
+constexpr int kReturnAddress = kIsArm ? 30 : 16;
 
 constexpr char kDirectCall = '\xe8';
 
@@ -64,6 +66,13 @@ bool EndsWithCall(std::string_view code) {
          std::any_of(std::begin(kLengths), std::end(kLengths), is_indirect_call);
 }
 
+// `code` is one instruction, or empty. The calls are BL and BLR.
+bool IsArmCall(std::string_view code) {
+  uint32_t instruction = 0;
+  code.copy(reinterpret_cast<char*>(&instruction), sizeof instruction);
+  return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfffffc1f) == 0xd63f0000;
+}
+
 class Unwinder {
  public:
   Unwinder(ModuleMap& modules, const StackSlice& slice)
@@ -81,16 +90,27 @@ class Unwinder {
     }
     const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(rules, std::free);
     const std::optional<uint64_t> base = FrameBase(rules, *place);
+    if (kIsArm && !frame_pointer_ && (!base || SavedDepth(rules, kReturnAddress) == 0)) {
+      return StepByFrameRecord();
+    }
     if (!base || *base <= sp_) return false;
-    const std::optional<uint64_t> caller = Saved(rules, kReturnAddress, *base, std::nullopt);
-    if (!caller || modules_.MappingAt(*caller) == nullptr) return false;
+    const uint64_t caller =
+        WithoutSignature(Saved(rules, kReturnAddress, *base, std::nullopt).value_or(0));
+    if (modules_.MappingAt(caller) == nullptr) return false;
     frame_pointer_ = Saved(rules, kFramePointer, *base, frame_pointer_);
-    pc_ = *caller;
+    pc_ = caller;
     sp_ = *base;
+    knows_sp_ = true;
     return true;
   }
 
  private:
+  // What a function on aarch64 saves side by side, and points x29 at.
+  struct FrameRecord {
+    uint64_t next;
+    uint64_t return_address;
+  };
+
   std::optional<uint64_t> Word(uint64_t address) const {
     uint64_t word = 0;
     const uint64_t offset = address - slice_.sp;
@@ -101,6 +121,10 @@ class Unwinder {
 
   // DWARF's canonical frame address: the caller's sp.
   std::optional<uint64_t> FrameBase(Dwarf_Frame* rules, const ModuleMap::Mapped& place) {
+    if (!knows_sp_) {
+      const uint64_t depth = SavedDepth(rules, kFramePointer).value_or(0);
+      return frame_pointer_ && depth != 0 ? std::optional(*frame_pointer_ + depth) : std::nullopt;
+    }
     Dwarf_Op* ops = nullptr;
     size_t count = 0;
     if (dwarf_frame_cfa(rules, &ops, &count) != 0 || count != 1 || ops->atom != DW_OP_bregx) {
@@ -109,6 +133,7 @@ class Unwinder {
     if (ops->number == kStackPointer) return sp_ + ops->number2;
     if (ops->number != kFramePointer) return {};
     if (frame_pointer_) return *frame_pointer_ + ops->number2;
+    if (kIsArm) return {};
     const std::optional<uint64_t> base = BaseFromPrologue(rules, place);
     return base ? base : SearchForFrameBase(place);
   }
@@ -154,18 +179,36 @@ class Unwinder {
     return {};
   }
 
+  std::optional<FrameRecord> RecordAt(uint64_t slot) {
+    const FrameRecord record{Word(slot).value_or(0), WithoutSignature(Word(slot + 8).value_or(0))};
+    if (record.next != 0 && record.next <= slot) return {};
+    const std::optional<ModuleMap::Mapped> caller = modules_.Locate(record.return_address);
+    if (!caller || !IsArmCall(caller->module->BytesAt(caller->address - 4, 4))) return {};
+    return record;
+  }
+
+  // Goes on from the nearest record that leads to another. If this function has left its return
+  // address in x30, that is its caller's record, and the caller is missing from the stack.
+  bool StepByFrameRecord() {
+    for (uint64_t slot = sp_; Word(slot); slot += 8) {
+      const std::optional<FrameRecord> record = RecordAt(slot);
+      if (!record || !RecordAt(record->next)) continue;
+      pc_ = record->return_address;
+      frame_pointer_ = record->next;
+      sp_ = slot;
+      knows_sp_ = false;
+      return true;
+    }
+    return false;
+  }
+
   ModuleMap& modules_;
   const StackSlice& slice_;
   uint64_t pc_;
   uint64_t sp_;
+  bool knows_sp_ = true;  // Otherwise the real one is somewhere above.
   std::optional<uint64_t> frame_pointer_;
 };
-
-#ifdef __x86_64__
-constexpr bool kKnowsRegisters = true;
-#else
-constexpr bool kKnowsRegisters = false;
-#endif
 
 }  // namespace
 
@@ -173,7 +216,7 @@ std::vector<uint64_t> UnwindSlice(ModuleMap& modules, const StackSlice& slice) {
   if (slice.pc == 0) return {};
   std::vector<uint64_t> addresses{slice.pc};
   Unwinder unwinder(modules, slice);
-  while (kKnowsRegisters && addresses.size() < kMaxNativeFrames && unwinder.Step()) {
+  while (addresses.size() < kMaxNativeFrames && unwinder.Step()) {
     addresses.push_back(unwinder.pc());
   }
   return addresses;

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 // Return addresses, innermost first, as far as they can be established. The first is the slice's
-// pc, which follows its system call as a return address follows a call. Beyond that, x86-64 only.
+// pc, which follows its system call as a return address follows a call.
 std::vector<uint64_t> UnwindSlice(ModuleMap& modules, const StackSlice& slice);
 
 }  // namespace lockstep

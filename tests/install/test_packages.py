@@ -33,14 +33,14 @@ def built(pattern):
 
 
 def unpack_tarball(folder):
-    shutil.unpack_archive(built("*.tar.gz"), folder)
+    shutil.unpack_archive(built("*x86_64.tar.gz"), folder)
     (prefix,) = folder.iterdir()
     return prefix
 
 
 @pytest.fixture
 def wheel(tmp_path):
-    return Path(shutil.copy(built("*.whl"), tmp_path))
+    return Path(shutil.copy(built("*x86_64.whl"), tmp_path))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 // Capture, sampling and symbols in a program with no Python.
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include <sstream>
 #include <thread>
 
+#include "interpose/sites/architecture.h"
 #include "interpose/sites/call_site.h"
 #include "interpose/sites/calling_thread.h"
 #include "interpose/sites/fatal_exception.h"
@@ -78,6 +80,23 @@ constexpr int kFixedReadLine = __LINE__ + 4;
   char buffer[200];
   [[maybe_unused]] void* volatile frame = __builtin_frame_address(0);
   return read(pipe, buffer, 1) + 1;
+}
+
+// syscall() calls nothing, so on aarch64 its return address stays in a register.
+constexpr int kLeafLine = __LINE__ + 2;
+[[gnu::noinline]] ssize_t ReadInLeaf(int pipe, char* byte) {
+  return syscall(SYS_read, pipe, byte, 1);
+}
+
+#ifdef __aarch64__
+#define LOCKSTEP_SIGNS_ITS_RETURN gnu::target("branch-protection=pac-ret")
+#else
+#define LOCKSTEP_SIGNS_ITS_RETURN
+#endif
+constexpr int kSignedLine = __LINE__ + 3;
+[[gnu::noinline, LOCKSTEP_SIGNS_ITS_RETURN]] uint32_t CallSigned(
+    const std::function<uint32_t()>& f) {
+  return f() + 1;
 }
 
 class NativeSites : public testing::Test {
@@ -196,6 +215,30 @@ TEST_F(NativeSites, AFrameCalledThroughAPointerIsUnwound) {
   const StackSlice slice = SliceOf([](int pipe) { kRead(pipe); });
   const std::string caller = At("operator", __LINE__ - 1);
   EXPECT_EQ(TwoInnermost(slice), (std::vector{At("ReadInFixedFrame", kFixedReadLine), caller}));
+}
+
+TEST_F(NativeSites, ALeafLosesAtMostItsCaller) {
+  static char byte;
+  const StackSlice slice = SliceOf([](int pipe) { ReadInLeaf(pipe, &byte); });
+  std::vector expected{At("operator", __LINE__ - 1)};
+  if (!kIsArm) expected.insert(expected.begin(), At("ReadInLeaf", kLeafLine));
+  auto frames = OwnFrames(symbolizer_.Symbolize(symbolizer_.Unwind(slice), Detail::kLines));
+  ASSERT_GT(frames.size(), expected.size());
+  frames.resize(expected.size());
+  EXPECT_EQ(frames, expected);
+}
+
+TEST_F(NativeSites, ASignedReturnAddressIsFollowed) {
+  const auto has_caller = [this](const std::vector<uint64_t>& addresses,
+                                 const std::string& caller) {
+    const auto frames = OwnFrames(symbolizer_.Symbolize(addresses, Detail::kLines));
+    const std::vector pair{At("CallSigned", kSignedLine), caller};
+    return std::search(frames.begin(), frames.end(), pair.begin(), pair.end()) != frames.end();
+  };
+  const uint32_t site = CallSigned(Reduce) - 1;
+  EXPECT_TRUE(has_caller(sink.sites.at(site).native, At("TestBody", __LINE__ - 1)));
+  const StackSlice slice = SliceOf([](int pipe) { CallSigned(std::bind(ReadInFixedFrame, pipe)); });
+  EXPECT_TRUE(has_caller(symbolizer_.Unwind(slice), At("operator", __LINE__ - 1)));
 }
 
 TEST_F(NativeSites, AShorterSliceOnlyLosesOuterFrames) {

@@ -1,0 +1,40 @@
+"""What scripts/test-aarch64 runs on its emulated machine, beside tests from other folders."""
+
+import os
+import platform
+import subprocess
+from pathlib import Path
+
+import pytest
+from attach.jobs import Nursery, await_report
+from jobs.answers import all_cases, judge_attached
+from shim.harness import BUILD, PATIENCE_S
+
+
+def test_the_machine_has_a_grace_nodes_pages_and_signs_pointers():
+    assert (platform.machine(), os.sysconf("SC_PAGESIZE")) == ("aarch64", 65536)
+    assert "paca" in Path("/proc/cpuinfo").read_text().split()
+
+
+@pytest.mark.parametrize("program", ["sites_test", "shim_test", "unit_tests"])
+def test_the_unit_tests(program, tmp_path, capsys):
+    fewer_seeds = {"LOCKSTEP_TEST_PROGRAMS": "10", "LOCKSTEP_TEST_DAMAGES": "10"}
+    with capsys.disabled():
+        done = subprocess.run(
+            [BUILD / "tests/bin" / program, "--gtest_brief=1"],
+            cwd=tmp_path,
+            env={**os.environ, **fewer_seeds},
+            timeout=PATIENCE_S,
+        )
+    assert done.returncode == 0
+
+
+def test_attach_reads_the_calls_of_real_pytorch(tmp_path):
+    case = all_cases()["faults/loss_key_missing_last-gloo"]
+    nursery = Nursery()
+    try:
+        launcher = nursery.start(case.script, case.answer["ranks"], tmp_path)
+        report = await_report(lambda report: not judge_attached(case, report), launcher)
+    finally:
+        nursery.close()
+    assert report["collectives"] > 0
