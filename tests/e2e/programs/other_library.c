@@ -1,4 +1,8 @@
 // Stands in for an MPI, and for a plug-in of UCC or NVSHMEM.
+#ifndef ANSWER
+#define ANSWER 0
+#endif
+
 int MPI_Init(int* count, char*** words) { return count == 0 && words == 0 ? ANSWER : -1; }
 
 int MPI_Init_thread(int* count, char*** words, int required, int* provided) {
