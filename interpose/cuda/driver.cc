@@ -41,7 +41,7 @@ struct DriverState {
   std::atomic<bool> complained = false;
 };
 
-void Complain(Session& session, const std::string& cause) {
+[[gnu::cold, gnu::noinline]] void Complain(Session& session, const std::string& cause) {
   if (ProcessLocal<DriverState>(session).complained.exchange(true)) return;
   const std::string text = cause + ", so some NCCL calls will not be seen to finish";
   session.PostLimitation(text + ".");
@@ -50,7 +50,7 @@ void Complain(Session& session, const std::string& cause) {
 
 }  // namespace
 
-const Driver* FindDriver(Session& session) {
+[[gnu::hot]] const Driver* FindDriver(Session& session) {
   const DriverState& state = ProcessLocal<DriverState>(session);
   if (state.driver) [[likely]] {
     return &*state.driver;
@@ -72,7 +72,7 @@ bool CheckCuda(Session& session, const char* function, CUresult result, int devi
   return false;
 }
 
-CUcontext CurrentContext(Session& session) {
+[[gnu::hot]] CUcontext CurrentContext(Session& session) {
   const Driver* driver = FindDriver(session);
   CUcontext context = nullptr;
   return driver != nullptr && driver->context_get_current(&context) == CUDA_SUCCESS ? context
@@ -109,7 +109,7 @@ CUcontext ActivePrimaryContext(Session& session, int device) {
   return context;
 }
 
-Completion CompletionOn(Session& session, CUstream stream) {
+[[gnu::hot]] Completion CompletionOn(Session& session, CUstream stream) {
   const Driver* driver = FindDriver(session);
   if (driver == nullptr) return Completion::kUnobserved;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "interpose/runtime/key.h"
+#include "interpose/sites/brief_lock.h"
 
 namespace lockstep {
 
@@ -25,7 +26,7 @@ class HandleCache {
  public:
   // An unknown handle gives Value{}.
   Value Find(const CudaHandle& handle) {
-    Value value{};
+    Value value;
     UpdateIfKnown(handle, [&value](const Value& known) { value = known; });
     return value;
   }
@@ -78,7 +79,7 @@ class HandleCache {
       return nullptr;
     }
 
-    std::mutex mutex;
+    BriefLock mutex;
     uint64_t updates = 0;
     std::array<Entry, 4> entries;
   };

@@ -56,7 +56,7 @@ class InsideCuda {
 void* HandOut(void* original, Meaning meaning);
 
 // A newer driver may have revised a function in a way that these headers do not tell.
-int GetProcAddress(const CudaCall& call) {
+[[gnu::noinline]] int GetProcAddress(const CudaCall& call) {
   constexpr int kSynchronizeTakesContextFrom = 13000;
   const int result = call.Forward();
   const auto* name = call.Argument<const char*>(0);
@@ -76,7 +76,7 @@ int GetProcAddress(const CudaCall& call) {
   return result;
 }
 
-[[gnu::noinline]] int Watch(const CudaCall& call) {
+[[gnu::hot, gnu::noinline]] int Watch(const CudaCall& call) {
   if (call.action == CudaAction::kGetProcAddress) return GetProcAddress(call);
   // A forked child starts without communicators.
   Session* session = CurrentSession();

@@ -90,7 +90,7 @@ std::shared_ptr<Markers> Markers::Create(Session& session, uint32_t group, int d
   return markers;
 }
 
-CUcontext Markers::ContextFor(CUstream stream) {
+[[gnu::hot]] CUcontext Markers::ContextFor(CUstream stream) {
   if (CUcontext known = context_) [[likely]] {
     return known;
   }
@@ -104,7 +104,7 @@ CUcontext Markers::ContextFor(CUstream stream) {
   return context_ = context;
 }
 
-CUcontext Markers::FindContext(CUstream stream) {
+[[gnu::cold, gnu::noinline]] CUcontext Markers::FindContext(CUstream stream) {
   // NCCL switches to its own device, and uses the default stream of that.
   if (IsDefaultStream(stream) && (device_ < 0 || CurrentDevice(session_) != device_)) {
     return ActivePrimaryContext(session_, device_);
@@ -121,7 +121,7 @@ CUcontext Markers::FindContext(CUstream stream) {
   return CheckCuda(session_, "cuStreamGetCtx", result, device_) ? context : nullptr;
 }
 
-bool Markers::RecordStart(CUstream stream) {
+[[gnu::hot]] bool Markers::RecordStart(CUstream stream) {
   // Using the legacy stream would break a blocking stream's capture. NCCL refuses the call instead.
   if (CUstreamCaptureStatus status{};
       IsLegacyStream(stream) && FindDriver(session_)->stream_is_capturing(stream, &status) ==
@@ -134,7 +134,7 @@ bool Markers::RecordStart(CUstream stream) {
   return recorded;
 }
 
-bool Markers::RecordEnd(CUstream stream, const Launch& launch) {
+[[gnu::hot]] bool Markers::RecordEnd(CUstream stream, const Launch& launch) {
   if (recording_.exchange(true, std::memory_order_acquire)) return false;
   const bool recorded = RecordSpare(&Events::end, stream);
   if (recorded) {
@@ -147,7 +147,7 @@ bool Markers::RecordEnd(CUstream stream, const Launch& launch) {
   return recorded;
 }
 
-bool Markers::RecordSpare(CUevent Events::*which, CUstream stream) {
+[[gnu::hot]] bool Markers::RecordSpare(CUevent Events::*which, CUstream stream) {
   const Driver& driver = *FindDriver(session_);
   const auto& all = ProcessLocal<AllMarkers>(session_);
   if (all.exiting || ContextFor(stream) == nullptr) return false;

@@ -10,9 +10,9 @@ namespace lockstep {
 
 // A NCCL call that has been queued on a stream.
 struct QueuedCall {
-  uint64_t call = 0;
-  uint32_t group = 0;
-  uint32_t stream = 0;
+  uint64_t call;
+  uint32_t group;
+  uint32_t stream;
   bool operator==(const QueuedCall&) const = default;
 };
 
@@ -23,6 +23,17 @@ class Predecessors {
  public:
   static constexpr size_t kCapacity = 16;
 
+  // There is usually one call, so the rest of the array is neither cleared nor copied.
+  Predecessors() {}  // NOLINT(modernize-use-equals-default)
+  Predecessors(const Predecessors& other) { *this = other; }
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
+  Predecessors& operator=(const Predecessors& other) {
+    size_ = other.size_;
+    if (size_ > 0) calls_[0] = other.calls_[0];
+    for (size_t i = 1; i < size_; ++i) calls_[i] = other.calls_[i];
+    return *this;
+  }
+
   bool empty() const { return size_ == 0; }
   std::span<const QueuedCall> calls() const { return {calls_.data(), size_}; }
   bool operator==(const Predecessors& other) const {
@@ -30,16 +41,14 @@ class Predecessors {
   }
 
   void Add(const QueuedCall& added) {
-    const std::span held(calls_.data(), size_);
-    auto replaced = std::ranges::find(held, added.group, &QueuedCall::group);
-    if (replaced == held.end()) {
-      if (size_ < kCapacity) {
-        calls_[size_++] = added;
-        return;
-      }
-      replaced = std::ranges::min_element(held, {}, &QueuedCall::call);
+    size_t index = 0;
+    while (index < size_ && calls_[index].group != added.group) ++index;
+    if (index == kCapacity) {
+      index = std::ranges::min_element(calls_, {}, &QueuedCall::call) - calls_.begin();
+    } else if (index == size_) {
+      calls_[size_++] = added;
     }
-    if (replaced->call < added.call) *replaced = added;
+    if (calls_[index].call < added.call) calls_[index] = added;
   }
 
   void Add(const Predecessors& others) {

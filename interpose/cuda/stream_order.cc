@@ -16,12 +16,12 @@ CudaHandle BlockingStreamsOf(const void* context) { return {nullptr, context}; }
 
 }  // namespace
 
-StreamOrder* StreamOrder::IfStarted(Session& session) {
+[[gnu::hot]] StreamOrder* StreamOrder::IfStarted(Session& session) {
   StreamOrder* order = started_order.load(std::memory_order_acquire);
   return order != nullptr && order->session_ == &session ? order : nullptr;
 }
 
-StreamOrder& StreamOrder::Start(Session& session) {
+[[gnu::hot]] StreamOrder& StreamOrder::Start(Session& session) {
   if (StreamOrder* order = IfStarted(session)) [[likely]] {
     return *order;
   }
@@ -31,24 +31,29 @@ StreamOrder& StreamOrder::Start(Session& session) {
   return order;
 }
 
-CudaHandle StreamOrder::Identify(CUstream stream, CUcontext context) const {
+[[gnu::hot]] CudaHandle StreamOrder::Identify(CUstream stream, CUcontext context) const {
   if (!IsDefaultStream(stream)) return {stream};
   if (context == nullptr) context = CurrentContext(*session_);
   if (stream != CU_STREAM_PER_THREAD) return LegacyStreamOf(context);
   return {stream, context, Thread::Current(*session_).number()};
 }
 
-bool StreamOrder::MayBeCapturing(CUstream stream) const {
+[[gnu::hot]] bool StreamOrder::MayBeCapturing(CUstream stream) const {
   if (IsLegacyStream(stream)) return false;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   return FindDriver(*session_)->stream_is_capturing(stream, &status) != CUDA_SUCCESS ||
          status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-// The driver is asked once for each stream, and never during a capture, which that could break.
 StreamOrder::StreamState StreamOrder::Describe(const CudaHandle& stream) {
   StreamState state = streams_.Find(stream);
-  if (state.kind != Kind::kUnknown) return state;
+  if (state.kind == Kind::kUnknown) Classify(stream, state);
+  return state;
+}
+
+// The driver is asked once for each stream, and never during a capture, which that could break.
+[[gnu::cold, gnu::noinline]] void StreamOrder::Classify(const CudaHandle& stream,
+                                                        StreamState& state) {
   auto* const handle = static_cast<CUstream>(const_cast<void*>(stream.address));
   if (IsDefaultStream(handle)) {
     state.kind = IsLegacyStream(handle) ? Kind::kLegacy : Kind::kBlocking;
@@ -56,9 +61,7 @@ StreamOrder::StreamState StreamOrder::Describe(const CudaHandle& stream) {
   } else {
     const Driver& driver = *FindDriver(*session_);
     unsigned flags = 0;
-    if (MayBeCapturing(handle) || driver.stream_get_flags(handle, &flags) != CUDA_SUCCESS) {
-      return state;
-    }
+    if (MayBeCapturing(handle) || driver.stream_get_flags(handle, &flags) != CUDA_SUCCESS) return;
     CUcontext context = nullptr;
     const bool blocks = (flags & CU_STREAM_NON_BLOCKING) == 0 &&
                         driver.stream_get_context(handle, &context) == CUDA_SUCCESS;
@@ -69,17 +72,17 @@ StreamOrder::StreamState StreamOrder::Describe(const CudaHandle& stream) {
     stored.kind = state.kind;
     stored.context = state.context;
   });
-  return state;
 }
 
-Predecessors StreamOrder::OfNextOn(const CudaHandle& stream) {
+[[gnu::hot, gnu::flatten]] Predecessors StreamOrder::OfNextOn(const CudaHandle& stream) {
   StreamState state = Describe(stream);
   if (state.kind == Kind::kLegacy) state.predecessors.Add(Of(BlockingStreamsOf(state.context)));
   if (state.kind == Kind::kBlocking) state.predecessors.Add(Of(LegacyStreamOf(state.context)));
   return state.predecessors;
 }
 
-void StreamOrder::Extend(const CudaHandle& stream, const Predecessors& predecessors) {
+[[gnu::hot, gnu::flatten]] void StreamOrder::Extend(const CudaHandle& stream,
+                                                    const Predecessors& predecessors) {
   // Without a context, this could be any device's default stream.
   if (IsDefaultStream(stream.address) && stream.context == nullptr) return;
   const void* blocking_in = nullptr;
@@ -91,7 +94,8 @@ void StreamOrder::Extend(const CudaHandle& stream, const Predecessors& predecess
   if (blocking_in != nullptr) streams_.Update(BlockingStreamsOf(blocking_in), extend);
 }
 
-int StreamOrder::RecordEvent(const CudaCall& call, CUevent event, CUstream stream, unsigned flags) {
+[[gnu::hot]] int StreamOrder::RecordEvent(const CudaCall& call, CUevent event, CUstream stream,
+                                          unsigned flags) {
   if ((flags & CU_EVENT_RECORD_EXTERNAL) != 0) {
     events_.Update({event}, [](EventState& state) { state = {.recorded_by_graph = true}; });
     return call.Forward();
@@ -109,8 +113,8 @@ int StreamOrder::RecordEvent(const CudaCall& call, CUevent event, CUstream strea
 }
 
 // A stream that is being captured can wait for uncaptured work only with a flag.
-int StreamOrder::WaitForEvent(const CudaCall& call, CUstream stream, CUevent event,
-                              unsigned flags) {
+[[gnu::hot]] int StreamOrder::WaitForEvent(const CudaCall& call, CUstream stream, CUevent event,
+                                           unsigned flags) {
   const Predecessors predecessors = Of(event);
   const int result = call.Forward();
   // Another thread may have recorded the event anew meanwhile.
@@ -123,7 +127,7 @@ int StreamOrder::WaitForEvent(const CudaCall& call, CUstream stream, CUevent eve
   return result;
 }
 
-void StreamOrder::Invalidate(CUevent event) {
+[[gnu::hot, gnu::flatten]] void StreamOrder::Invalidate(CUevent event) {
   events_.UpdateIfKnown({event}, [](EventState& state) { state.predecessors = {}; });
 }
 

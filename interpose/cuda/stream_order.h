@@ -47,17 +47,18 @@ class StreamOrder {
   enum class Kind : uint8_t { kUnknown, kLegacy, kBlocking, kNonblocking };
 
   struct StreamState {
-    Predecessors predecessors;
     Kind kind = Kind::kUnknown;
     const void* context = nullptr;  // Unless it is nonblocking.
+    Predecessors predecessors;
   };
 
   struct EventState {
-    Predecessors predecessors;
     bool recorded_by_graph = false;  // Unseen, whenever that is launched.
+    Predecessors predecessors;
   };
 
   StreamState Describe(const CudaHandle& stream);
+  void Classify(const CudaHandle& stream, StreamState& state);
   bool MayBeCapturing(CUstream stream) const;
 
   std::atomic<Session*> session_ = nullptr;

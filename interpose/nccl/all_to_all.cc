@@ -32,7 +32,8 @@ void AllToAllFolder::Fold(std::vector<PendingCall>& calls) {
 
 // Whether the communicator has one send and one receive for each member from here on, all alike,
 // and nothing else in the group.
-bool AllToAllFolder::IsWholeExchange(std::span<const PendingCall> calls, size_t first) {
+[[gnu::noinline]] bool AllToAllFolder::IsWholeExchange(std::span<const PendingCall> calls,
+                                                       size_t first) {
   const PendingCall& model = calls[first];
   const size_t messages = 2 * MembersOf(model);
   if (model.explained || calls.size() - first < messages) return false;
@@ -55,7 +56,7 @@ bool AllToAllFolder::IsWholeExchange(std::span<const PendingCall> calls, size_t 
   return found == messages;
 }
 
-void AllToAllFolder::FoldFrom(std::vector<PendingCall>& calls, size_t first) {
+[[gnu::noinline]] void AllToAllFolder::FoldFrom(std::vector<PendingCall>& calls, size_t first) {
   PendingCall& whole = calls[first];
   CallFacts& facts = whole.call.facts();
   const auto is_part = [&whole](const PendingCall& pending) {

@@ -15,7 +15,7 @@ Communicator::Communicator(Session& session, NcclLibrary& library, note::Group m
   WatchCudaCalls(session);
 }
 
-Group& Communicator::Announce() {
+[[gnu::noinline]] Group& Communicator::Announce() {
   const std::lock_guard lock(mutex_);
   if (group_) return *group_;
   guard_ = CommunicatorGuard::Join(group_.emplace(session_, std::move(membership_)), library_);
@@ -116,7 +116,7 @@ void Communicator::OnDestroyed(bool may_call_cuda) {
   if (deferred_last_ != 0) SettleLaunches(Outcome::kUnobserved);
 }
 
-void Communicator::SettleLaunches(Outcome outcome, uint64_t first_call) {
+[[gnu::noinline]] void Communicator::SettleLaunches(Outcome outcome, uint64_t first_call) {
   session_.events().Write(
       GroupSettled{session_.shared().calls, NowNs(), outcome, group()->id(), first_call});
 }

@@ -49,7 +49,7 @@ int Free(Session& session, const CudaCall& call, CUdeviceptr memory) {
 }
 
 // Ties between streams, and waits for them.
-int ObserveOrder(Session& session, StreamOrder& order, const CudaCall& call) {
+[[gnu::hot]] int ObserveOrder(Session& session, StreamOrder& order, const CudaCall& call) {
   const auto event = [&call](size_t index) { return call.Argument<CUevent>(index); };
   const auto copy_on = [&](CUstream stream) {
     return WaitFor(session, call, order.OfNextOn(order.Identify(stream)));
@@ -121,7 +121,7 @@ int Observe(Session& session, const CudaCall& call) {
 
 }  // namespace
 
-int ObserveCudaCall(Session& session, const CudaCall& call) {
+[[gnu::hot]] int ObserveCudaCall(Session& session, const CudaCall& call) {
   const int result = Observe(session, call);
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) NoteIfFault(session, result);
   if (result == CUDA_SUCCESS && IsGuardOn()) [[unlikely]] {

@@ -24,9 +24,7 @@ void Following::Add(Session& session, const PendingCall& pending) {
   Communicator* communicator = pending.communicator.get();
   const size_t index =
       std::ranges::find(parts_, communicator, &Part::communicator) - parts_.begin();
-  if (index == parts_.size()) {
-    parts_.push_back({.communicator = communicator, .launch = {pending.call.number()}});
-  }
+  if (index == parts_.size()) parts_.emplace_back(communicator, pending.call.number());
   Part& part = parts_[index];
   part.launch.last_call = pending.call.number();
   part.stream = pending.stream;

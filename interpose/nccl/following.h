@@ -20,7 +20,10 @@ class Following {
   // One communicator's calls. NCCL runs them together, after the earlier work of all their streams
   // and before the later.
   struct Part {
-    Communicator* communicator = nullptr;
+    Part(Communicator* communicator, uint64_t first_call)
+        : communicator(communicator), launch{first_call} {}
+
+    Communicator* communicator;
     cudaStream_t stream = nullptr;  // Of its last call.
     Markers::Launch launch;
     bool on_several_streams = false;

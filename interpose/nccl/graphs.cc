@@ -120,7 +120,7 @@ void NoteCapturedCall(Session& session, const PendingCall& captured) {
   if (all.captures.size() > kMaxOpenCaptures) all.captures.erase(all.captures.begin());
 }
 
-std::optional<int> ObserveGraphCall(Session& session, const CudaCall& call) {
+[[gnu::hot]] std::optional<int> ObserveGraphCall(Session& session, const CudaCall& call) {
   if (!any_captured) return std::nullopt;
   auto& all = ProcessLocal<Graphs>(session);
   switch (call.action) {

@@ -97,7 +97,9 @@ class Batch {
   ncclResult_t Conclude(ncclResult_t result) {
     calls_.clear();
     spoiled_ = is_group_ = false;
-    for (const auto& then : std::exchange(continuations_, {})) then(result);
+    if (!continuations_.empty()) [[unlikely]] {
+      for (const auto& then : std::exchange(continuations_, {})) then(result);
+    }
     return result;
   }
 
@@ -105,7 +107,8 @@ class Batch {
 
  private:
   template <typename Forward>
-  ncclResult_t Refuse(Session& session, GuardedLaunch& guarded, const Forward& forward) {
+  [[gnu::cold, gnu::noinline]] ncclResult_t Refuse(Session& session, GuardedLaunch& guarded,
+                                                   const Forward& forward) {
     if (is_group_) {
       guarded.SpoilGroup();
       forward();
@@ -128,7 +131,7 @@ class Batch {
     }
   }
 
-  void GiveUp(Session& session, Outcome outcome) {
+  [[gnu::cold, gnu::noinline]] void GiveUp(Session& session, Outcome outcome) {
     for (auto pending = calls_.rbegin(); pending != calls_.rend(); ++pending) {
       pending->call.Settle(session, outcome);
     }
@@ -158,8 +161,8 @@ void Explain(Session& session, PendingCall& pending) {
 
 }  // namespace
 
-ncclResult_t Launch(const NcclHook& hook, ncclComm_t comm, cudaStream_t stream,
-                    const CallFacts& facts) {
+[[gnu::hot, gnu::flatten]] ncclResult_t Launch(const NcclHook& hook, ncclComm_t comm,
+                                               cudaStream_t stream, const CallFacts& facts) {
   auto communicator = OpenCommunicator(hook.session, comm);
   if (!communicator) return hook.Forward();
   Batch& batch = Batch::Current(hook.session);

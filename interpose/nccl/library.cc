@@ -26,7 +26,7 @@ std::optional<NcclFunction> HookNamed(std::string_view name) {
 
 }  // namespace
 
-NcclLibrary& NcclLibrary::Copy(size_t index) { return copies[index]; }
+[[gnu::hot]] NcclLibrary& NcclLibrary::Copy(size_t index) { return copies[index]; }
 
 void* NcclLibrary::Resolve(NcclFunction function) {
   const auto index = static_cast<size_t>(function);

@@ -20,7 +20,8 @@ struct Registry {
 };
 
 // The job has already reused the slot. With one child expected, the new handle can only be that.
-std::shared_ptr<Communicator> AdoptOnlyExpected(Registry& registry, ncclComm_t handle) {
+[[gnu::cold, gnu::noinline]] std::shared_ptr<Communicator> AdoptOnlyExpected(Registry& registry,
+                                                                             ncclComm_t handle) {
   const std::lock_guard lock(registry.mutex);
   if (registry.expected.size() != 1) return nullptr;
   registry.handles.Bind(handle, std::move(registry.expected.back().second));
@@ -84,7 +85,7 @@ void ExpectCommunicator(Session& session, ncclComm_t* slot, std::shared_ptr<Comm
   registry.expected.emplace_back(slot, std::move(made));
 }
 
-void CollectExpected(Session& session) {
+[[gnu::noinline]] void CollectExpected(Session& session) {
   auto& registry = ProcessLocal<Registry>(session);
   const std::lock_guard lock(registry.mutex);
   std::erase_if(registry.expected, [&](const auto& entry) {

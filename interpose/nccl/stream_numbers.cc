@@ -28,6 +28,15 @@ struct RecentStreams {
   uint64_t forgotten = 0;
 };
 
+[[gnu::noinline]] uint32_t LookUpStream(StreamNumbers& all, RecentStreams& recent,
+                                        const StreamKey& key) {
+  const std::lock_guard lock(all.mutex);
+  uint32_t& number = all.numbers[key];
+  if (number == 0) number = ++all.newest;
+  recent.entries[recent.next++ % recent.entries.size()] = {key, number};
+  return number;
+}
+
 }  // namespace
 
 uint32_t StreamNumber(Session& session, CUstream stream, int device) {
@@ -42,11 +51,7 @@ uint32_t StreamNumber(Session& session, CUstream stream, int device) {
   for (const auto& [known, number] : recent.entries) {
     if (number != 0 && known == key) return number;
   }
-  const std::lock_guard lock(all.mutex);
-  uint32_t& number = all.numbers[key];
-  if (number == 0) number = ++all.newest;
-  recent.entries[recent.next++ % recent.entries.size()] = {key, number};
-  return number;
+  return LookUpStream(all, recent, key);
 }
 
 void ForgetStreamNumber(Session& session, CUstream stream) {

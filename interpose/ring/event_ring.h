@@ -51,6 +51,10 @@ class EventRing {
     first[1].store(checksum, std::memory_order_relaxed);
     first[0].store(place << 32 | payload_words << 8 | static_cast<uint8_t>(Event::kType),
                    std::memory_order_release);
+    // The ring is larger than the caches, and the next event's atomic operations wait for its
+    // stores.
+    for (const size_t ahead : {8, 16, 24})
+      __builtin_prefetch(&words_[(place + payload_words + ahead) % kWords], 1);
   }
 
   // The place of the next event. Places count words and never wrap.

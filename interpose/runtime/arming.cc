@@ -109,12 +109,7 @@ __attribute__((constructor)) void ArmIfLinked() {
 
 }  // namespace
 
-Session* Arm() {
-  if (Session* session = CurrentSession()) [[likely]] {
-    return session;
-  }
-  return ArmFrom(State::kUnarmed);
-}
+Session* ArmAtFirstUse() { return ArmFrom(State::kUnarmed); }
 
 Session* ArmEvenIfForked() {
   ArmFrom(State::kUnarmed);

@@ -15,7 +15,11 @@ inline constinit std::atomic<Session*> current_session = nullptr;
 inline Session* CurrentSession() { return current_session.load(std::memory_order_acquire); }
 
 // Arms a process that has shown that it uses PyTorch or NCCL, unless it is a forked child.
-Session* Arm();
+Session* ArmAtFirstUse();
+inline Session* Arm() {
+  Session* session = CurrentSession();
+  return session != nullptr ? session : ArmAtFirstUse();
+}
 
 // For hooks that prepare a group.
 Session* ArmEvenIfForked();

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "interpose/sites/brief_lock.h"
+
 namespace lockstep {
 
 // What the shim knows about the job's objects, by address. Addresses recur, so Bind overwrites.
@@ -14,8 +16,12 @@ class HandleTable {
  public:
   std::shared_ptr<T> Find(const void* handle) const {
     const std::lock_guard lock(mutex_);
-    const auto entry = entries_.find(handle);
-    return entry != entries_.end() ? entry->second : nullptr;
+    if (last_ == nullptr || last_->first != handle) {
+      const auto entry = entries_.find(handle);
+      if (entry == entries_.end()) return nullptr;
+      last_ = &*entry;
+    }
+    return last_->second;
   }
 
   // `visit` runs under the lock.
@@ -32,12 +38,14 @@ class HandleTable {
 
   std::shared_ptr<T> Unbind(const void* handle) {
     const std::lock_guard lock(mutex_);
+    last_ = nullptr;
     auto entry = entries_.extract(handle);
     return entry ? std::move(entry.mapped()) : nullptr;
   }
 
  private:
-  mutable std::mutex mutex_;
+  mutable BriefLock mutex_;
+  mutable const std::pair<const void* const, std::shared_ptr<T>>* last_ = nullptr;
   std::unordered_map<const void*, std::shared_ptr<T>> entries_;
 };
 

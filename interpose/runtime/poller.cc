@@ -54,7 +54,7 @@ void* PollUntilEnd(void* argument) {
 
 }  // namespace
 
-void KeepPolling(Session& session, bool (*poll)(Session&)) {
+[[gnu::hot]] void KeepPolling(Session& session, bool (*poll)(Session&)) {
   Polling& polling = ProcessLocal<Polling>(session);
   if (!polling.wanted) polling.wanted = true;
   if (polling.running) return;

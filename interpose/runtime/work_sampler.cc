@@ -1,12 +1,13 @@
 #include "interpose/runtime/work_sampler.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
+#include <array>
+#include <charconv>
 #include <string>
 #include <utility>
 
-#include "interpose/runtime/system.h"
 #include "interpose/runtime/thread.h"
 #include "interpose/sites/hash.h"
 #include "interpose/sites/sampler.h"
@@ -35,8 +36,14 @@ uint64_t CpuTimeOf(pid_t thread) {
 // How long the thread has been ready to run and without a core. 0 if the kernel does not say.
 uint64_t RunDelayOf(pid_t thread) {
   const std::string path = "/proc/self/task/" + std::to_string(thread) + "/schedstat";
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  std::array<char, 64> text;
+  const char* end = text.data() + std::max<ssize_t>(0, read(file, text.data(), text.size()));
+  close(file);
   uint64_t delay = 0;
-  std::sscanf(ReadFile(path.c_str(), 64).c_str(), "%*u %" SCNu64, &delay);
+  if (const char* space = std::find(text.cbegin(), end, ' '); space != end)
+    std::from_chars(space + 1, end, delay);
   return delay;
 }
 

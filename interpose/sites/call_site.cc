@@ -1,6 +1,7 @@
 #include "interpose/sites/call_site.h"
 
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <exception>
 #include <memory>
@@ -60,21 +61,31 @@ uint64_t HashOf(Characters text) {
                   {reinterpret_cast<const char*>(text.address), size_t{text.count} * text.width});
 }
 
+// Apart from its caller, so that the loop has the registers to itself. No multiplication waits for
+// a wide one before it.
+[[gnu::hot, gnu::noinline]] uint64_t WalkAndHash(const Python& python, uintptr_t top_frame,
+                                                 RawStack& stack) {
+  uint64_t hash = 0;
+  size_t depth = 0;
+  WalkFrames({python, Memory::Direct()}, top_frame, [&](const RawFrame& frame) {
+    stack.Set(depth++, frame);
+    hash = (std::rotl(hash, 23) ^ Mix(0, frame.code, frame.position)) * 0x9e3779b97f4a7c15;
+    return true;
+  });
+  stack.set_depth(depth);
+  return hash;
+}
+
 // One capture on a thread that has Python frames.
 class PythonCapture {
  public:
   PythonCapture(SiteTable& table, const Python& python) : table_(table), python_(python) {}
 
-  CapturedSite Run(uintptr_t top_frame) {
+  CapturedSite Run(const OwnFrames& own) {
     RawStack stack;
-    uint64_t hash = 0;
-    WalkFrames(reader(), top_frame, [&](const RawFrame& frame) {
-      stack.Add(frame);
-      hash = Mix(hash, frame.code, frame.position);
-      return true;
-    });
+    uint64_t hash = WalkAndHash(python_, own.top(), stack);
     frames_ = stack.Finish();
-    handled_ = HandledBy(reader(), python_.this_thread());
+    handled_ = HandledBy(reader(), own.thread());
     if (handled_ != 0) [[unlikely]] {
       hash = Mix(hash, HashOfException(python_, handled_));
     }
@@ -196,7 +207,7 @@ CapturedSite CapturePython(SiteTable& table) {
   const Python* python = FindPython().python;
   if (python == nullptr) return {};
   const OwnFrames frames(*python);
-  return frames.top() == 0 ? CapturedSite{} : PythonCapture(table, *python).Run(frames.top());
+  return frames.top() == 0 ? CapturedSite{} : PythonCapture(table, *python).Run(frames);
 }
 
 uint32_t NativeSite(SiteTable& table, std::span<const uint64_t> addresses) {

@@ -22,10 +22,17 @@ struct RawFrame {
 // The frames of one stack, innermost first, without the middle of a deep one.
 class RawStack {
  public:
-  void Add(const RawFrame& frame) {
-    frames_[depth_ < kMaxPythonFrames ? depth_ : OuterSlot(depth_)] = frame;
-    ++depth_;
+  void Add(const RawFrame& frame) { Set(depth_++, frame); }
+
+  // The same, for a loop that keeps the depth in a register.
+  void Set(size_t depth, const RawFrame& frame) {
+    if (depth < kMaxPythonFrames) [[likely]] {
+      frames_[depth] = frame;
+    } else {
+      frames_[OuterSlot(depth)] = frame;
+    }
   }
+  void set_depth(size_t depth) { depth_ = depth; }
 
   // Call once, after the last Add.
   std::span<const RawFrame> Finish() {

@@ -19,7 +19,8 @@ struct LabelSource {
   Variable variable;
   uint8_t raw_frame = 0;  // Index into the walked frames.
   bool is_loop_target = false;
-  bool is_plain_argument = false;      // In a slot, and no loop's target.
+  // How many sources from this one on are in a slot, and no loop's target.
+  uint8_t plain_arguments = 0;
   mutable uint16_t dict_position = 0;  // Where the name was last found. Shared between threads.
 };
 
@@ -48,10 +49,15 @@ inline Object ValueInFrame(const ObjectReader& reader, uintptr_t frame, Variable
                                                         size_t i) {
   const uintptr_t slots = reader.layout().frame_slots;
   const Object text_type = reader.python().text_type;
-  for (; i < sources.size() && sources[i].is_plain_argument; ++i) {
+  if (i == sources.size()) return i;
+  for (const size_t end = i + sources[i].plain_arguments; i < end; ++i) {
     const uintptr_t frame = frames[sources[i].raw_frame].frame;
     const Object value = reader.Reference(frame + slots + 8 * size_t{sources[i].variable.index});
-    if (reader.TypeOf(value) == text_type) break;
+    // For an unbound one, an object that is no string spares the loop a jump.
+    const Object type = reader.memory().Get((value != 0 ? value : text_type) + kObjectType);
+    if (type == text_type) [[unlikely]] {
+      break;
+    }
   }
   return i;
 }

@@ -52,7 +52,8 @@ int RegisterAtExit(void* /*unused*/) {
     ++readers;
     if (exiting || python.is_finalizing() != 0) return;
   }
-  top_ = TopFrame(ObjectReader(python, Memory::Direct()), python.this_thread());
+  thread_ = python.this_thread();
+  top_ = TopFrame(ObjectReader(python, Memory::Direct()), thread_);
   if (counted_ && top_ != 0 && !callback_requested && !callback_requested.exchange(true)) {
     callback_requested = python.add_pending_call(RegisterAtExit, nullptr) == 0;
   }

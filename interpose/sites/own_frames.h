@@ -20,10 +20,13 @@ class OwnFrames {
 
   // The innermost frame, or 0 if there is none or it may not be read.
   uintptr_t top() const { return top_; }
+  // Its Python thread state, if there is a frame.
+  uintptr_t thread() const { return thread_; }
 
   static void ResetAfterFork();
 
  private:
+  uintptr_t thread_ = 0;
   uintptr_t top_ = 0;
   bool counted_ = false;
 };

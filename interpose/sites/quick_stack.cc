@@ -16,26 +16,38 @@ constexpr size_t kMaxQuickFrames = 4;
 constexpr size_t kMaxRemembered = 2048;
 constexpr uint8_t kFirstOwnerWithoutCode = 3;
 
-// The start of a frame, in one copy.
+// The start of a frame. Its callers often lie just below it, so they come with the same copy.
 class FrameCopy {
  public:
-  FrameCopy(const PythonLayout& layout, uintptr_t frame) {
-    const size_t size = std::max({layout.frame_previous + 8, layout.frame_code + 8,
-                                  layout.frame_position + 8, layout.frame_owner + 1});
-    if (size > sizeof bytes_ || CopyGuarded(frame, bytes_, size) != size)
-      std::memset(bytes_, 0, sizeof bytes_);
+  explicit FrameCopy(const PythonLayout& layout)
+      : size_(std::max({layout.frame_previous + 8, layout.frame_code + 8, layout.frame_position + 8,
+                        layout.frame_owner + 1})) {}
+
+  bool MoveTo(uintptr_t frame) {
+    frame_ = frame;
+    if (first_ <= frame && frame <= last_) return true;
+    first_ = frame - frame % kBlockBytes;
+    last_ = frame;
+    const size_t size = frame - first_ + size_;
+    return size <= sizeof bytes_ && CopyGuarded(first_, bytes_, size) == size;
   }
 
   template <typename T = uintptr_t>
   T At(int offset) const {
     T value{};
-    if (offset >= 0 && offset + sizeof value <= sizeof bytes_)
-      std::memcpy(&value, bytes_ + offset, sizeof value);
+    if (offset >= 0) std::memcpy(&value, bytes_ + (frame_ - first_) + offset, sizeof value);
     return value;
   }
 
  private:
-  char bytes_[160];
+  static constexpr size_t kBlockBytes = 2048;  // It lies within one page.
+
+  const size_t size_;
+  uintptr_t frame_ = 0;
+  // Frames from the first address to the last are at hand.
+  uintptr_t first_ = 0;
+  uintptr_t last_ = 0;
+  char bytes_[kBlockBytes + 160];
 };
 
 }  // namespace
@@ -62,10 +74,11 @@ QuickStack::Look QuickStack::Take(uintptr_t thread_state) {
   // The innermost frame of any kind, then of a package, then the user's own few.
   const Place* innermost = nullptr;
   std::vector<const Place*> kept;
+  FrameCopy copy(layout);
   uintptr_t frame = TopFrame(reader_, thread_state);
   for (size_t depth = 0; frame != 0 && depth < kMaxQuickDepth && kept.size() < kMaxQuickFrames;
        ++depth) {
-    const FrameCopy copy(layout, frame);
+    if (!copy.MoveTo(frame)) break;
     frame = copy.At(layout.frame_previous);
     if (copy.At<uint8_t>(layout.frame_owner) >= kFirstOwnerWithoutCode) continue;
     const Place* place = PlaceOf(copy.At(layout.frame_code) & ~kReferenceTags,

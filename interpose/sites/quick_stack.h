@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-// A look costs one system call for each frame, since what a position means is remembered.
+// A look costs at most one system call for each frame, since what a position means is remembered.
 class QuickStack {
  public:
   struct Look {

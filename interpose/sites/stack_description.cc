@@ -30,7 +30,11 @@ void AddLabelSources(const CodeObject& code, const std::vector<Loop>& loops, uin
     };
     if (std::any_of(sources.begin(), sources.end(), same)) return;
     const bool is_plain_argument = !is_loop_target && variable.storage == Variable::Storage::kSlot;
-    sources.push_back({variable, raw_frame, is_loop_target, is_plain_argument});
+    for (size_t i = sources.size();
+         is_plain_argument && i > 0 && sources[i - 1].plain_arguments > 0;)
+      ++sources[--i].plain_arguments;
+    sources.push_back(
+        {variable, raw_frame, is_loop_target, static_cast<uint8_t>(is_plain_argument)});
     description.label_names.push_back({frame, code.NameOf(variable)});
   };
   for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {

@@ -15,7 +15,7 @@ LOCKSTEP_THREAD_LOCAL int shrink_depth = 0;
 
 }  // namespace
 
-std::shared_ptr<NcclBackend> NcclBackend::Find(const void* backend) {
+[[gnu::hot, gnu::flatten]] std::shared_ptr<NcclBackend> NcclBackend::Find(const void* backend) {
   Session* session = CurrentSession();
   return session != nullptr ? ProcessLocal<NcclBackends>(*session).Find(backend) : nullptr;
 }

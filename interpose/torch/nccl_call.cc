@@ -34,7 +34,7 @@ struct PostponedCalls {
 Dtype AsNcclMovesIt(Dtype dtype) { return dtype == Dtype::kBool ? Dtype::kUint8 : dtype; }
 
 // NCCL sees a complex number as two reals.
-bool SetShapeIfFits(const TensorFacts& tensor, Call& call) {
+[[gnu::hot]] bool SetShapeIfFits(const TensorFacts& tensor, Call& call) {
   Shape shape = tensor.shape;
   const bool is_complex = Dtype::kComplex32 <= tensor.dtype && tensor.dtype <= Dtype::kComplex128;
   if (is_complex && 2 * tensor.count == call.facts().count && shape.dimensions < kMaxDimensions) {
@@ -48,7 +48,7 @@ bool SetShapeIfFits(const TensorFacts& tensor, Call& call) {
 
 }  // namespace
 
-NcclCall::NcclCall(const void* backend, const Request& request) : request_(request) {
+[[gnu::hot]] NcclCall::NcclCall(const void* backend, const Request& request) : request_(request) {
   if (outermost_ != nullptr) return;
   outermost_ = this;
   if (request.operation == Operation::kAllToAll) all_to_all_number_ = ++all_to_alls_;
@@ -64,7 +64,7 @@ NcclCall::NcclCall(const void* backend, const Request& request) : request_(reque
   if (linkage == Linkage::kStatic) RecordHere();
 }
 
-void NcclCall::Returned() {
+[[gnu::hot]] void NcclCall::Returned() {
   returned_ = true;
   if (!backend_) return;
   Session& session = backend_->group.session();
@@ -90,7 +90,7 @@ void NcclCall::Returned() {
       {request_.operation, request_.peer, ReadTensor(request_.tensors[0]), CaptureOrigin(session)});
 }
 
-NcclCall::~NcclCall() {
+[[gnu::hot]] NcclCall::~NcclCall() {
   if (outermost_ != this) return;
   outermost_ = nullptr;
   if (joining_) backend_->group.EndJoin(true);
@@ -105,7 +105,7 @@ void NcclCall::EndJoin() {
   backend_->group.EndJoin(false);
 }
 
-void NcclCall::RecordHere() {
+[[gnu::noinline]] void NcclCall::RecordHere() {
   if (request_.operation == Operation::kNone) return;
   Group& group = backend_->group;
   Call& call = recorded_here_.emplace();
@@ -135,7 +135,7 @@ GroupLabel NcclCall::LabelCommunicator(uint32_t size) {
   return label;
 }
 
-bool NcclCall::Explain(Call& call) {
+[[gnu::hot]] bool NcclCall::Explain(Call& call) {
   if (outermost_ != this) return outermost_->Explain(call);
   NoteNcclReached();
   explained_ = true;
@@ -150,7 +150,7 @@ bool NcclCall::Explain(Call& call) {
 }
 
 // Calls follow the order of the tensors, so the search starts after the last one that fitted.
-void NcclCall::AddShape(Call& call) {
+[[gnu::hot]] void NcclCall::AddShape(Call& call) {
   const CallFacts& facts = call.facts();
   if (request_.operation == Operation::kAllToAll && request_.input_splits == nullptr) return;
   if (static_cast<size_t>(facts.root) < request_.per_member.size()) {
