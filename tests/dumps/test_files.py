@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 
@@ -196,6 +197,23 @@ def memo_bomb():
 def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, change, as_json, message):
     save(tmp_path / "rank_0", mismatched_job().dump(0) | change, as_json)
     assert message in refusal(tmp_path)
+
+
+def test_dumps_that_are_read_side_by_side_keep_their_own_calls_and_order(tmp_path):
+    calls = [Call("all_reduce", size=size, line=size) for size in range(100, 400)]
+    job = Job(NCCL, [list(range(24))]).repeat(calls, 1)
+    folder = job.run(Call("all_reduce", line=7), rank17={"size": 8}).write(tmp_path / "run")
+    files = sorted(folder.iterdir())
+    # This one is too large to be read beside others.
+    os.truncate(next(file for file in files if file.name.endswith("17")), 40 << 20)
+    for index in range(4):
+        (folder / f"broken_{index}").write_bytes(
+            files[0].read_bytes()[:200] + b"pg_config\xff" * 99
+        )
+    report = analyze(folder)
+    assert (culprits(report), report["collectives"]) == ([[17]], 24 * 301)
+    assert re.findall(r"broken_(\d)", notes(report)) == ["0", "1", "2", "3"]
+    assert all(analyze(folder) == report for _ in range(3))
 
 
 def test_a_file_past_the_size_limit_is_refused_unread(dumps):

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
-#include <deque>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,21 +30,31 @@ struct Operation {
   bool on_device() const { return backend != "gloo" && backend != "mpi"; }
 };
 
-// Stores each value once, under a key that the caller makes.
+// Stores each value once, under a key that the caller makes. Several threads may use it, so the
+// order of its ids means nothing.
 template <typename Value>
 class Table {
  public:
   template <typename Make>
   uint32_t Find(const std::string& key, Make make) {
+    const std::lock_guard lock(mutex_);
     if (const auto found = ids_.find(key); found != ids_.end()) return found->second;
-    values_.push_back(make());
-    return ids_[key] = values_.size() - 1;
+    const uint32_t id = ids_.size();
+    if (std::has_single_bit(id + 1)) shelves_[ShelfOf(id)].resize(id + 1);
+    const_cast<Value&>((*this)[id]) = make();
+    return ids_[key] = id;
   }
-  const Value& operator[](uint32_t id) const { return values_[id]; }
+  const Value& operator[](uint32_t id) const {
+    return shelves_[ShelfOf(id)][id + 1 - std::bit_floor(id + 1)];
+  }
 
  private:
+  static size_t ShelfOf(uint32_t id) { return std::bit_width(id + 1) - 1; }
+
+  std::mutex mutex_;
   std::unordered_map<std::string, uint32_t> ids_;
-  std::deque<Value> values_;
+  // Each is twice as long as the last, so that no value moves while another thread reads it.
+  std::array<std::vector<Value>, 32> shelves_;
 };
 
 // What the dumps of a job repeat, from call to call and from rank to rank.

@@ -11,16 +11,16 @@
 
 namespace lockstep::dumps {
 
-void RefuseNesting() {
+[[gnu::noinline]] void RefuseNesting() {
   throw InputError(fmt::format("is nested deeper than the limit of {} levels", kMaxDepth));
 }
 
-void RefuseValues() {
+[[gnu::noinline]] void RefuseValues() {
   throw InputError(fmt::format("holds more than the limit of {} values; lower TORCH_FR_BUFFER_SIZE",
                                kMaxValues));
 }
 
-void Document::RefuseRepeats() {
+[[gnu::noinline]] void Document::RefuseRepeats() {
   throw InputError(
       fmt::format("repeats its values past the limit of {} times its size", kMaxReadsPerByte));
 }
@@ -38,7 +38,9 @@ void Document::Reset(size_t file_bytes) {
 
 Document::Id Document::Add(Type type, int64_t number) {
   if (values_.size() == kMaxValues) RefuseValues();
-  values_.push_back({type, 0, 0, {number}});
+  Value& value = values_.emplace_back();
+  value.type = type;
+  value.number = number;
   return values_.size() - 1;
 }
 

@@ -32,6 +32,7 @@ class Document {
   bool IsContainer(Id id) const { return TypeOf(id) >= Type::kList; }
   size_t CountOf(Id container) const { return values_[container].size; }
   bool IsTrue(Id flag) const { return values_[flag].number != 0; }
+  int64_t NumberOf(Id integer) const { return values_[integer].number; }
   // Also of digits in a string, as PyTorch's JSON has them in places.
   std::optional<int64_t> IntegerOf(Id id);
   // Empty for any other type.

@@ -18,9 +18,12 @@ using Type = Document::Type;
 
 constexpr uint32_t kNewestMajorVersion = 2;
 constexpr int64_t kLongestTimeoutMs = int64_t{1} << 40;
+constexpr size_t kMostEntriesExpected = size_t{1} << 16;
 
+// Seven bits to a byte, so that most take one.
 void AppendNumber(std::string& key, uint64_t number) {
-  key.append(reinterpret_cast<const char*>(&number), sizeof number);
+  for (; number >= 0x80; number >>= 7) key.push_back(static_cast<char>(number | 0x80));
+  key.push_back(static_cast<char>(number));
 }
 
 // From "[0, 1]". Some releases write "[]" for the default group.
@@ -51,6 +54,27 @@ bool IsNative(std::string_view file) {
   return file.empty() || file == "??" || file.find(".so.") != file.npos || ending == "so" ||
          ending == "c" || ending == "cc" || ending == "cpp" || ending == "h" || ending == "hpp";
 }
+
+// What one dump has found in a table, so that threads seldom meet at its lock.
+template <typename Value>
+class KnownIds {
+ public:
+  explicit KnownIds(Table<Value>& table) : table_(table) {}
+
+  template <typename Make>
+  uint32_t Find(const std::string& key, Make make) {
+    if (last_ == nullptr || last_->first != key) {
+      const auto known = ids_.find(key);
+      last_ = &*(known != ids_.end() ? known : ids_.emplace(key, table_.Find(key, make)).first);
+    }
+    return last_->second;
+  }
+
+ private:
+  Table<Value>& table_;
+  std::unordered_map<std::string, uint32_t> ids_;
+  const std::pair<const std::string, uint32_t>* last_ = nullptr;
+};
 
 class Reader {
  public:
@@ -134,6 +158,7 @@ class Reader {
   void ReadEntries(Id list, bool cut_off) {
     dump_.cut_off = cut_off;
     size_t left = document_.CountOf(list);
+    dump_.entries.reserve(std::min(left, kMostEntriesExpected));
     document_.ForEachItem(list, [&](Id entry) {
       if (--left > 0 || !cut_off) ReadEntry(FieldsOf(entry));
     });
@@ -209,7 +234,7 @@ class Reader {
     ReadTensors(fields, Field::kInputSizes, Field::kInputDtypes, inputs_);
     ReadTensors(fields, Field::kOutputSizes, Field::kOutputDtypes, outputs_);
     key_ += name;
-    return catalogue_.operations.Find(key_, [&] {
+    return operations_.Find(key_, [&] {
       Operation operation = DescribeOperation(name, inputs_, outputs_);
       operation.site = site;
       operation.spec.in_backward = in_backward;
@@ -261,7 +286,7 @@ class Reader {
     }
     key_.clear();
     for (const uint32_t frame : frames_) AppendNumber(key_, frame);
-    return catalogue_.sites.Find(key_, [&] { return frames_; });
+    return sites_.Find(key_, [&] { return frames_; });
   }
 
   std::optional<uint32_t> ReadFrame(const Fields& fields) {
@@ -277,6 +302,8 @@ class Reader {
 
   Document& document_;
   Catalogue& catalogue_;
+  KnownIds<Operation> operations_{catalogue_.operations};
+  KnownIds<std::vector<uint32_t>> sites_{catalogue_.sites};
   Dump dump_;
   std::vector<uint8_t> meanings_;
   std::unordered_map<Id, std::optional<uint32_t>> frame_ids_;

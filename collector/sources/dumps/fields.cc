@@ -45,8 +45,13 @@ constexpr std::string_view kSpellings[] = {
     "line",
 };
 static_assert(std::size(kSpellings) == static_cast<size_t>(Field::kOther));
+static_assert(std::size(kSpellings) < 64);
 
 constexpr uint8_t kNotLookedUp = UINT8_MAX;
+
+[[gnu::noinline]] uint8_t MeaningOf(std::string_view key) {
+  return std::ranges::find(kSpellings, key) - std::begin(kSpellings);
+}
 
 }  // namespace
 
@@ -57,18 +62,21 @@ Fields::Fields(Document& document, Id map, std::vector<uint8_t>& meanings) : doc
         "written");
   }
   meanings.resize(document.size(), kNotLookedUp);
+  uint8_t* const known = meanings.data();
+  Field last = Field::kOther;
+  uint64_t seen = 0;
   document.ForEachField(map, [&](Id key, Id value) {
-    uint8_t& meaning = meanings[key];
-    if (meaning == kNotLookedUp) {
-      meaning = std::ranges::find(kSpellings, document.TextOf(key)) - std::begin(kSpellings);
-    }
-    last_ = static_cast<Field>(meaning);
-    if (values_[meaning] != 0 && last_ != Field::kOther) Refuse(last_, "twice");
+    if (known[key] == kNotLookedUp) known[key] = MeaningOf(document.TextOf(key));
+    const uint8_t meaning = known[key];
+    last = static_cast<Field>(meaning);
+    if ((seen >> meaning & 1) != 0 && last != Field::kOther) Refuse(last, "twice");
+    seen |= uint64_t{1} << meaning;
     values_[meaning] = value;
   });
+  last_ = last;
 }
 
-void Fields::Refuse(Field field, std::string_view fault) {
+[[gnu::noinline]] void Fields::Refuse(Field field, std::string_view fault) {
   throw InputError(fmt::format("has '{}' {}; give the file as PyTorch wrote it",
                                kSpellings[static_cast<size_t>(field)], fault));
 }
@@ -93,10 +101,12 @@ int64_t Fields::Integer(Field field, int64_t otherwise) const {
   // Keeps sums of two from overflowing.
   constexpr int64_t kLargest = INT64_MAX / 2;
   if (!Has(field)) return otherwise;
-  const std::optional<int64_t> number = document_.IntegerOf((*this)[field]);
-  if (!number || *number > kLargest || *number < -kLargest)
-    Refuse(field, "out of range, or not a whole number");
-  return *number;
+  const Id id = (*this)[field];
+  const int64_t number = document_.TypeOf(id) == Document::Type::kInteger
+                             ? document_.NumberOf(id)
+                             : document_.IntegerOf(id).value_or(INT64_MAX);
+  if (number > kLargest || number < -kLargest) Refuse(field, "out of range, or not a whole number");
+  return number;
 }
 
 }  // namespace lockstep::dumps

@@ -118,34 +118,41 @@ std::vector<std::string> LimitationsOf(const Job& job, const Layout& layout,
 
 bool LooksLikeDump(std::string_view head) { return BeginsLikeDump(head) && HasKeysOfDump(head); }
 
-void Importer::Add(const std::filesystem::path& path, std::string_view bytes) {
-  if (bytes.empty()) return PassOver(path, "is empty");
-  if (!HasKeysOfDump(bytes)) return PassOver(path, "is no dump, as a pickle or as JSON in UTF-8");
+Importer::Reading Importer::Read(const std::filesystem::path& path, std::string_view bytes,
+                                 Document& document) {
+  if (bytes.empty()) return PassedOver{path, "is empty"};
+  if (!HasKeysOfDump(bytes)) return PassedOver{path, "is no dump, as a pickle or as JSON in UTF-8"};
   if (!BeginsLikeDump(bytes)) {
-    return PassOver(path, "has other text before its dump; give the file as PyTorch wrote it",
-                    true);
+    return PassedOver{path, "has other text before its dump; give the file as PyTorch wrote it",
+                      true};
   }
   try {
-    (IsPickle(bytes) ? ParsePickle : ParseJson)(bytes, document_);
-    std::optional<Dump> dump = ReadDump(document_, catalogue_);
-    if (!dump && document_.cut_off)
-      return Refuse(path, "is cut off before its first call; copy it again");
-    if (!dump) return PassOver(path, "is no dump: it has neither 'entries' nor 'pg_config'");
-    if (dump->error) return Refuse(path, "holds no dump, only the error: " + *dump->error);
+    (IsPickle(bytes) ? ParsePickle : ParseJson)(bytes, document);
+    std::optional<Dump> dump = ReadDump(document, catalogue_);
+    if (!dump && document.cut_off)
+      return Refused{path, "is cut off before its first call; copy it again"};
+    if (!dump) return PassedOver{path, "is no dump: it has neither 'entries' nor 'pg_config'"};
+    if (dump->error) return Refused{path, "holds no dump, only the error: " + *dump->error};
     Tidy(*dump, catalogue_);
-    files_.push_back(
-        {path, ParseFileName(path), std::hash<std::string_view>{}(bytes), std::move(*dump)});
+    return DumpFile{path, ParseFileName(path), std::hash<std::string_view>{}(bytes),
+                    std::move(*dump)};
   } catch (const InputError& error) {
-    Refuse(path, error.what());
+    return Refused{path, error.what()};
+  }
+}
+
+void Importer::Add(Reading reading) {
+  if (auto* file = std::get_if<DumpFile>(&reading)) {
+    files_.push_back(std::move(*file));
+  } else if (const auto* refused = std::get_if<Refused>(&reading)) {
+    Refuse(refused->path, refused->fault);
+  } else {
+    passed_over_.push_back(std::get<PassedOver>(std::move(reading)));
   }
 }
 
 void Importer::Refuse(const std::filesystem::path& path, std::string_view fault) {
   remarks_.push_back(fmt::format("{} {}", path.string(), fault));
-}
-
-void Importer::PassOver(const std::filesystem::path& path, std::string fault, bool resembles_dump) {
-  passed_over_.push_back({path, std::move(fault), resembles_dump});
 }
 
 void Importer::RemarkOnPassedOver() {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "collector/engine/engine.h"
@@ -21,12 +22,27 @@ bool LooksLikeDump(std::string_view head);
 // Takes files of any kind, and analyses the dumps among them. `fault` follows the file's name.
 class Importer {
  public:
-  void Add(const std::filesystem::path& path, std::string_view bytes);
   // A dump that cannot be used.
-  void Refuse(const std::filesystem::path& path, std::string_view fault);
+  struct Refused {
+    std::filesystem::path path;
+    std::string fault;
+  };
   // A file that is worth a word only if it is named like the dumps beside it, or if it
   // resembles one and there are none.
-  void PassOver(const std::filesystem::path& path, std::string fault, bool resembles_dump = false);
+  struct PassedOver {
+    std::filesystem::path path;
+    std::string fault;
+    bool resembles_dump = false;
+  };
+  using Reading = std::variant<PassedOver, Refused, DumpFile>;
+
+  // Several threads may read at once, each with a document of its own to work in.
+  Reading Read(const std::filesystem::path& path, std::string_view bytes, Document& document);
+  void Add(Reading reading);
+  void Add(const std::filesystem::path& path, std::string_view bytes) {
+    Add(Read(path, bytes, document_));
+  }
+  void Refuse(const std::filesystem::path& path, std::string_view fault);
 
   bool empty() const { return files_.empty(); }
 
@@ -36,12 +52,6 @@ class Importer {
                                 const std::function<std::vector<std::string>()>& add_facts = {});
 
  private:
-  struct PassedOver {
-    std::filesystem::path path;
-    std::string fault;
-    bool resembles_dump = false;
-  };
-
   void RemarkOnPassedOver();
 
   Document document_;

@@ -52,12 +52,22 @@ enum Opcode : uint8_t {
 
 struct CutOff {};
 
+[[noreturn, gnu::noinline]] void RefuseDamage(size_t at) {
+  throw InputError(fmt::format("is damaged at byte {}; copy it again", at));
+}
+
+[[noreturn, gnu::noinline]] void RefuseOpcode(uint8_t opcode, size_t at) {
+  throw InputError(
+      fmt::format("is damaged, or holds more than plain data (opcode {:#04x} at byte {}); lockstep "
+                  "executes nothing in a pickle",
+                  opcode, at));
+}
+
 class Unpickler {
  public:
   Unpickler(std::string_view bytes, Document& document) : bytes_(bytes), document_(document) {}
 
-  // Flattened, so that each opcode reads a number of known width, without a call.
-  [[gnu::flatten]] void Run() {
+  void Run() {
     try {
       while (Step()) {
       }
@@ -159,17 +169,12 @@ class Unpickler {
         Recall(Number(4));
         break;
       default:
-        throw InputError(fmt::format(
-            "is damaged, or holds more than plain data (opcode {:#04x} at byte {}); lockstep "
-            "executes nothing in a pickle",
-            opcode, at_ - 1));
+        RefuseOpcode(opcode, at_ - 1);
     }
     return true;
   }
 
-  [[noreturn]] void Damaged() const {
-    throw InputError(fmt::format("is damaged at byte {}; copy it again", at_ - 1));
-  }
+  [[noreturn]] void Damaged() const { RefuseDamage(at_ - 1); }
 
   std::string_view Take(size_t count) {
     if (count > bytes_.size() - at_) throw CutOff{};
@@ -254,7 +259,8 @@ class Unpickler {
 
 }  // namespace
 
-void ParsePickle(std::string_view bytes, Document& document) {
+// Flattened, so that each opcode reads a number of known width, with its place in a register.
+[[gnu::flatten]] void ParsePickle(std::string_view bytes, Document& document) {
   document.Reset(bytes.size());
   Unpickler(bytes, document).Run();
 }

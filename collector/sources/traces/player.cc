@@ -1,11 +1,11 @@
 #include "collector/sources/traces/player.h"
 
 #include <algorithm>
-#include <queue>
 
 #include "collector/model/model.h"
 #include "collector/sources/common/notices.h"
 #include "collector/sources/traces/clocks.h"
+#include "collector/sources/traces/merger.h"
 #include "proto/folded_steps.h"
 #include "proto/stream_decoder.h"
 
@@ -14,7 +14,6 @@ namespace {
 
 // As often as a live collector checks.
 constexpr Micros kCheckInterval = 25 * kMillisecond;
-constexpr uint64_t kLatestTime = uint64_t{1} << 60;
 // A check takes time for each process, so a file of many processes and many empty blocks would take
 // quadratic time. Heartbeats alone earn a real job many times the checks that it needs.
 constexpr uint64_t kProcessChecksPerByte = 32;
@@ -43,44 +42,37 @@ void RunPlayer::Play() {
   engine_.Conclude();
 }
 
-uint64_t RunPlayer::TimeOf(const TraceStream& stream) const {
-  const auto time = static_cast<Micros>(std::min(stream.block().time_us(), kLatestTime));
-  const auto lead = clock_leads_.find(&stream);
-  return lead == clock_leads_.end() ? time : std::max<Micros>(time - lead->second, 0);
-}
-
 // Hosts' clocks only pace the reading, so that no rank's calls pile up. No check compares them.
 void RunPlayer::Merge(const std::vector<TraceStream*>& streams, Micros check_interval) {
-  using Head = std::pair<uint64_t, size_t>;  // Time and index.
-  std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
-  for (size_t index = 0; index < streams.size(); ++index) {
-    TraceStream& stream = *streams[index];
-    if (has_block_.contains(&stream) ? has_block_[&stream] : Advance(stream)) {
-      heads.emplace(TimeOf(stream), index);
-    }
+  std::vector<TraceStream*> with_blocks;
+  for (TraceStream* stream : streams) {
+    if (has_block_.contains(stream) ? has_block_[stream] : Advance(*stream))
+      with_blocks.push_back(stream);
   }
-  for (uint64_t checked_at = 0; !heads.empty();) {
-    const size_t index = heads.top().second;
-    heads.pop();
-    TraceStream& stream = *streams[index];
-    const bool is_preamble = stream.block().has_settings() && stream.block().time_us() == 0;
-    engine_.SetTime(static_cast<Micros>(std::min(TimeOf(stream), kLatestTime)));
-    Apply(stream.block(), stream.is_collectors());
-    if (Advance(stream)) heads.emplace(TimeOf(stream), index);
-    if (stream.passed_damage() && !stream.is_collectors()) engine_.NoteLoss(last_process_);
-    const uint64_t next_us = heads.empty() ? UINT64_MAX : heads.top().first;
-    if (!is_preamble && next_us - checked_at >= static_cast<uint64_t>(check_interval)) {
+  BlockMerger merger(with_blocks, clock_leads_);
+  uint64_t checked_at = 0;
+  while (const BlockMerger::Item* item = merger.Next()) {
+    const bool is_preamble = item->block.has_settings() && item->block.time_us() == 0;
+    engine_.SetTime(static_cast<Micros>(std::min(item->time_us, kLatestTime)));
+    Apply(item->block, item->is_collectors);
+    NoteRead(item->bytes_after);
+    if (item->has_damage_after && !item->is_collectors) engine_.NoteLoss(last_process_);
+    if (!is_preamble && item->next_us - checked_at >= static_cast<uint64_t>(check_interval)) {
       Check();
-      checked_at = next_us;
+      checked_at = item->next_us;
     }
   }
 }
 
 bool RunPlayer::Advance(TraceStream& stream) {
   const bool has_block = stream.Advance();
-  progress_.Advance(stream.advanced_bytes());
-  check_allowance_ += stream.advanced_bytes() * kProcessChecksPerByte;
+  NoteRead(stream.advanced_bytes());
   return has_block;
+}
+
+void RunPlayer::NoteRead(uint64_t bytes) {
+  progress_.Advance(bytes);
+  check_allowance_ += bytes * kProcessChecksPerByte;
 }
 
 void RunPlayer::Check() {

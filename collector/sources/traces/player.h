@@ -19,9 +19,9 @@ class RunPlayer {
   void Play();
 
  private:
-  uint64_t TimeOf(const TraceStream& stream) const;
   void Merge(const std::vector<TraceStream*>& streams, Micros check_interval);
   bool Advance(TraceStream& stream);
+  void NoteRead(uint64_t bytes);
   void Apply(const pb::Block& block, bool is_collectors);
   void Configure(const pb::Settings& stored);
   void Feed(const std::string& bytes, bool is_collectors);

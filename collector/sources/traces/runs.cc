@@ -41,7 +41,6 @@ void Note(const pb::Batch& batch, Outline::Member& member) {
 }
 
 Outline OutlineOf(TraceStream& stream, Progress& progress) {
-  constexpr uint64_t kLatestTime = uint64_t{1} << 60;
   Outline outline{&stream};
   TraceStream copy = stream;
   pb::Batch batch;

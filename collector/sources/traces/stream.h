@@ -9,6 +9,9 @@
 
 namespace lockstep {
 
+// Keeps sums of a file's times from overflowing.
+inline constexpr uint64_t kLatestTime = uint64_t{1} << 60;
+
 // The files of one writer, read as one.
 class TraceStream {
  public:
