@@ -80,7 +80,7 @@ def measure(ranks):
     what = f"analyze {ranks} ranks of {CALLS} calls"
     speed, thrift = theirs[0] / ours[0], theirs[1] / ours[1]
     beside = f"torchfrtrace {theirs[0]:.1f} s; {speed:.0f} times faster"
-    report(f"{what}, time", f"{ours[0]:.3f} s", beside, "100 times", speed >= 100)
+    report(f"{what}, time", f"{ours[0]:.3f} s", beside, "300 times", speed >= 300)
     beside = f"torchfrtrace {theirs[1]:.0f} MB; 1/{thrift:.0f}"
     report(f"{what}, memory", f"{ours[1]:.0f} MB", beside, "1/20", thrift >= 20)
 

@@ -97,8 +97,8 @@ def main():
         f"{ours:.2f} us",
         f"processes {spread(added['lockstep'])}; Flight Recorder {flight:.2f} us; "
         f"ratio {ours / flight:.3f}",
-        "at most 0.2",
-        ours <= flight / 5,
+        "at most 0.15",
+        ours <= 0.15 * flight,
     )
 
 

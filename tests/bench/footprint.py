@@ -1,11 +1,13 @@
 """All that lockstep uses beside a steady PyTorch training loop: CPU, memory and bytes.
 
 The job's calls go to NCCL in the GPU stand-in's null mode. What the shim uses inside a rank is the
-difference from the same job without lockstep, which runs beside it.
+difference from the same job without lockstep, which runs beside it. `footprint.py CALLS` changes
+the length of the long run.
 """
 
 import signal
 import statistics
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -24,6 +26,11 @@ RATE = 1000
 WINDOWS = 4
 WARM_UP_CALLS = 2000
 SHORT_RUN_CALLS = 15_000
+LONG_RUN_CALLS = 10_000_000
+LOOKS_AT_MEMORY = 50
+# A rank samples itself less and less often until it is this old.
+SETTLED_AFTER_S = 100
+SHIM_THREADS = "lockstep", "lockstep-gpu"
 # A quiet rank samples its stacks after 2, 8 and 16 seconds, and in the end once a minute.
 BEFORE_SAMPLE_S = 7
 AFTER_SAMPLE_S = 9.5
@@ -38,12 +45,14 @@ class Comparison:
 
     def __init__(self, start, trace):
         wrapper = [LOCKSTEP, "run", "--trace-dir", trace, "--"]
-        self.watched = start([*wrapper, *TRAINING, RANKS], trace, **WITHOUT_SHIM, **SETTINGS)
+        whole_trace = {"LOCKSTEP_TRACE_MB": 1000, **WITHOUT_SHIM, **SETTINGS}
+        self.watched = start([*wrapper, *TRAINING, RANKS], trace, **whole_trace)
         self.bare = start([*TRAINING, RANKS], None, **WITHOUT_SHIM, **SETTINGS)
         self.ranks, self.bare_ranks = self.watched.answer(), self.bare.answer()
         self.wrapper = [self.watched.pid, collector_of(self.watched)]
         self.calls = 0
         self.run(WARM_UP_CALLS)
+        self.began = time.monotonic()
         self.senders = [find_sender(rank) for rank in self.ranks]
         # The process that forked the ranks has a shim and a sender too, as torchrun would.
         launcher = Path(f"/proc/{self.ranks[0]}/stat").read_text().rpartition(") ")[2].split()[1]
@@ -57,6 +66,11 @@ class Comparison:
             job.tell(calls, rate)
         return sum(self.watched.answer()) - sum(self.bare.answer())
 
+    def run_alone(self, calls):
+        """The twin rests, which halves the time. Whatever PyTorch grows by then counts as ours."""
+        self.calls += calls
+        self.watched.ask(calls, 0)
+
     def finish(self):
         self.bare.finish()
         seen = analyze(self.watched.finish().trace)
@@ -64,7 +78,9 @@ class Comparison:
 
     def background_ns(self):
         return {
-            "shim's thread": sum(cpu_ns(host, "lockstep") for host in self.hosts),
+            "shim's threads": sum(
+                cpu_ns(host, name) for host in self.hosts for name in SHIM_THREADS
+            ),
             "sender": sum(map(cpu_ns, self.all_senders)),
             "collector": sum(map(cpu_ns, self.wrapper)),
         }
@@ -102,19 +118,31 @@ def report_cpu(what, windows, limit):
     report(f"CPU per rank, {what}", figure, beside, f"at most {limit}%", total <= limit)
 
 
-def report_memory(jobs, calls):
-    jobs.run(calls - jobs.calls)
+def report_memory(jobs, long_run_calls):
+    jobs.run(max(0, SHORT_RUN_CALLS - jobs.calls))
     parts = jobs.megabytes()
-    total = sum(parts.values())
-    what = f"Private memory per rank after {calls} calls"
-    report(what, f"{total:.1f} MB", listed(parts, 1), "at most 16 MB", total <= 16)
+    what = f"Private memory per rank after {jobs.calls} calls"
+    report(what, f"{sum(parts.values()):.1f} MB", listed(parts, 1))
+    totals = []
+    for looks_left in range(LOOKS_AT_MEMORY, 0, -1):
+        jobs.run_alone((long_run_calls - jobs.calls) // looks_left)
+        parts = jobs.megabytes()
+        totals.append(sum(parts.values()))
+    second_half = spread(totals[len(totals) // 2 :], 1)
+    report(
+        f"Private memory per rank, at most over {jobs.calls} calls",
+        f"{max(totals):.1f} MB",
+        f"in the second half {second_half}; at the end {listed(parts, 1)}",
+        "under 16 MB",
+        max(totals) < 16,
+    )
 
 
-def report_busy_cpu(jobs):
+def report_busy_cpu(jobs, when):
     for rate in RATE, RATE // 10:
         time.sleep(0.2)  # The calls before these are not to be counted.
         windows = [jobs.percent_of_core(lambda r=rate: jobs.run(r, r)) for _ in range(WINDOWS)]
-        report_cpu(f"{rate} collectives a second", windows, 1)
+        report_cpu(f"{rate} collectives a second, {when}", windows, 1)
 
 
 def idle_cpu(jobs):
@@ -123,7 +151,7 @@ def idle_cpu(jobs):
     sampling_s = AFTER_SAMPLE_S - BEFORE_SAMPLE_S
     sampling = jobs.percent_of_core(lambda: time.sleep(sampling_s))
     parts = jobs.percent_of_core(lambda: time.sleep(IDLE_S))
-    return {**parts, "stack samples": sampling["shim's thread"] * sampling_s / SAMPLE_EVERY_S}
+    return {**parts, "stack samples": sampling["shim's threads"] * sampling_s / SAMPLE_EVERY_S}
 
 
 def report_bytes(start, folder):
@@ -168,18 +196,20 @@ def report_bytes(start, folder):
     assert analyze(kept)["collectives"] == made
 
 
-def main():
+def main(long_run_calls=LONG_RUN_CALLS):
     with tempfile.TemporaryDirectory() as folder, workers() as start:
         jobs = Comparison(start, Path(folder) / "run")
-        report_busy_cpu(jobs)
+        report_busy_cpu(jobs, "in the first seconds")
         with ThreadPoolExecutor() as meanwhile:
             idle = meanwhile.submit(idle_cpu, jobs)
             report_bytes(start, Path(folder))
         report_cpu("idle", [idle.result()], 0.1)
-        report_memory(jobs, SHORT_RUN_CALLS)
-        report_memory(jobs, 10 * SHORT_RUN_CALLS)
+        report_memory(jobs, long_run_calls)
+        time.sleep(max(0, jobs.began + SETTLED_AFTER_S - time.monotonic()))
+        jobs.run(RATE, RATE)
+        report_busy_cpu(jobs, f"after {SETTLED_AFTER_S} s")
         jobs.finish()
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

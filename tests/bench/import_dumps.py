@@ -19,5 +19,5 @@ if __name__ == "__main__":
     what = f"import and analyze {RANKS} dumps of {CALLS} calls"
     speed = theirs[0] / ours[0]
     beside = f"torchfrtrace {theirs[0]:.1f} s; {speed:.0f} times faster"
-    report(f"{what}, time", f"{ours[0]:.2f} s", beside, "20 times", speed >= 20)
+    report(f"{what}, time", f"{ours[0]:.3f} s", beside, "60 times", speed >= 60)
     report(f"{what}, memory", f"{ours[1]:.0f} MB", f"torchfrtrace {theirs[1]:.0f} MB")

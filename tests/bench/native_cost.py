@@ -76,8 +76,8 @@ def report_time(program):
             f"Added to ncclAllReduce with its native stack, completion {what}",
             f"{ours:.0f} ns",
             f"processes {spread(added, 0)}; backtrace() {peer:.0f} ns; ratio {ours / peer:.3f}",
-            "at most 0.2",
-            ours <= peer / 5,
+            "at most 0.1",
+            ours <= peer / 10,
         )
 
 
