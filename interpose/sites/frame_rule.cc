@@ -235,7 +235,7 @@ class CfiTable {
     if (return_address.how == Saved::kUndefined) return {.kind = FrameRule::Kind::kOutermost};
     const int64_t apart =
         frame_pointer.how == Saved::kAtOffset ? frame_pointer.offset - return_address.offset : 0;
-    if ((base != kStackPointerColumn && base != kFramePointerColumn) ||
+    if ((base != kStackPointerColumn && base != kFramePointerColumn) ||  // NOLINT(misc-redundant-*)
         return_address.how != Saved::kAtOffset || frame_pointer.how > Saved::kAtOffset ||
         stack_pointer.how != Saved::kUnchanged || !std::in_range<int32_t>(frame_size) ||
         !std::in_range<int32_t>(return_address.offset) || !std::in_range<int16_t>(apart)) {
