@@ -360,7 +360,8 @@ LOCKSTEP_WORDING(PrivateKeys, keys) {
   const KeyHolders& most = keys.commonest[0];
   const KeyHolders& next = keys.commonest[1];
   out.Summary(
-      "{} {} in the {} at {}: {} on {}, {} on {}", out.redactor.Variable(most.key->name),
+      "the variable {} {} in the {} at {}: {} on {}, {} on {}",
+      out.redactor.Variable(most.key->name),
       keys.had_agreed ? "differs between ranks" : "has differed between ranks from the first step",
       OperationOf(most.call.spec()), Where(most.call), out.Key(*most.key), NameRanks(most.ranks),
       out.Key(*next.key), NameRanks(next.ranks));

@@ -1,5 +1,8 @@
 #include "viewer/reports/analyze.h"
 
+#include <fmt/core.h>
+#include <unistd.h>
+
 #include "proto/format.h"
 #include "proto/switches.h"
 #include "viewer/exit_codes.h"
@@ -68,6 +71,11 @@ int Analyze(const AnalyzeOptions& options) {
   const Verdict verdict = WriteReport(options);
   const bool failed =
       verdict == Verdict::kFault || (options.strict && verdict == Verdict::kSuspect);
+  // Or an exit code of 1 would look like a file that could not be written.
+  if (options.output && isatty(STDERR_FILENO) != 0) {
+    fmt::print(stderr, "lockstep: wrote {}{}\n", options.output->string(),
+               failed ? "; the exit code is 1 because of what it reports" : "");
+  }
   return failed ? kExitFault : 0;
 }
 

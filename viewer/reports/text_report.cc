@@ -247,11 +247,14 @@ std::string Outcome(const Report& report) {
       errors + warnings == 0 ? ""
                              : fmt::format("{}: {}", errors + warnings > 1 ? "; the first" : "",
                                            Printable(report.findings.front().summary));
-  return text +
-         fmt::format(
-             "lockstep: {}{} in {}{}\n", errors == 0 ? "no fault" : Count(errors, "error"),
-             warnings == 0 ? "" : (errors == 0 ? " but " : " and ") + Count(warnings, "warning"),
-             Totals(report), headline);
+  return text + fmt::format("lockstep: {}{} in {}{}\n",
+                            errors > 0     ? Count(errors, "error")
+                            : warnings > 0 ? "no proven fault"
+                                           : "no fault",
+                            warnings == 0
+                                ? ""
+                                : (errors == 0 ? " but " : " and ") + Count(warnings, "warning"),
+                            Totals(report), headline);
 }
 
 std::string Placement(const Finding& finding, const Report& report, const Overview& overview) {
