@@ -9,6 +9,7 @@ namespace {
 
 constexpr uint32_t kCallsToChangeThread = 64;
 constexpr size_t kMaxUnplacedSamples = 16;
+constexpr Micros kLongestPerLikelyTime = 10;
 constexpr Micros kLongestTimed = kSecond * 3600 * 24;
 // Past so many calls without an equal one, shapes are taken to vary, and the line is enough.
 constexpr uint32_t kPatienceForEqualCall = 255;
@@ -91,6 +92,21 @@ uint32_t RoundOf(Process& process, const Sequence& sequence, const Call& call, A
   return arrivals->round = round;
 }
 
+// Where a lap has more meetings than legs, each leg takes an equal run of them.
+uint32_t LegOf(const ProcessPace& pace) {
+  const uint64_t leg =
+      uint64_t{pace.meetings} * Lap::kLegs / std::max(pace.usual_meetings, Lap::kLegs);
+  return std::min<uint64_t>(leg, Lap::kLegs - 1);
+}
+
+void AddToLeg(ProcessPace& pace, Micros time) {
+  time += pace.leg_us;
+  pace.leg_us = time % kMillisecond;
+  if (time < kMillisecond) return;
+  uint16_t& own_ms = pace.lap.own_ms_by_leg[LegOf(pace)];
+  own_ms = std::min<Micros>(own_ms + time / kMillisecond, UINT16_MAX);
+}
+
 // Puts the samples into the lap. Work that was seen `beside_calls` had been taken for a wait.
 void PlaceSamples(Process& process, bool beside_calls, Micros now) {
   ProcessPace& pace = process.pace;
@@ -104,9 +120,11 @@ void PlaceSamples(Process& process, bool beside_calls, Micros now) {
     if (sample.activity == kStarved || (beside_calls && sample.activity == kIdle)) continue;
     if (beside_calls) {
       pace.lap.own += sample.time;
+      AddToLeg(pace, sample.time);
       pace.lap.wait -= sample.time;
       pace.lap.blur = std::max(pace.lap.blur, pace.sampling_interval * 3 / 2);
     }
+    sample.leg = LegOf(pace);
     if (round != nullptr && sample.site) AddSample(*round, process, std::move(sample));
   }
   pace.samples.clear();
@@ -155,7 +173,9 @@ void TimeTransport(Process& process, Channel& channel, const Arrivals* arrivals,
   if (extra < std::max(thresholds::kSlowCall, thresholds::kSlowCallFactor * usual.time)) {
     usual.time += extra / (extra < 0 ? 4 : 32);
   } else if (WorldPace::Round* round = OpenRound(process, arrivals->round, now)) {
-    round->slow_calls += extra;
+    // Of a call that was never quick, only the most that it may take is known.
+    const bool was_never_quick = !is_on_stream && usual.time == LongestUsualTime(channel, spec);
+    round->slow_calls += was_never_quick ? took - usual.time / kLongestPerLikelyTime : extra;
     if (extra <= round->slowest) return;
     round->slowest = extra;
     round->slowest_call = call;
@@ -187,6 +207,7 @@ bool Follow(ProcessPace& pace, uint32_t thread) {
   }
   pace.round = round;
   pace.lap = {};
+  pace.usual_meetings = std::exchange(pace.meetings, 0);
   pace.step.reset();
 }
 
@@ -234,8 +255,10 @@ bool PaceEntry(Process& process, const Sequence& sequence, const EnteredCall& en
   EnterRound(process, sequence, entered.call, arrivals, now);
   const Micros gap = Timed(entered.time_us - free_us);
   AddOwnTime(pace, gap, gap, entered.call.spec, entered.stream != 0);
+  AddToLeg(pace, gap);
   if (!pace.samples.empty()) PlaceSamples(process, false, now);
   pace.entered_us = entered.time_us;
+  pace.meetings += sequence.channel->group->whole_world && entered.call.spec->NeedsEveryMember();
   return true;
 }
 

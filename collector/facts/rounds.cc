@@ -1,6 +1,7 @@
 #include "collector/facts/rounds.h"
 
 #include <algorithm>
+#include <map>
 
 #include "collector/facts/losses.h"
 
@@ -40,6 +41,7 @@ const Lap& UsualLap(WorldPace& world, std::vector<RoundEntry>& entries) {
 Micros FindLateness(std::vector<RoundEntry>& entries, const Lap& usual) {
   Micros worst = 0;
   for (RoundEntry& entry : entries) {
+    entry.process->pace.turn_legs.reset();
     Micros& lag = entry.process->pace.lag;
     lag += entry.lap.own - usual.own - lag / kLagFadesBy;
     const Micros spared = usual.wait - entry.lap.wait;
@@ -52,15 +54,68 @@ Micros FindLateness(std::vector<RoundEntry>& entries, const Lap& usual) {
   return worst;
 }
 
+// Ranks that take turns within a round can have equal sums, so its legs are compared one by one.
+// Returns the loss, if that is more than `worst`, and then each rank's part as its lateness.
+std::optional<Micros> FindTurnsWithin(std::vector<RoundEntry>& entries, const Lap& usual,
+                                      Micros worst) {
+  using namespace thresholds;
+  const auto wait = [](const RoundEntry& entry) { return entry.lap.wait; };
+  if (wait(*std::ranges::min_element(entries, {}, wait)) < kVeryLate) return std::nullopt;
+  struct Turns {
+    Micros late = 0;
+    std::bitset<Lap::kLegs> legs;
+  };
+  std::map<RoundEntry*, Turns> turns;
+  std::vector<uint16_t> times(entries.size());
+  const auto median = times.begin() + (std::ssize(times) - 1) / 2;
+  Micros total = 0;
+  for (uint32_t leg = 0; leg < Lap::kLegs; ++leg) {
+    const auto own = [leg](const RoundEntry& entry) { return entry.lap.own_ms_by_leg[leg]; };
+    RoundEntry& latest = *std::ranges::max_element(entries, {}, own);
+    if (own(latest) * kMillisecond < kVeryLate) continue;
+    std::ranges::transform(entries, times.begin(), own);
+    std::ranges::nth_element(times, median);
+    const Micros work = *median * kMillisecond;
+    const Micros late = own(latest) * kMillisecond - work;
+    // Where the others have nothing to do, the ranks have different roles.
+    if (late < std::max({kVeryLate, work / kVeryLatePart, 2 * latest.lap.blur}) ||
+        work < late / kRolesPart) {
+      continue;
+    }
+    turns[&latest].late += late;
+    turns[&latest].legs.set(leg);
+    total += late;
+  }
+  Micros lost = total;
+  for (RoundEntry& entry : entries) {
+    const auto turn = turns.find(&entry);
+    lost = std::min(lost, entry.lap.wait + (turn == turns.end() ? 0 : turn->second.late));
+  }
+  if (turns.size() < 2 || lost < worst + std::max(kVeryLate, usual.blur)) return std::nullopt;
+  for (RoundEntry& entry : entries) entry.late = 0;
+  for (const auto& [entry, own] : turns) {
+    entry->late = own.late;
+    entry->process->pace.turn_legs = own.legs;
+  }
+  return lost;
+}
+
 // Ranks that are late together share the loss. Returns the part of it that stands out from noise.
 Micros ChargeLateRanks(WorldPace& world, WorldPace::Round& round, const RoundSpan& span,
-                       const Lap& usual, Micros worst) {
+                       const Lap& usual) {
   using namespace thresholds;
-  const auto shares = [&](const RoundEntry& entry) { return 2 * entry.late >= worst; };
+  Micros worst = FindLateness(round.entries, usual);
+  const std::optional<Micros> within = FindTurnsWithin(round.entries, usual, worst);
+  worst = within.value_or(worst);
+  if (worst == 0) return 0;
+  const auto shares = [&](const RoundEntry& entry) {
+    return within ? entry.late > 0 : 2 * entry.late >= worst;
+  };
   double total = 0;
   for (const RoundEntry& entry : round.entries)
     total += shares(entry) ? static_cast<double>(entry.late) : 0;
-  const Micros rest = std::max<Micros>(span.length - worst, 0);
+  // A turn within the round has been measured against its own leg.
+  const Micros rest = within ? 0 : std::max<Micros>(span.length - worst, 0);
   Micros lost = 0;
   Micros in_turn = 0;
   if (world.turns.HasFaded(world.elapsed)) world.turns = {};
@@ -74,6 +129,7 @@ Micros ChargeLateRanks(WorldPace& world, WorldPace::Round& round, const RoundSpa
     if (2 * (entry.lap.own - entry.lap.longest_gap) < entry.late)
       loss.call = entry.lap.after_longest_gap;
     loss.hindrance.Add(usual.hindrance, -1);
+    if (within) loss.hindrance.gc = entry.lap.hindrance.gc;
     pace.kept_waiting += loss.lost;
     const Micros blur = std::max(entry.lap.blur, usual.blur);
     if (span.mark.round < kRoundsOfSetUp || entry.late < std::max({kLate, rest / kLatePart, blur}))
@@ -123,12 +179,22 @@ void SortSamples(WorldPace& world, const WorldPace::Round& round, uint32_t numbe
   const auto is_of_round = [&](const std::unique_ptr<Losses>& losses) {
     return losses && losses->last.round == number;
   };
-  for (const RoundEntry& entry : round.entries)
-    world.laps_on_time += !is_of_round(entry.process->pace.losses);
+  for (const RoundEntry& entry : round.entries) {
+    ProcessPace& pace = entry.process->pace;
+    double late = is_of_round(pace.losses) ? 1 : 0;
+    if (pace.turn_legs.any()) {
+      const auto legs = Lap::kLegs - std::ranges::count(entry.lap.own_ms_by_leg, 0);
+      late *= static_cast<double>(pace.turn_legs.count()) / static_cast<double>(legs);
+    }
+    world.laps_on_time += 1 - late;
+    if (is_of_round(pace.losses)) pace.losses->sampled_laps += late;
+    if (is_of_round(pace.turns)) pace.turns->sampled_laps += late;
+  }
   for (const auto& [process, sample] : round.samples) {
     ProcessPace& pace = process->pace;
-    if (is_of_round(pace.turns)) AddPlace(*pace.turns, sample);
-    if (is_of_round(pace.losses)) {
+    const bool is_late = pace.turn_legs.none() || pace.turn_legs[sample.leg];
+    if (is_late && is_of_round(pace.turns)) AddPlace(*pace.turns, sample);
+    if (is_late && is_of_round(pace.losses)) {
       AddPlace(*pace.losses, sample);
     } else if (world.usual_places.size() < kMaxUsualPlaces ||
                world.usual_places.contains(sample.site->path)) {
@@ -148,9 +214,8 @@ void CompareLaps(WorldPace& world, WorldPace::Round& round, uint32_t number) {
                        world.elapsed,
                        std::max<Micros>(usual.own + usual.wait, 0),
                        round.began_at};
-  const Micros worst = FindLateness(round.entries, usual);
-  const Micros lost = (worst > 0 ? ChargeLateRanks(world, round, span, usual, worst) : 0) +
-                      ChargeNetwork(world, round, span);
+  const Micros lost =
+      ChargeLateRanks(world, round, span, usual) + ChargeNetwork(world, round, span);
   ++world.rounds_compared;
   world.elapsed += span.length;
   if (number >= thresholds::kRoundsOfSetUp) SortSamples(world, round, number);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -28,6 +29,7 @@ struct Sample {
   Activity activity = Activity::kCode;
   Micros time = 0;
   Interned<Site> site;  // Null if unknown.
+  uint32_t leg = 0;     // Of its lap.
 };
 
 // The parts of a rank's own time that are not its code's.
@@ -51,12 +53,16 @@ struct RoundMark {
 
 // One process's way through one round.
 struct Lap {
+  // A leg ends with a collective that no rank of the world leaves before all have come.
+  static constexpr uint32_t kLegs = 16;
+
   Micros own = 0;
   Micros wait = 0;
   Micros blur = 0;  // By how much sampling or polling may have put these out.
   Hindrance hindrance;
   Micros longest_gap = 0;  // Between two calls.
   Interned<CallSpec> after_longest_gap;
+  std::array<uint16_t, kLegs> own_ms_by_leg{};
 };
 
 // Time that was lost in a stretch of rounds.
@@ -84,6 +90,7 @@ struct Losses {
   Micros began_at = 0;
   bool is_significant = false;
   std::vector<Place> places;  // Where the most samples of these rounds fell.
+  double sampled_laps = 0;    // The part of a lap, where it was late in only some legs.
   Interned<CallSpec> call;    // The one that it came late to, or that was slow.
 };
 
@@ -100,6 +107,9 @@ struct ProcessPace {
   Micros entered_us = 0;
   Micros finished_us = 0;
   Lap lap;
+  uint32_t meetings = 0;  // Collectives that could end a leg, in this lap and in the last.
+  uint32_t usual_meetings = 0;
+  uint32_t leg_us = 0;          // Own time that is too little to have been counted for a leg.
   std::vector<Sample> samples;  // Since its last entry or finish.
   Micros sampling_interval = 0;
 
@@ -120,6 +130,7 @@ struct ProcessPace {
 
   Micros lag = 0;  // Own time beyond its peers' that nobody has waited for yet.
   Micros kept_waiting = 0;
+  std::bitset<Lap::kLegs> turn_legs;  // Its turns within the round that is being compared.
   std::unique_ptr<Losses> losses;
   std::unique_ptr<Losses> turns;  // Its part of its world's `turns`.
 };
@@ -179,7 +190,7 @@ struct WorldPace {
   Micros elapsed = 0;  // The lengths of those.
   Micros usual_own = 0;
   std::optional<Micros> usual_least_wait;
-  uint64_t laps_on_time = 0;
+  double laps_on_time = 0;
   std::unordered_map<uint64_t, Micros> usual_places;  // Sampled in those, by Site::path.
 
   bool has_significant_losses = false;

@@ -116,6 +116,8 @@ inline constexpr Micros kLatePart = 10;
 // Jitter makes every rank late now and then, so ranks that take turns must be later than this.
 inline constexpr Micros kVeryLate = 20 * kMillisecond;
 inline constexpr Micros kVeryLatePart = 2;
+// Ranks that work for less than this part of a late rank's delay have no such task at that point.
+inline constexpr Micros kRolesPart = 20;
 // Fewer rounds are single stalls, which the wait graph reports. Less time is not worth a look.
 inline constexpr uint32_t kLateRounds = 3;
 inline constexpr Micros kLeastLost = kSecond;

@@ -135,6 +135,40 @@ TEST(Slowdowns, NameAllRanksThatTakeTurns) {
   }
 }
 
+TEST(Slowdowns, NameRanksThatTakeTurnsWithinAStep) {
+  for (const auto& [micros, layers] : {std::pair(3, 1), {8, 1}, {4, 12}}) {
+    SCOPED_TRACE(micros);
+    PacedJob job(3);
+    job.Run(30, [micros = micros, layers = layers](Rank rank, int64_t step) {
+      Acts acts;
+      for (int call = 0; call < micros * layers; ++call) {
+        const bool is_long = (step + call / layers) % 3 == rank;
+        acts.insert(acts.end(), {Work(120 / layers), Extra(is_long ? 240 / layers : 0), Reduce()});
+      }
+      return acts;
+    });
+    ExpectSlowdown(job, {0, 1, 2}, SlowCause::kCode, 30 * micros * 0.24);
+    EXPECT_THAT(OnlySlowdown(job).summary, HasSubstr(" took turns "));
+  }
+}
+
+TEST(Slowdowns, AreNeitherRolesThatAlternateNorJitterWithinAStep) {
+  PacedJob roles(2), jitter(4);
+  roles.Run(60, [](Rank rank, int64_t) {
+    return Acts{Work(rank == 0 ? 100 : 1), Reduce(), Work(rank == 1 ? 100 : 1), Reduce()};
+  });
+  jitter.Run(60, [](Rank rank, int64_t step) {
+    Acts acts;
+    for (int micro = 0; micro < 8; ++micro) {
+      const auto time = static_cast<int64_t>(70 + Mix(Mix(micro, rank), step) % 61);
+      acts.insert(acts.end(), {Work(time), Reduce()});
+    }
+    return acts;
+  });
+  EXPECT_THAT(roles.MakeReport().slowdowns, IsEmpty());
+  EXPECT_THAT(jitter.MakeReport().slowdowns, IsEmpty());
+}
+
 TEST(Slowdowns, CountOnceWhatRanksLoseTogether) {
   PacedJob half(4), most(3);
   half.Run(60, Plain([](Rank rank, int64_t) { return Extra(rank % 2 * 100); }));
@@ -173,7 +207,7 @@ TEST(Slowdowns, BlameTheNetworkForACallThatIsSlowOnceAllHaveEntered) {
       const Micros transport = (rank >= 2 && step >= first ? 81 : 1) * kMillisecond;
       return Acts{Work(100), Reduce(1 + rank / 2, transport), Reduce()};
     });
-    ExpectSlowdown(job, {2, 3}, SlowCause::kNetwork, first == 0 ? 3.5 : 4);
+    ExpectSlowdown(job, {2, 3}, SlowCause::kNetwork, 4);
   }
 }
 

@@ -44,14 +44,14 @@ std::vector<Losses::Place> ExtraPlaces(const Shares& shares, const WorldPace& wo
   double laps = 0;
   Micros late = 0;
   for (const Share& share : shares) {
-    laps += share.losses->rounds;
+    laps += share.losses->sampled_laps;
     late += share.losses->late;
     for (const Losses::Place& place : share.losses->places) {
       Losses::Place& sum = by_path[place.site->path];
       sum = {place.site, sum.time + place.time};
     }
   }
-  const double scale = laps / static_cast<double>(std::max<uint64_t>(world.laps_on_time, 1));
+  const double scale = laps / std::max(world.laps_on_time, 1.0);
   std::vector<Losses::Place> extra;
   for (auto& [path, place] : by_path) {
     if (const auto usual = world.usual_places.find(path); usual != world.usual_places.end())
@@ -92,6 +92,7 @@ void AddUp(SlowdownDiagnosis& slowdown, const Shares& shares, const WorldPace& w
   double marked_laps = 0;
   uint32_t most_rounds = 0;
   Micros until = 0;
+  Micros late = 0;
   slowdown.began_after = slowdown.run = world.elapsed;
   for (const Share& share : shares) {
     const Losses& losses = *share.losses;
@@ -101,6 +102,7 @@ void AddUp(SlowdownDiagnosis& slowdown, const Shares& shares, const WorldPace& w
       largest = {std::max(largest[0], loss), std::max(largest[1], std::min(largest[0], loss))};
     for (const RoundMark& mark : losses.marks) marks[mark.round] = mark;
     laps += losses.rounds;
+    late += losses.late;
     marked_laps += static_cast<double>(losses.marks.size());
     most_rounds = std::max(most_rounds, losses.rounds);
     until = std::max(until, losses.until);
@@ -112,7 +114,9 @@ void AddUp(SlowdownDiagnosis& slowdown, const Shares& shares, const WorldPace& w
   slowdown.lost -= largest[0] - largest[1];
   slowdown.rounds = std::max(
       most_rounds, static_cast<uint32_t>(laps * static_cast<double>(marks.size()) / marked_laps));
-  slowdown.takes_turns = 2 * uint64_t{slowdown.rounds} > 3 * uint64_t{most_rounds};
+  // Ranks that are late in the same rounds but share no loss take turns within those.
+  slowdown.takes_turns = 2 * uint64_t{slowdown.rounds} > 3 * uint64_t{most_rounds} ||
+                         (shares.size() > 1 && 4 * slowdown.lost > 3 * late);
   for (const auto& [round, mark] : marks) {
     const bool is_new = slowdown.marks.empty() || slowdown.marks.back().step != mark.step;
     if (is_new && slowdown.marks.size() < kMaxMarksKept) slowdown.marks.push_back(mark);
