@@ -55,11 +55,11 @@ void ReadLogs(const std::vector<fs::path>& paths, const Inventory& inventory, bo
   for (const fs::path& pipe : inventory.pipes) logs.Add(pipe);
 }
 
-void CiteLogs(const std::vector<fs::path>& paths, const Inventory& inventory, const Engine& engine,
-              Report& report) {
+void AddLogs(const std::vector<fs::path>& paths, const Inventory& inventory, Engine& engine,
+             Report& report) {
   logs::Importer logs;
   ReadLogs(paths, inventory, true, logs);
-  logs.Cite(engine.model(), report);
+  logs.Supplement(engine, report);
 }
 
 // Whether the member of an archive was a dump.
@@ -96,7 +96,7 @@ Report Read(const std::vector<fs::path>& paths, const Settings& overrides, Engin
   if (inventory.streams.empty()) {
     std::optional<Report> report = ImportSnapshots(inventory.others, engine);
     if (!report) return ReadDumpsAndLogs(paths, inventory, engine);
-    CiteLogs(paths, inventory, engine, *report);
+    AddLogs(paths, inventory, engine, *report);
     return *report;
   }
   const std::vector<TraceRun> runs = SortIntoRuns(inventory.streams);
@@ -106,7 +106,7 @@ Report Read(const std::vector<fs::path>& paths, const Settings& overrides, Engin
   for (const TraceRun& run : runs) RunPlayer(run, overrides, engine, progress).Play();
   Report report = engine.MakeReport();
   TellOmissions(inventory, engine.model(), report);
-  CiteLogs(paths, inventory, engine, report);
+  AddLogs(paths, inventory, engine, report);
   return report;
 }
 

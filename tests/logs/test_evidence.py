@@ -94,6 +94,13 @@ def test_cited_lines_are_the_logs_own(tmp_path):
     assert "Watchdog caught" in finding["log_lines"][0]["text"]
 
 
+def test_lines_that_end_in_a_carriage_return_alone_keep_their_numbers(tmp_path):
+    log = save(tmp_path / "job.log", ["starting", "", *SILENT])
+    expected = analyze(log)
+    log.write_bytes(log.read_bytes().replace(b"\n", b"\r"))
+    assert analyze(log) == expected
+
+
 def test_dumps_that_pytorch_left_are_pointed_to(tmp_path):
     (finding,) = analyze(save(tmp_path / "job.log", map(bare_timeout, range(2))))["findings"]
     assert "~/.cache/torch/comm_lib_trace_rank_N" in " ".join(finding["details"])

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import tarfile
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 from dumps.recorder import EPOCH_S, NCCL, Call, Job, mismatched_job
 from e2e.product import LOCKSTEP, PATIENCE_S, analyze
-from logs.printing import BANNER, Torch, nccl_job, py_spy
+from logs.printing import BANNER, Torch, nccl_job, pid_of, py_spy
 from logs.stories import FOUR, KILLED, NEW, OOM, SILENT, STORIES, but
 from logs.test_evidence import gist, save
 
@@ -159,6 +160,30 @@ def test_a_stray_log_changes_no_finding(tmp_path):
             report = analyze(records, save(tmp_path / "old.log", lines))
             assert "old.log tells of a failure, but was not used" in " ".join(report["limitations"])
             assert report | {"limitations": []} == alone | {"limitations": []}
+
+
+def test_the_log_tells_of_the_end_that_a_trace_lacks(tmp_path):
+    """The files of rank 1 were not copied."""
+    for path in (TRACE.parent / "senders").iterdir():
+        if "8714" not in path.name:
+            shutil.copy(path, tmp_path)
+    alone = analyze(tmp_path)
+    assert not any(finding["culprits"] for finding in alone["findings"])
+    log = "\n".join(NEW.torchrun(range(3), 1, -9))
+    for rank in range(3):
+        log = log.replace(str(pid_of(rank)), str(8713 + rank))
+    save(tmp_path / "job.log", [log])
+    for options in [], ["--redact"]:
+        report = analyze(tmp_path, *options)
+        (finding,) = [each for each in report["findings"] if each["severity"] == "error"]
+        assert (report["verdict"], finding["culprits"]) == ("fault", [1])
+        assert "SIGKILL" in finding["summary"] and finding["log_lines"]
+        assert report["collectives"] == alone["collectives"]
+    assert b"SIGKILL" in run(tmp_path, "--format", "html").stdout
+
+    shutil.copytree(TRACE.parent / "senders", tmp_path, dirs_exist_ok=True)
+    (finding,) = analyze(tmp_path)["findings"]
+    assert finding["kind"] == "skipped" and finding["log_lines"]
 
 
 def test_stack_dumps(tmp_path):

@@ -48,10 +48,32 @@ std::string NameOf(const Job& job) {
   return run.first_line > 1 ? fmt::format("{}:{}", run.file, run.first_line) : run.file;
 }
 
-std::string SayUnused(const Job& job, std::string_view because) {
+std::string SayUnused(std::string_view file, std::string_view because) {
   return fmt::format(
-      "{} tells of a failure, but was not used, since {}; to analyse it, give only it",
-      job.runs.front()->file, because);
+      "{} tells of a failure, but was not used, since {}; to analyse it, give only it", file,
+      because);
+}
+
+// An equal rank with an equal pid shows that it is the same run.
+const Attempt* SameRunIn(const Model& model, const Attempt& logged) {
+  for (const Process& process : model.processes) {
+    const Process* told = process.rank ? logged.ProcessOf(*process.rank) : nullptr;
+    if (told != nullptr && told->pid != 0 && told->pid == process.pid && process.attempt != nullptr)
+      return process.attempt;
+  }
+  return nullptr;
+}
+
+// A host that dies takes its senders with it, and a host's files may not have been copied.
+bool SaysMoreThanRecords(const Finding& told, const Attempt& traced, const Report& report) {
+  const auto names_cause = [&](const Finding& finding) {
+    return finding.severity == Severity::kError &&
+           (!finding.culprits.empty() || told.culprits.empty());
+  };
+  const bool has_every_end =
+      traced.UnrecordedRanks().empty() && std::ranges::all_of(traced.processes, &Process::IsGone);
+  return !traced.has_snapshots && !has_every_end &&
+         std::ranges::none_of(report.findings, names_cause);
 }
 
 }  // namespace
@@ -151,33 +173,37 @@ std::vector<std::string> Importer::Corroborate(Engine& engine) const {
       StateBesideSnapshots(census, model.attempts.front(), model);
       return {};
     }
-    if (said.empty()) said.push_back(SayUnused(job, "it is not known to be of the dumps' run"));
+    if (said.empty())
+      said.push_back(SayUnused(job.runs.front()->file, "it is not known to be of the dumps' run"));
   }
   return said;
 }
 
-void Importer::Cite(const Model& model, Report& report) const {
+void Importer::Supplement(Engine& engine, Report& report) const {
   if (empty()) return;
-  Engine engine;
-  const Report own = Analyse(engine);
+  Engine alone;
+  const Report own = Analyse(alone);
   if (own.verdict != Verdict::kFault) return;
-  std::set<std::pair<Rank, uint32_t>> traced;  // With the pid, which shows that it is the same run.
-  for (const Process& process : model.processes) {
-    if (process.rank) traced.emplace(*process.rank, process.pid);
-  }
   const Finding& told = own.findings.front();
-  const bool is_same_run = std::ranges::any_of(
-      engine.model().attempts[told.attempt_serial].processes, [&](const Process* each) {
-        return traced.contains({each->rank.value_or(0), each->pid});
-      });
-  if (is_same_run && report.verdict == Verdict::kFault) {
+  const Attempt* traced = SameRunIn(engine.model(), alone.model().attempts[told.attempt_serial]);
+  if (traced != nullptr && SaysMoreThanRecords(told, *traced, report)) {
+    report.limitations.push_back(
+        "the traces do not show how every rank ended, so the job's log was checked as well");
+    size_t left_out = 0;
+    const std::vector<Job> jobs = SortIntoJobs(files_, left_out);
+    const Job& job = jobs.at(told.attempt_serial);
+    engine.Observe(nullptr);  // Its calls have been counted.
+    engine.BeginRun(true);
+    StateJob(job, Census(job), NameOf(job), engine.model_for_facts());
+    engine.Conclude();
+    Redactor plain;
+    report.findings = engine.Findings(plain);
+    report.verdict = Verdict::kFault;
+  } else if (traced != nullptr && report.verdict == Verdict::kFault) {
     report.findings.front().log_lines = told.log_lines;
   } else if (!told.log_lines.empty()) {
     report.limitations.push_back(
-        fmt::format("{} tells of a failure, but was not used, since lockstep's own records say "
-                    "more; to analyse "
-                    "it, give only it",
-                    told.log_lines.front().file));
+        SayUnused(told.log_lines.front().file, "lockstep's own records say more"));
   }
 }
 

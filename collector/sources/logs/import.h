@@ -33,8 +33,9 @@ class Importer {
   // Adds what the logs know of the hang that the engine's only attempt has snapshots of. Returns
   // the sentences for the report.
   std::vector<std::string> Corroborate(Engine& engine) const;
-  // For a report from traces, which say more. It cites their job's lines, and changes no finding.
-  void Cite(const Model& model, Report& report) const;
+  // For a report from traces, which say more as far as they go. It cites their job's lines, or adds
+  // the log's finding where they stop short of the failure.
+  void Supplement(Engine& engine, Report& report) const;
 
  private:
   void AddFile(ByteStream& stream, const std::string& name, bool is_member);

@@ -70,17 +70,23 @@ class LineJoiner {
   void Split(std::string_view text) {
     rows_.clear();
     const bool has_returns = Has(text, "\r");
+    // Where there is no newline at all, editors count the carriage returns.
+    const bool counts_returns = number_ == 1 && !Has(text, "\n");
+    const auto number = [&] { return counts_returns ? 1 + returns_ : number_; };
     while (!text.empty()) {
       const size_t newline = text.find('\n');
       std::string_view whole = text.substr(0, newline);
       text.remove_prefix(std::min(text.size(), whole.size() + 1));
+      const size_t line_bytes = whole.size();
       while (whole.ends_with('\r')) whole.remove_suffix(1);
       std::string_view rest = whole;
       for (size_t end = 0; has_returns && (end = rest.find('\r')) != rest.npos;
            rest.remove_prefix(end + 1)) {
-        if (end > 0) rows_.push_back({rest.substr(0, end), number_});
+        if (end > 0) rows_.push_back({rest.substr(0, end), number()});
+        ++returns_;
       }
-      rows_.push_back({rest, number_, whole});
+      rows_.push_back({rest, number(), whole});
+      returns_ += line_bytes - whole.size();
       number_ += newline != text.npos ? 1 : 0;
     }
   }
@@ -179,6 +185,7 @@ class LineJoiner {
   const LineSink& sink_;
   std::vector<Row> rows_;
   uint64_t number_ = 1;
+  uint64_t returns_ = 0;
   size_t width_ = 0;
   bool has_colours_ = false;
   std::string held_;
