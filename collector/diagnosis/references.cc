@@ -99,7 +99,8 @@ std::optional<CallRef> CallRef::At(const Sequence& sequence, uint64_t position) 
 }
 
 Location::Location(const Process& of) : process(of), stopped(of.stopped) {
-  if (const ThreadStack* thread = stopped ? nullptr : of.MainStack()) {
+  // A stopped process cannot give its own stack, but it can be read from outside.
+  if (const ThreadStack* thread = stopped && !of.watch ? nullptr : of.MainStack()) {
     main_thread = *thread;
     return;
   }

@@ -192,6 +192,13 @@ bool IsBackward(const Frame& frame) {
   return frame.function == "backward" && frame.file.ends_with("torch/autograd/__init__.py");
 }
 
+bool IsBlockingMessage(const Site& site) {
+  return std::ranges::any_of(site.frames, [](const Interned<Frame>& frame) {
+    return (frame->function == "send" || frame->function == "recv") &&
+           frame->file.ends_with(kC10dFile);
+  });
+}
+
 bool IsWorkerInUserCode(const Site& site) {
   for (const auto& frame : site.frames) {
     if (!IsPython(*frame) || frame->file.ends_with("/multiprocessing/process.py")) break;

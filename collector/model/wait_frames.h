@@ -23,6 +23,8 @@ struct Stance {
 
 Stance StanceOf(const ThreadStack& thread);
 bool IsBackward(const Frame& frame);
+// Whether a message was made by a function that waits for it, and so is part of no batch.
+bool IsBlockingMessage(const Site& site);
 // An idle worker process has the user's frames only by way of the line that forked it.
 bool IsWorkerInUserCode(const Site& site);
 

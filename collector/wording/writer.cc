@@ -110,7 +110,7 @@ void Writer::Locate(const Location& location) {
   Whereabouts place{{process.rank}, redactor.Host(process.host), process.pid, "alive"};
   if (location.stopped) place.state = "stopped by a signal or a debugger";
   if (const std::optional<ThreadStack>& thread = location.main_thread) {
-    if (!thread->activity.empty())
+    if (!thread->activity.empty() && !location.stopped)
       place.state = (thread->activity == "running" ? "" : "blocked in ") + thread->activity;
     place.stack = StackLines(*thread->stack.site);
   }

@@ -20,10 +20,23 @@ using Pids = std::set<pid_t>;
       fmt::format("process {} cannot be read, because {}. {}", pid, obstacle.cause, obstacle.fix));
 }
 
-// Ray names each worker's process after the task or actor that it runs.
-bool IsBusyRayWorker(pid_t pid) {
-  const std::string title = ReadWhole(FolderOf(pid) + "/cmdline");
-  return title.starts_with("ray::") && !title.starts_with("ray::IDLE");
+// Ray's agents have no such loop, and a worker or an actor without a task has nothing inside it.
+bool IsBusyRayWorker(const Target& target) {
+  constexpr FunctionName kTaskLoop{"main_loop", "ray/_private/worker.py"};
+  if (!target.python) return false;
+  const ObjectReader& reader = target.python->reader();
+  return std::ranges::any_of(target.python->Threads(), [&](const InterpreterThread& thread) {
+    const uintptr_t top = TopFrame(reader, thread.state);
+    const uintptr_t loop = FindFrame(reader, top, kTaskLoop);
+    return loop != 0 && loop != top;
+  });
+}
+
+// A process that is closed to us may not show its libraries either, but it shows its command.
+bool IsHiddenPython(pid_t pid) {
+  const std::string command = ReadWhole(FolderOf(pid) + "/cmdline");
+  const std::filesystem::path program = command.substr(0, command.find('\0'));
+  return program.filename().string().starts_with("python") && RemoteMemory(pid).IsRefused();
 }
 
 int MeritOf(const Identity& identity) {
@@ -55,7 +68,10 @@ class JobFinder {
     }
     Examine(pids);
     std::vector<FoundJob> jobs = SortIntoJobs(ChooseRanks(pids, {}));
-    if (jobs.empty() && !refused_.empty()) RefuseAccess(*refused_.begin());
+    if (!jobs.empty()) return jobs;
+    if (!refused_.empty()) RefuseAccess(*refused_.begin());
+    if (const auto hidden = std::ranges::find_if(pids, IsHiddenPython); hidden != pids.end())
+      RefuseAccess(*hidden);
     return jobs;
   }
 
@@ -127,7 +143,8 @@ class JobFinder {
       const std::optional<Place> place = IdentityOf(pid).place();
       if (place && (IdentityOf(pid).joined || place->world_size != 1)) {
         placed.insert(pid);
-      } else if (IsBusyRayWorker(pid) || (roots.size() > 1 && std::ranges::count(roots, pid) > 0)) {
+      } else if (IsBusyRayWorker(*examined_.at(pid).target) ||
+                 (roots.size() > 1 && std::ranges::count(roots, pid) > 0)) {
         unplaced.insert(pid);
       }
     }

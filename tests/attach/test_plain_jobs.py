@@ -240,3 +240,12 @@ def test_without_the_right_to_read_it_says_why_and_what_to_do(start):
     done = lockstep("attach", job.pid, wrapper=powerless)
     assert done.returncode == 2 and "cannot be read, because " in done.stderr
     assert "sudo" in done.stderr or "SYS_PTRACE" in done.stderr
+
+
+@needs_root
+def test_without_a_pid_a_job_that_may_not_be_read_is_not_called_absent(environment):
+    job = in_background(launch_script(["wait", "wait"]), 2)
+    done = on_own_host(
+        environment, "node1", job, 'setpriv --bounding-set=-sys_ptrace "$LOCKSTEP" attach'
+    )
+    assert done.returncode == 2 and "cannot be read, because " in done.stderr

@@ -1,5 +1,6 @@
 """`lockstep attach` on real PyTorch jobs, which all start at once from one import."""
 
+import contextlib
 import json
 import random
 import re
@@ -10,7 +11,7 @@ import pytest
 from attach.jobs import PROGRAMS, Nursery, attach, await_report, lockstep
 from e2e.product import LOCKSTEP, line_of
 from jobs.answers import all_cases, judge_attached
-from shim.harness import build_setting, wait_for
+from shim.harness import GPULESS, build_setting, wait_for
 
 JOB = PROGRAMS / "torch_job.py"
 FAULTS = [
@@ -132,6 +133,18 @@ def test_a_rank_that_works_through_a_loop_is_slow_and_not_stuck(jobs):
     finding = report["findings"][0]
     assert (report["verdict"], finding["kind"], finding["culprits"]) == ("ok", "straggler", [0])
     assert line_of(JOB, "wait(0.01)") in [site["line"] for site in finding["sites"]]
+
+
+def test_cycles_and_a_stopped_rank_are_named_on_nccl(tmp_path):
+    names = "both_ranks_send_first", "resume_waits_for_weights", "rank_suspended"
+    cases = {name: all_cases()[f"faults/{name}-nccl"] for name in names}
+    with contextlib.closing(Nursery([GPULESS])) as nursery:
+        pids = [
+            nursery.start(case.script, case.answer["ranks"], tmp_path / name, CASE_BACKEND="nccl")
+            for name, case in cases.items()
+        ]
+        for case, pid in zip(cases.values(), pids):
+            await_report(lambda report, case=case: not judge_attached(case, report), pid)
 
 
 def test_a_running_job_is_said_to_run_and_survives_a_killed_attach(nursery, tmp_path):

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "collector/facts/facts.h"
+#include "collector/model/wait_frames.h"
 
 namespace lockstep::dumps {
 namespace {
@@ -84,7 +85,9 @@ class RankFacts {
       const Operation& operation = catalogue_.operations[entry.operation];
       const bool is_finished = entry.state == State::kFinished;
       // Messages in a row may be one batch, or run on streams of their own.
-      const bool is_open_message = operation.is_message() && !is_finished && operation.on_device();
+      const bool is_open_message = operation.is_message() && !is_finished &&
+                                   operation.on_device() &&
+                                   !IsBlockingMessage(*specs.Of(entry.operation, true)->site);
       const bool with_previous = std::exchange(follows_message, is_open_message) && is_open_message;
       const auto [sequence, is_counted] = Place(entry, operation);
       ++call_id;

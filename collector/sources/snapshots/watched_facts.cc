@@ -39,6 +39,7 @@ class Onlooker final : public dumps::Witness {
     for (const WatchedGroup& group : process->groups())
       StateGroup(group, rank, threads, facts.process().now_us - watch->length, facts);
     ReleaseThreads(threads, index, facts);
+    if (leading != nullptr && watch->motion == Motion::kStill) HoldThread(*leading, index, facts);
     for (size_t i = 0; i < threads.size(); ++i) threads[i].main = i == index;
     facts.HasStacks(std::move(threads));
     facts.IsStopped(process->stopped(), 0);
@@ -132,6 +133,21 @@ class Onlooker final : public dumps::Witness {
         if ((call.perhaps_blocks & ThreadBit(index)) != 0 && (is_apart || is_listener))
           facts.Blocks(call.call_id, index, Blocking::kNoLonger);
       }
+    }
+  }
+
+  // No recorder shows a host's wait for its GPU. A thread that stands still beside an unfinished
+  // kernel, and is plainly in nothing else, waits for that.
+  static void HoldThread(const ThreadStack& thread, size_t index, Facts& facts) {
+    const auto& pending = facts.process().pending;
+    const auto holds = [&](const PendingCall& call) {
+      return (call.perhaps_blocks & ThreadBit(index)) != 0;
+    };
+    const auto oldest =
+        std::ranges::find_if(pending, [](const PendingCall& call) { return call.stream != 0; });
+    if (oldest != pending.end() && StanceOf(thread).type != Stance::Type::kApart &&
+        std::ranges::none_of(pending, holds)) {
+      facts.Blocks(oldest->call_id, index, Blocking::kPerhaps);
     }
   }
 
