@@ -144,13 +144,7 @@ Diagnoses WaitsCheck::Run(const CheckInput& input) {
   if (!interrupted && input.HasPassed(surveyed_at_, survey_interval_)) {
     surveyed_at_ = input.now;
     survey_interval_ = thresholds::kSurveyIntervalPerProcess * std::ssize(input.attempt.processes);
-    const Micros stall_after = input.settings.stall_after;
-    // Where ranks report seldom, many are always in the middle of a call.
-    Survey(input, std::max(thresholds::kShortestWaitInCycle, input.report_interval / 3), true);
-    Survey(input,
-           std::min(thresholds::kShortestWait, stall_after > 0 ? stall_after / 2 : INT64_MAX),
-           false);
-    if (!std::exchange(has_found_waits_, false)) oldest_wait_ = -1;
+    Survey(input);
     std::erase_if(watched_, [&](const auto& entry) { return entry.second.last_at != input.now; });
   }
 
@@ -170,16 +164,32 @@ Diagnoses WaitsCheck::Run(const CheckInput& input) {
   return found;
 }
 
-void WaitsCheck::Survey(const CheckInput& input, Micros min_age, bool deadlocks) {
-  if (oldest_wait_ < min_age) return;
-  const WaitGraph graph(input.attempt, input.now, min_age);
-  has_found_waits_ |= !graph.nodes.empty();
-  survey_interval_ += thresholds::kSurveyIntervalPerWait * std::ssize(graph.waits);
-  if (graph.nodes.empty()) return;
-  for (WaitCause& cause : FindWaitCauses(graph)) {
-    if (cause.IsDeadlock() == deadlocks && SetAsideIdleNodes(graph, input.settings, cause))
-      Consider(input, graph, std::move(cause));
-  }
+void WaitsCheck::Survey(const CheckInput& input) {
+  const Micros stall_after = input.settings.stall_after;
+  // Where ranks report seldom, many are always in the middle of a call.
+  const Micros age_in_cycle = std::max(thresholds::kShortestWaitInCycle, input.report_interval / 3);
+  const Micros age_otherwise =
+      std::min(thresholds::kShortestWait, stall_after > 0 ? stall_after / 2 : INT64_MAX);
+  bool has_found_waits = false;
+  // True if it has dealt with every kind of cause.
+  const auto survey = [&](Micros min_age, bool deadlocks) {
+    if (oldest_wait_ < min_age) return false;
+    const WaitGraph graph(input.attempt, input.now, min_age);
+    survey_interval_ += thresholds::kSurveyIntervalPerWait * std::ssize(graph.waits);
+    if (graph.nodes.empty()) return false;
+    has_found_waits = true;
+    // A large job that stands still would give the same graph again.
+    const bool serves_both = deadlocks && input.report_interval > 0 &&
+                             std::ranges::min(graph.waits, {}, &Wait::age).age >= age_otherwise;
+    for (WaitCause& cause : FindWaitCauses(graph)) {
+      if ((serves_both || cause.IsDeadlock() == deadlocks) &&
+          SetAsideIdleNodes(graph, input.settings, cause))
+        Consider(input, graph, std::move(cause));
+    }
+    return serves_both;
+  };
+  if (!survey(age_in_cycle, true)) survey(age_otherwise, false);
+  if (!has_found_waits) oldest_wait_ = -1;
 }
 
 // A cause goes by the node in which it has shown for longest, which is put first.

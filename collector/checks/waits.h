@@ -36,7 +36,7 @@ class WaitsCheck {
     bool IsOver() const;
   };
 
-  void Survey(const CheckInput& input, Micros min_age, bool deadlocks);
+  void Survey(const CheckInput& input);
   uint64_t Watch(const CheckInput& input, const WaitGraph& graph, WaitCause& cause);
   void Consider(const CheckInput& input, const WaitGraph& graph, WaitCause cause);
   std::optional<size_t> SlotFor(const Wait& wait, WaitCause::Type type, Severity severity);
@@ -47,7 +47,6 @@ class WaitsCheck {
   Micros surveyed_at_ = 0;
   Micros survey_interval_ = 0;
   Micros oldest_wait_ = -1;  // At most, since the last survey that found none.
-  bool has_found_waits_ = false;
 };
 
 }  // namespace lockstep

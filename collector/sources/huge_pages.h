@@ -22,6 +22,8 @@ class HugePages {
       mallopt(M_TOP_PAD, kGrowthBytes);
       mallopt(M_TRIM_THRESHOLD, 4 * kGrowthBytes);
       mallopt(M_MMAP_THRESHOLD, kGrowthBytes / 4);
+      // Merging these lists in one go would hold up a check.
+      mallopt(M_MXFAST, 0);
     }
     if (end > start_ && end != end_) madvise(start_, end - start_, MADV_HUGEPAGE);
     end_ = end;

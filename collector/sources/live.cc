@@ -68,7 +68,7 @@ struct LiveCollector::State {
   // True if nothing is left waiting.
   bool Receive() {
     Listener::Message message;
-    const Micros until = Now() + 4 * kCheckInterval;
+    const Micros until = Now() + std::max(4 * kCheckInterval, check_took);
     size_t bytes = 0;
     for (uint32_t count = 1; bytes < kFullBlockBytes && listener.Receive(message); ++count) {
       bytes += Take(message);
@@ -202,6 +202,7 @@ struct LiveCollector::State {
   std::string block_batches;
   std::vector<Query> queries;
   Micros checked_at = 0;
+  Micros check_took = 0;  // Reading gets at least as long.
 };
 
 LiveCollector::LiveCollector(const LiveOptions& options,
@@ -252,7 +253,9 @@ std::vector<Finding> LiveCollector::Poll(int wake_descriptor) {
   ApplyNotices(state.block, state.engine);
   state.Store();
   if (state.engine.model().live_processes > kProcessesWorthHugePages) state.huge_pages.Extend();
+  const Micros read_until = state.Now();
   std::vector<Finding> changes = state.engine.Check();
+  state.check_took = state.Now() - read_until;
   state.PassOnRequests();
   return changes;
 }

@@ -46,8 +46,12 @@ bool ProcessWaits::MayWait(const Process& process, Micros min_age) {
 }
 
 // A snapshot's ages are only lower bounds.
-ProcessWaits::ProcessWaits(const Process& process, Micros min_age)
-    : process_(process), min_age_(process.snapshot ? INT64_MIN : min_age) {
+ProcessWaits::ProcessWaits(const Process& process, Micros min_age,
+                           std::pmr::memory_resource* memory)
+    : process_(process),
+      min_age_(process.snapshot ? INT64_MIN : min_age),
+      calls_(memory),
+      waits_(memory) {
   const auto since = [&](Micros entered_us) { return std::max(entered_us, process.resumed_us); };
   for (const PendingJoin& join : process.joins) {
     Add({.type = Wait::Type::kJoin,

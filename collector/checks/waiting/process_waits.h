@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -50,12 +51,13 @@ class ProcessWaits {
     std::span<const uint64_t> ahead() const { return {launches_ahead.data(), ahead_count}; }
   };
 
-  ProcessWaits(const Process& process, Micros min_age);
+  ProcessWaits(const Process& process, Micros min_age,
+               std::pmr::memory_resource* memory = std::pmr::get_default_resource());
 
   // Whether it may have a wait that old.
   static bool MayWait(const Process& process, Micros min_age);
 
-  const std::vector<Wait>& waits() const { return waits_; }
+  std::span<const Wait> waits() const { return waits_; }
   // Null if that call has finished, or must be presumed to have.
   const Unfinished* Find(const Sequence& sequence, uint64_t position) const;
 
@@ -66,8 +68,8 @@ class ProcessWaits {
 
   const Process& process_;
   const Micros min_age_;
-  std::vector<Unfinished> calls_;  // Oldest first.
-  std::vector<Wait> waits_;
+  std::pmr::vector<Unfinished> calls_;  // Oldest first.
+  std::pmr::vector<Wait> waits_;
 };
 
 // Without completion data, a call that all members have made is taken to have finished, unless they

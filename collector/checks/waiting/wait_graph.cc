@@ -62,7 +62,8 @@ class GraphBuilder {
 
   void AddWaits(const Process& process) {
     const Waiter& waiter =
-        waiters_.emplace(&process, Waiter{{process, min_age_}, graph_.waits.size()}).first->second;
+        waiters_.emplace(&process, Waiter{{process, min_age_, &memory_}, graph_.waits.size()})
+            .first->second;
     for (Wait wait : waiter.own.waits()) {
       const Channel* channel = wait.call == nullptr ? nullptr : wait.call->sequence->channel;
       uint64_t position = wait.call == nullptr ? 0 : wait.call->position;
@@ -162,7 +163,7 @@ class GraphBuilder {
     } else if (call.stream != 0) {
       node.started += queued.started == true;
       // Its host may still be inside the backend, or its kernel have only just begun.
-      const std::vector<Wait>& waits = waiters_.at(&process).own.waits();
+      const std::span<const Wait> waits = waiters_.at(&process).own.waits();
       const auto own = std::ranges::find_if(waits, is_in_node);
       if (own == waits.end() && member.closed && member.closed->aborted)
         return node.gone.push_back(&process);
@@ -221,7 +222,7 @@ class GraphBuilder {
         continue;
       const auto waiter = waiters_.find(process);
       if (waiter == waiters_.end() || process->IsGone()) return false;
-      const std::vector<Wait>& waits = waiter->second.own.waits();
+      const std::span<const Wait> waits = waiter->second.own.waits();
       const auto join = std::ranges::find_if(waits, lacks_unnamed);
       if (join == waits.end()) return false;
       elsewhere.push_back(&*join);
@@ -369,7 +370,9 @@ class GraphBuilder {
   const Micros now_;
   const Micros min_age_;
   bool after_timeout_ = false;
-  std::unordered_map<const Process*, Waiter> waiters_;
+  // In a large job that hangs, allocating for each rank would take most of the time.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<const Process*, Waiter> waiters_{&memory_};
   std::map<std::tuple<Wait::Type, const Group*, const Channel*, uint64_t>, size_t> node_ids_;
 };
 

@@ -22,6 +22,7 @@ constexpr size_t kMaxCachedParts = 128;
 // A part is kept for this many times what it cost, or for the second factor if findings changed.
 constexpr Micros kKeptPerCost = 100;
 constexpr Micros kKeptPerCostIfOutdated = 10;
+constexpr Micros kReportKeptPerCost = 30;
 constexpr Micros kLeastKept = 150 * kMillisecond;
 constexpr Micros kLongestKept = 2 * kSecond;
 
@@ -56,7 +57,12 @@ void Answerer::NoteChangedFindings() {
 }
 
 void Answerer::Refresh() {
-  if (!reported_at_ || now() - *reported_at_ >= kLongestKept) SetReport(engine_.MakeReport());
+  if (!reported_at_ ||
+      now() - *reported_at_ >= std::max(kLongestKept, report_cost_ * kReportKeptPerCost)) {
+    const Micros began = ThreadTime();
+    SetReport(engine_.MakeReport());
+    report_cost_ = ThreadTime() - began;
+  }
   std::erase_if(cache_, [&](const auto& entry) { return now() - entry.second.at >= kLongestKept; });
   if (cache_.size() > kMaxCachedParts) cache_.clear();
   std::erase_if(

@@ -62,6 +62,7 @@ class Answerer {
   const Engine& engine_;
   const uint64_t collector_;
   Report report_;
+  Micros report_cost_ = 0;
   std::optional<Micros> reported_at_;
   std::map<uint32_t, const Finding*> causes_;  // By attempt.
   std::map<std::tuple<Part, uint32_t, uint32_t>, Built> cache_;

@@ -18,6 +18,7 @@ constexpr size_t kMaxHosts = 16'384;
 constexpr size_t kMaxRanks = 65'536;
 constexpr size_t kMaxGroups = 256;
 constexpr size_t kMaxLaggards = 16;
+constexpr size_t kProcessesPerLeastMember = 512;
 constexpr Micros kRateWindow = 5 * kSecond;
 constexpr Micros kReadingInterval = 500 * kMillisecond;
 
@@ -163,11 +164,15 @@ void RateMeter::Update(const Attempt& attempt, Micros now) {
   if (!readings_.empty() && now - readings_.back().at < kReadingInterval) return;
   while (!readings_.empty() && now - readings_.front().at > kRateWindow) readings_.pop_front();
   Reading& reading = readings_.emplace_back(Reading{now});
-  for (const Group& group : attempt.groups) reading.calls[group.serial] = CallsOf(group);
+  // A very large job has too many small groups to count the calls of, and few of them are shown.
+  const size_t least_members = attempt.processes.size() / kProcessesPerLeastMember;
+  for (const Group& group : attempt.groups) {
+    if (group.members.size() >= least_members) reading.calls[group.serial] = CallsOf(group);
+  }
 }
 
 std::optional<double> RateMeter::RateOf(const Group& group) const {
-  if (readings_.size() < 2) return std::nullopt;
+  if (readings_.size() < 2 || !readings_.back().calls.contains(group.serial)) return std::nullopt;
   const auto calls = [&](const Reading& reading) {
     const auto found = reading.calls.find(group.serial);
     return found == reading.calls.end() ? 0 : static_cast<double>(found->second);
