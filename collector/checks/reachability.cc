@@ -14,9 +14,7 @@ constexpr Micros kSurveyInterval = 300 * kMillisecond;
 
 Diagnoses ReachabilityCheck::Run(const CheckInput& input) {
   // In files, silence may be a file's end.
-  if (input.now - input.attempt.behind_at < thresholds::kSilence) {
-    suspected_at_.clear();
-  } else if (!input.attempt.may_lack_processes && input.now - surveyed_at_ >= kSurveyInterval) {
+  if (!input.attempt.may_lack_processes && input.now - surveyed_at_ >= kSurveyInterval) {
     surveyed_at_ = input.now;
     Survey(input);
   }
@@ -58,7 +56,9 @@ void ReachabilityCheck::Survey(const CheckInput& input) {
   bool is_any_lost = false;
   for (const auto& [name, host] : hosts) {
     const auto suspected = suspected_at_.try_emplace(std::string(name), input.now).first;
-    if (input.now - suspected->second < thresholds::kConfirmUnreachable) continue;
+    const bool may_be_unread = input.now - input.attempt.behind_at < thresholds::kSuspension &&
+                               (latest_.ended_at || !latest_.hosts.contains(suspected->first));
+    if (input.now - suspected->second < thresholds::kConfirmUnreachable || may_be_unread) continue;
     is_any_lost = true;
     if (outages_ == 0 || latest_.ended_at) {
       latest_ = {.began_at = host.heard_at};

@@ -28,6 +28,7 @@ constexpr Micros kWaitForOtherSenders = 3 * kMillisecond;
 constexpr Micros kResendInterval = 500 * kMillisecond;
 constexpr Micros kRepeatEndOrderAfter = kSecond;
 constexpr Micros kBacklogThatHidesSenders = 2 * kSecond;
+constexpr size_t kHeartbeatBytes = 40;
 constexpr size_t kMaxQueries = 256;
 constexpr size_t kProcessesWorthHugePages = 2048;
 // In one turn. One node of a job is enough to tell of a signal.
@@ -81,6 +82,7 @@ struct LiveCollector::State {
     if (!engine.model().ExceedsCache()) return;
     std::array<uint64_t, Engine::kBatchesExpectedTogether> processes{};
     for (size_t index = 0; index < std::min(batches.size(), processes.size()); ++index) {
+      if (batches[index]->size() <= kHeartbeatBytes) continue;
       processes[index] = PeekProcessId(*batches[index]);
       if (const Peers::Peer* peer = peers.Find(processes[index])) PrefetchBytes(peer, sizeof *peer);
     }
