@@ -105,7 +105,8 @@ struct Engine::State {
   void Check(Attempt& attempt, bool is_last) {
     CatchUp(attempt, is_last);
     Settle(attempt, model.now);
-    ReleaseClosedGroups(model, attempt);
+    // Deferred calls point into their groups.
+    if (attempt.routine.phase == JobRoutine::Phase::kFiling) ReleaseClosedGroups(model, attempt);
     if (!is_last) TryDeferring(attempt);
     std::vector<uint64_t> awaited;
     const CheckInput input{attempt,
@@ -148,8 +149,10 @@ struct Engine::State {
     if (routine.phase != JobRoutine::Phase::kCatchingUp) return;
     // What an end means depends on where every peer is.
     size_t left = is_last || !attempt.gone.empty() ? SIZE_MAX : thresholds::kCaughtUpPerCheck;
-    for (; left > 0 && !routine.catching_up.empty(); --left, routine.catching_up.pop_front())
-      readers.at(routine.catching_up.front()).CatchUp();
+    for (; left > 0 && !routine.catching_up.empty(); --left, routine.catching_up.pop_front()) {
+      if (const auto reader = readers.find(routine.catching_up.front()); reader != readers.end())
+        reader->second.CatchUp();
+    }
     if (routine.catching_up.empty()) routine = {};
   }
 

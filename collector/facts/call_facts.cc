@@ -300,7 +300,7 @@ void Facts::WasSeen(uint32_t thread, Sample sample, Micros interval) {
   PaceSample(process_, thread, std::move(sample), interval);
 }
 
-void Facts::Spent(Lap part, bool on_stream) { PaceSpent(process_, std::move(part), on_stream); }
+void Facts::Spent(const Lap& part, bool on_stream) { PaceSpent(process_, part, on_stream); }
 
 void Facts::WasSeenToSpend(Sample sample, bool beside_calls, Micros interval) {
   PaceFoldedSample(process_, std::move(sample), beside_calls, interval, model_.now);

@@ -92,7 +92,7 @@ class Facts {
   // Since its last entry or finish, by samples that were `interval` apart.
   void WasSeen(uint32_t thread, Sample sample, Micros interval);
   // Between its folded calls. Only the own time, the wait and the longest gap are read.
-  void Spent(Lap part, bool on_stream);
+  void Spent(const Lap& part, bool on_stream);
   void WasSeenToSpend(Sample sample, bool beside_calls, Micros interval);
   // Its counts of calls become lower bounds, and what it waited in is unknown.
   void LostCalls(uint64_t calls);

@@ -182,7 +182,7 @@ Arrivals* File(Sequence& sequence, const Call& call, const Filing& filing,
   return &arrivals;
 }
 
-void FileCounts(Sequence& sequence, uint64_t position, Interned<CallSpec> spec, Micros now) {
+void FileCounts(Sequence& sequence, uint64_t position, const Interned<CallSpec>& spec, Micros now) {
   Channel& channel = *sequence.channel;
   const auto imbalance =
       std::ranges::find(channel.imbalances, position, &Channel::Imbalance::position);

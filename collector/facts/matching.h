@@ -35,7 +35,7 @@ inline Arrivals* FileIfAgreed(Sequence& sequence, const Call& call, uint64_t lau
 }
 
 // Puts `spec`, which has the counts that were folded, in the place of the member's call.
-void FileCounts(Sequence& sequence, uint64_t position, Interned<CallSpec> spec, Micros now);
+void FileCounts(Sequence& sequence, uint64_t position, const Interned<CallSpec>& spec, Micros now);
 
 // Takes back the sequence's last call, which the backend refused.
 void Withdraw(Sequence& sequence, Micros now);

@@ -271,7 +271,7 @@ void PacePassage(Process& process, const Sequence& sequence, const EnteredCall& 
                   now);
 }
 
-void PaceSpent(Process& process, Lap part, bool on_stream) {
+void PaceSpent(Process& process, const Lap& part, bool on_stream) {
   process.pace.lap.wait += Timed(part.wait);
   AddOwnTime(process.pace, Timed(part.own), Timed(part.longest_gap), part.after_longest_gap,
              on_stream);

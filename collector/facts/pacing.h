@@ -11,7 +11,7 @@ bool PaceEntry(Process& process, const Sequence& sequence, const EnteredCall& en
 // The entry and the finish of a folded call.
 void PacePassage(Process& process, const Sequence& sequence, const EnteredCall& entered,
                  Arrivals* arrivals, Micros duration, Micros now);
-void PaceSpent(Process& process, Lap part, bool on_stream);
+void PaceSpent(Process& process, const Lap& part, bool on_stream);
 void PaceFoldedSample(Process& process, Sample sample, bool beside_calls, Micros interval,
                       Micros now);
 // Before the member's progress is brought up to date.

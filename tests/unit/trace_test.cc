@@ -135,8 +135,9 @@ TEST_F(Trace, AFileThatVanishesWhileItIsReadIsNamed) {
     fs::path path;
   } remover;
   remover.path = dir() / "1.0.lockstep";
-  Simulate(Loop(3, 2000, [](Rank, int64_t) { return Logging({"a"}); }),
-           {.duration = 100 * kSecond, .sender_traces = dir()});
+  // Longer than what is read ahead.
+  Simulate(Loop(3, 20'000, [](Rank, int64_t) { return Logging({"a"}); }),
+           {.duration = 1000 * kSecond, .sender_traces = dir()});
   const Report report = Replay({dir()}, {}, &remover).report;
   EXPECT_EQ(report.verdict, Verdict::kOk);
   EXPECT_THAT(report.limitations, Contains(HasSubstr("1.0.lockstep was deleted while")));

@@ -82,7 +82,7 @@ void StreamReader::OnSpent(const SpentTime& spent) {
     part.longest_gap = Time(spent.longest_gap_us);
     part.after_longest_gap = kinds_[spent.after_longest_gap].spec;
   }
-  facts_->Spent(std::move(part), spent.on_stream);
+  facts_->Spent(part, spent.on_stream);
 }
 
 void StreamReader::OnSample(const FoldedSample& sample) {
