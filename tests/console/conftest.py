@@ -34,7 +34,7 @@ def job(request, address):
     def start_job(name, *fault, count=9):
         command = [*request.getfixturevalue("steps"), 3, count, *fault]
         return request.getfixturevalue("start")(
-            *command, LD_PRELOAD=SHIM, LOCKSTEP_COLLECTOR=address, PMIX_NAMESPACE=name
+            *command, LD_PRELOAD=SHIM, LOCKSTEP_COLLECTOR=address, LOCKSTEP_JOB=name
         )
 
     return start_job

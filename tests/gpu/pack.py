@@ -54,7 +54,8 @@ def copy_product(build, target):
         (target / file).parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["strip", "--strip-debug", "-o", target / file, build / file], check=True)
     bundled = target / "lib/lockstep"
-    copy_libraries({path for file in PROGRAMS for path in libraries_of(build / file)}, bundled)
+    libraries = {path for file in PROGRAMS for path in libraries_of(build / file)}
+    copy_libraries(sorted(libraries), "strip", bundled)
     for file in PROGRAMS:
         set_search_path(target / file, "$ORIGIN/../lib/lockstep")
         # This machine has them all, so running the kit here would not show one that is missing.

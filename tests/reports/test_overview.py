@@ -41,6 +41,7 @@ def test_the_json_overview_counts_calls_that_the_engine_has_let_go_of(trace):
             "world": 1,
             "host": "acme-host0",
             "job": "acme-job",
+            "job_label": "acme-job",
             "attempt": 0,
             "seconds": 6.0,
         }
