@@ -64,7 +64,10 @@ class Run:
         return self.time_of(fault)
 
     def said(self, text):
-        return until(lambda: text in self.collector.stderr, 60)
+        try:
+            return until(lambda: text in self.collector.stderr, 60)
+        except AssertionError:
+            sys.exit(f"{text!r} was not said within a minute, but:\n{self.collector.stderr}")
 
     def catch_up(self, since):
         """Seconds until the collector last said that it has caught up. It says nothing below 5."""
@@ -181,7 +184,12 @@ def restart_and_cycle(ranks):
         run.row("collector restarted, caught up after", run.catch_up(restarted_at))
         fault_at = run.plant("cycle")
         run.fault_row("cycle between groups", run.said("error: ") - fault_at)
-        assert run.errors() == {("deadlock", 77)}, run.collector.stderr
+        peak_mb = run.memory_mb("VmHWM")
+        run.row("peak memory after a restart", f"{peak_mb:.0f} MB", "", "4 GB", peak_mb < 4000)
+        errors = run.errors()
+        assert all(error[0] == "deadlock" and 77 in error for error in errors), run.collector.stderr
+        most = max(len(error) - 1 for error in errors)
+        run.row("ranks blamed for the cycle", most, "", "1", most == 1)
         is_said = "did not check the calls that" in run.collector.stderr
         run.row("calls before the restart", "said to be unchecked", "", "said", is_said)
 

@@ -1,16 +1,19 @@
 """What running processes have used, from /proc."""
 
+import contextlib
 import re
 from pathlib import Path
 
 
 def cpu_ns(pid, thread_name=None):
     """The scheduler's own count over the live threads, or over those with this name."""
-    return sum(
-        int((thread / "schedstat").read_text().split()[0])
-        for thread in Path(f"/proc/{pid}/task").iterdir()
-        if thread_name in (None, (thread / "comm").read_text().strip())
-    )
+    total = 0
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        # A thread may end meanwhile.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if thread_name in (None, (thread / "comm").read_text().strip()):
+                total += int((thread / "schedstat").read_text().split()[0])
+    return total
 
 
 def _bytes(field, text):
