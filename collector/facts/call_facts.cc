@@ -217,7 +217,13 @@ void Facts::Finishes(uint64_t call_id, Micros time_us) {
   const Micros entered_us = call->entered_us;
   PaceFinish(process_, *call, time_us, model_.now);
   member.progress_us = std::max(member.progress_us, time_us);
-  RemovePending(*call);
+  // A communicator runs its calls in order. Left in front, these would make each removal slow.
+  const Sequence* in_order = call->stream != 0 ? call->sequence : nullptr;
+  while (process_.pending.front().call_id < call_id && !process_.pending.front().observed &&
+         process_.pending.front().sequence == in_order) {
+    RemovePending(process_.pending.front());
+  }
+  RemovePending(*Pending(call_id));
   if (process_.failure_seen_at) ForgetHandledFailures(entered_us);
 }
 
