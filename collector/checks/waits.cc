@@ -167,7 +167,8 @@ Diagnoses WaitsCheck::Run(const CheckInput& input) {
 void WaitsCheck::Survey(const CheckInput& input) {
   const Micros stall_after = input.settings.stall_after;
   // Where ranks report seldom, many are always in the middle of a call.
-  const Micros age_in_cycle = std::max(thresholds::kShortestWaitInCycle, input.report_interval / 3);
+  const Micros age_in_cycle = std::clamp(
+      input.report_interval / 3, thresholds::kShortestWaitInCycle, thresholds::kStandstillInCycle);
   const Micros age_otherwise =
       std::min(thresholds::kShortestWait, stall_after > 0 ? stall_after / 2 : INT64_MAX);
   bool has_found_waits = false;

@@ -65,6 +65,8 @@ inline constexpr Micros kWaitForRestart = 60 * kSecond;
 
 // Most calls are over sooner, so younger ones are not searched for cycles.
 inline constexpr Micros kShortestWaitInCycle = 20 * kMillisecond;
+// A rank that reports seldom does so once after standing still for 250 ms, and that must be enough.
+inline constexpr Micros kStandstillInCycle = 200 * kMillisecond;
 // A heartbeat's length: a shorter wait may be over without our having heard.
 inline constexpr Micros kShortestWait = kSecond;
 // Long enough for a call that can finish alone to have done so.

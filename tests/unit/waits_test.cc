@@ -90,6 +90,30 @@ TEST_P(Waits, ACycleIsAnErrorWithoutAnyThreshold) {
   EXPECT_EQ(finding.waits[1].waits_for, finding.waits[0].ranks);
 }
 
+// Every third rank begins a group. One rank leaves its group's call until after the world's.
+JobPlan OneRankSwapsItsLastCalls(Rank ranks, Rank culprit, int64_t faulty_step) {
+  JobPlan plan = Loop(ranks, faulty_step + 1, [&](Rank rank, int64_t step) {
+    const Op in_group{.line = 13, .group = 1 + rank / 3};
+    const Op in_world{.line = 14};
+    return rank == culprit && step == faulty_step ? Program{Gradients(), in_world, in_group}
+                                                  : Program{Gradients(), in_group, in_world};
+  });
+  for (Rank first = 0; first < ranks; first += 3) plan.AddGroup({first, first + 1, first + 2});
+  return plan;
+}
+
+TEST_P(Waits, WithoutHistoryTheRanksThatGotThroughShowWhoClosedACycle) {
+  const Finding finding = Only(Diagnose(OneRankSwapsItsLastCalls(6, 4, 0)));
+  EXPECT_EQ(finding.kind, Kind::kDeadlock);
+  EXPECT_THAT(finding.culprits, ElementsAre(4));
+}
+
+TEST_P(Waits, TheHistoryOfWhoClosedACycleIsReadHoweverManyRanksWait) {
+  const Finding finding = Only(Diagnose(OneRankSwapsItsLastCalls(1200, 1198, 4)));
+  EXPECT_THAT(finding.culprits, ElementsAre(1198));
+  EXPECT_THAT(finding.summary, HasSubstr("where it usually makes the all_reduce at train.py:13"));
+}
+
 TEST(NcclWaits, WithoutCompletionDataACycleIsOnlyAWarning) {
   const Finding finding = Only(
       Simulate(OppositeOrder(), {.nccl = true, .observes_completion = false, .max_lookahead = 1})
