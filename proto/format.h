@@ -17,6 +17,10 @@ inline constexpr size_t kMaxBlockBytes = size_t{32} << 20;
 inline constexpr size_t kDefaultTraceBytesPerRank = 64'000'000;
 // However seldom a sender has been asked to report.
 inline constexpr uint64_t kReportStandstillAfterMs = 250;
+// A sender that folds and the collector must time a process alike. They follow one thread until
+// others have made so many calls in a row, and keep so many of its samples between two calls.
+inline constexpr uint32_t kCallsToChangeThread = 64;
+inline constexpr size_t kMaxUnplacedSamples = 16;
 
 // Input that cannot be used. The message names the cause and, where there is one, the fix.
 class InputError : public std::runtime_error {

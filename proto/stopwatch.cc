@@ -4,13 +4,9 @@
 #include <tuple>
 #include <utility>
 
+#include "proto/format.h"
+
 namespace lockstep {
-namespace {
-
-constexpr uint32_t kCallsToChangeThread = 64;
-constexpr size_t kMaxUnplacedSamples = 16;
-
-}  // namespace
 
 bool Stopwatch::Follows(uint32_t thread) {
   if (has_begun_ && thread != thread_ && ++calls_by_others_ < kCallsToChangeThread) return false;

@@ -169,8 +169,7 @@ void Facts::AddPending(Sequence& sequence, const EnteredCall& entered, uint64_t 
     if (!done && process_.pending.size() < kMaxPendingCalls) break;
     RemovePending(oldest);
   }
-  process_.pending.emplace_back(entered.call_id, launch, &sequence, sequence.next - 1, entered.call,
-                                entered.time_us, entered.stream, entered.observed);
+  process_.pending.emplace_back(entered, launch, sequence);
 }
 
 void Facts::Balances(Sequence& sequence, uint64_t position, uint32_t balance) {

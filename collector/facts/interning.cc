@@ -10,6 +10,8 @@ class PoolKey {
  public:
   template <typename... Parts>
   explicit PoolKey(const Parts&... parts) {
+    constexpr size_t kUsualBytes = 512;
+    bytes_.reserve(kUsualBytes);
     (Add(parts), ...);
   }
   const std::string& bytes() const { return bytes_; }

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "collector/facts/rounds.h"
+#include "proto/format.h"
 
 namespace lockstep {
 namespace {
 
-constexpr uint32_t kCallsToChangeThread = 64;
-constexpr size_t kMaxUnplacedSamples = 16;
 constexpr Micros kLongestPerLikelyTime = 10;
 constexpr Micros kLongestTimed = kSecond * 3600 * 24;
 // Past so many calls without an equal one, shapes are taken to vary, and the line is enough.
@@ -94,8 +93,9 @@ uint32_t RoundOf(Process& process, const Sequence& sequence, const Call& call, A
 
 // Where a lap has more meetings than legs, each leg takes an equal run of them.
 uint32_t LegOf(const ProcessPace& pace) {
-  const uint64_t leg =
-      uint64_t{pace.meetings} * Lap::kLegs / std::max(pace.usual_meetings, Lap::kLegs);
+  const uint64_t leg = pace.usual_meetings <= Lap::kLegs
+                           ? pace.meetings
+                           : uint64_t{pace.meetings} * Lap::kLegs / pace.usual_meetings;
   return std::min<uint64_t>(leg, Lap::kLegs - 1);
 }
 

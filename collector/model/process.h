@@ -33,6 +33,17 @@ struct EnteredCall {
 
 // A call that has not been seen to finish.
 struct PendingCall {
+  // As an aggregate it would first be cleared as a whole, which takes longer than all the rest.
+  PendingCall(const EnteredCall& entered, uint64_t launch, Sequence& sequence)
+      : call_id(entered.call_id),
+        launch(launch),
+        sequence(&sequence),
+        position(sequence.next - 1),
+        call(entered.call),
+        entered_us(entered.time_us),
+        stream(entered.stream),
+        observed(entered.observed) {}
+
   uint64_t call_id = 0;
   uint64_t launch = 0;  // The id of the first call in its NCCL group.
   Sequence* sequence = nullptr;

@@ -164,7 +164,9 @@ class Window {
 
   [[gnu::noinline]] void Fit(size_t most = SIZE_MAX) {
     Window fitted;
-    fitted.capacity_ = std::min<size_t>(size_ + size_ / 2 + 4, most);
+    // A short window that slides will soon be full.
+    const bool takes_all = most <= kKeptCapacity && size_ > 0;
+    fitted.capacity_ = takes_all ? most : std::min<size_t>(size_ + size_ / 2 + 4, most);
     fitted.items_ = std::allocator<T>().allocate(fitted.capacity_);
     std::uninitialized_move(begin(), end(), fitted.items_);
     fitted.size_ = size_;

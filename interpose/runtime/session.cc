@@ -1,9 +1,8 @@
 #include "interpose/runtime/session.h"
 
-#include <link.h>
-
 #include "interpose/runtime/arming.h"
 #include "interpose/runtime/system.h"
+#include "interpose/sites/library_lifetime.h"
 
 namespace lockstep {
 namespace {
@@ -12,17 +11,6 @@ namespace {
 constexpr size_t kSparedByStacks = NoteQueue::kBytes / 2;
 constexpr size_t kSparedByDefinitions = NoteQueue::kBytes / 4;
 constexpr size_t kMaxMapsBytes = size_t{16} << 20;
-
-uint64_t LibrariesEverLoaded() {
-  uint64_t count = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* result) {
-        *static_cast<uint64_t*>(result) = info->dlpi_adds;
-        return 1;
-      },
-      &count);
-  return count;
-}
 
 std::string FileMappings() {
   const std::string maps = ReadFile("/proc/self/maps", kMaxMapsBytes);
@@ -112,7 +100,7 @@ bool Session::Push(const Note& note, size_t bytes_to_spare) {
 }
 
 void Session::PostModulesIfLoaded() {
-  const uint64_t libraries = LibrariesEverLoaded();
+  const uint64_t libraries = CountLibraries().ever_loaded;
   if (libraries != libraries_posted_ && PostModules()) libraries_posted_ = libraries;
 }
 

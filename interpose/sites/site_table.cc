@@ -1,7 +1,5 @@
 #include "interpose/sites/site_table.h"
 
-#include <link.h>
-
 #include <atomic>
 #include <utility>
 
@@ -9,17 +7,6 @@ namespace lockstep {
 namespace {
 
 std::atomic<uint32_t> next_id = 1;
-
-uint64_t LibrariesEverUnloaded() {
-  uint64_t count = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* result) {
-        *static_cast<uint64_t*>(result) = info->dlpi_subs;
-        return 1;
-      },
-      &count);
-  return count;
-}
 
 }  // namespace
 
@@ -62,7 +49,7 @@ void SiteTable::AddPath(std::span<const PathStep> path) {
 // Most calls of dlclose unload nothing.
 [[gnu::noinline]] void SiteTable::LookForUnloads() {
   const uint64_t closings = library_closings;
-  const uint64_t unloads = LibrariesEverUnloaded();
+  const uint64_t unloads = CountLibraries().ever_unloaded;
   const std::lock_guard lock(mutex_);
   if (std::exchange(unloads_, unloads).value_or(unloads) != unloads) StartGeneration();
   closings_seen_ = closings;

@@ -180,10 +180,13 @@ class StreamReader final : private StreamVisitor {
 };
 
 inline Counters StreamReader::CountersOf(std::span<const int64_t> integers) {
-  Counters counters{};
-  for (size_t i = 0; i < std::min(integers.size(), kMaxCounters); ++i)
-    counters[i] = std::in_range<int32_t>(integers[i]) ? integers[i] : Call::kTooLarge;
-  return counters;
+  const auto at = [&](size_t i) -> int32_t {
+    if (i >= integers.size()) return 0;
+    return std::in_range<int32_t>(integers[i]) ? integers[i] : Call::kTooLarge;
+  };
+  // A loop would store them one by one, and the copy that follows would have to wait for that.
+  static_assert(kMaxCounters == 4);
+  return {at(0), at(1), at(2), at(3)};
 }
 
 inline EnteredCall StreamReader::EnteredAs(const Kind& kind, uint64_t call_id, Micros time_us,
