@@ -125,7 +125,8 @@ bool MixesExchangesWithMessages(const Channel& channel) {
 bool IsDoneWith(const Channel& channel, uint64_t position) {
   if (position + kSettledArrivalsKept >= channel.settled) return false;
   const Arrivals& arrivals = *channel.arrivals.At(position);
-  return channel.type != Channel::Type::kCollective ||
+  // A member whose records begin later, as after a restart of the collector, will not finish it.
+  return channel.type != Channel::Type::kCollective || arrivals.count < channel.sequences.size() ||
          arrivals.finished == channel.sequences.size() || !arrivals.reference ||
          arrivals.reference->signature.root || position + kUnfinishedArrivalsKept < channel.settled;
 }
