@@ -222,6 +222,7 @@ Member* AddMember(Model& model, Process& process, GroupAnnouncement announcement
   member.process = &process;
   member.gaps_before = process.gaps;
   ++group.announced;
+  attempt.announced_at = model.now;
   if (!process.joined() || is_world) Rename(process, member.global);
   MarkJoined(process);
   if (is_world && process.world == 0) {

@@ -24,10 +24,11 @@ bool AddRoutine(const Routine& routine, std::vector<Channel*>& channels) {
 }
 
 // Every member that reports has made the calls of one whole step, and they agreed.
-bool HasComparedStep(const Channel& channel) {
+bool HasComparedStep(const Channel& channel, bool awaits_members) {
   const ChannelRoutine& routine = channel.routine;
-  const auto reports = [](const Sequence& sequence) {
-    return sequence.member->process == nullptr || sequence.member->process->routine.is_compared;
+  const auto reports = [&](const Sequence& sequence) {
+    const Process* process = sequence.member->process;
+    return process == nullptr ? awaits_members : process->routine.is_compared;
   };
   return routine.reached >= routine.from + routine.calls && !channel.divergence &&
          channel.imbalances.empty() &&
@@ -37,7 +38,8 @@ bool HasComparedStep(const Channel& channel) {
 
 void SkipCalls(Sequence& sequence, const JobRoutine& job) {
   const ChannelRoutine& routine = sequence.channel->routine;
-  const uint64_t steps = sequence.member->process->routine.steps;
+  const Process* process = sequence.member->process;
+  const uint64_t steps = process == nullptr ? 0 : process->routine.steps;
   const uint64_t calls = steps * routine.calls;
   sequence.next += calls;
   sequence.kept_until += calls;
@@ -89,9 +91,11 @@ void CompareRoutines(Attempt& attempt, Micros now,
     process->routine.is_compared = true;
     return AddRoutine(*routine, channels);
   };
+  // A rank that has never been heard from is waited for no longer than one that has fallen silent.
+  const bool awaits_members = now - attempt.announced_at <= thresholds::kSilence;
   const bool may_defer = std::ranges::all_of(attempt.processes, fits) && !channels.empty() &&
-                         std::ranges::all_of(channels, [](const Channel* channel) {
-                           return HasComparedStep(*channel);
+                         std::ranges::all_of(channels, [&](const Channel* channel) {
+                           return HasComparedStep(*channel, awaits_members);
                          });
   for (Channel* channel : channels) {
     channel->routine.members = 0;

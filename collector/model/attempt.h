@@ -50,7 +50,8 @@ struct Attempt {
   std::optional<Interruption> interruption;  // Received by a `lockstep run` that relays it.
   bool may_lack_processes = false;           // A rank without records may only have no file here.
   bool has_snapshots = false;
-  Micros behind_at = 0;  // When its records were last waiting to be read.
+  Micros announced_at = 0;  // When a process last announced a group.
+  Micros behind_at = 0;     // When its records were last waiting to be read.
 
   // Those that joined a group, and those that their launcher gave a rank.
   std::vector<Process*> processes;

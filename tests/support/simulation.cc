@@ -17,7 +17,6 @@ namespace {
 constexpr Micros kTick = 25 * kMillisecond;
 constexpr Micros kEpoch = 1'800'000'000 * kSecond;
 constexpr Micros kUptime = 1000 * kSecond;
-constexpr Micros kLateReport = 2 * kSecond;
 
 // What carries one rank's batches.
 struct SimulatedSender {
@@ -109,7 +108,7 @@ class Simulation {
     if (host == clock_skews_.size())
       clock_skews_.push_back(static_cast<Micros>(random_() % options.max_clock_skew));
     Micros delay = static_cast<Micros>(random_() % (options.max_report_delay / kTick + 1)) * kTick;
-    if (process.rank == options.late_reporter) delay += kLateReport;
+    if (process.rank == options.late_reporter) delay += options.lateness;
     process.nccl = options.nccl;
     process.observes_completion = options.observes_completion;
     process.pid = options_.first_pid + senders_.size();

@@ -45,8 +45,9 @@ struct SimulationOptions {
   // So long after a GPU has faulted its rank dies of SIGABRT, and the others after twice as long.
   std::optional<Micros> watchdog_delay;
   Micros max_report_delay = 75 * kMillisecond;
-  std::optional<Rank> late_reporter;  // Its reports take two seconds more.
-  std::optional<Micros> folds_from;   // When senders are asked to fold.
+  std::optional<Rank> late_reporter;
+  Micros lateness = 2 * kSecond;     // Its reports take so much longer.
+  std::optional<Micros> folds_from;  // When senders are asked to fold.
   Micros report_every = 50 * kMillisecond;
 };
 

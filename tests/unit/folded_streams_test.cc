@@ -75,6 +75,19 @@ TEST(FoldedStreams, AFaultAfterDeferredStepsGetsTheFindingOfTheFullRecords) {
   EXPECT_GT(with_findings, jobs / 2);
 }
 
+TEST(FoldedStreams, ARankThatIsHeardLateOrNeverDoesNotKeepTheOthersFromDeferring) {
+  for (const Micros lateness : {7 * kSecond, 1000 * kSecond}) {
+    RandomRoutineJob job = MakeRandomRoutineJob(0);
+    job.options.folds_from = 0;
+    job.options.late_reporter = 1;
+    job.options.lateness = lateness;
+    const SimulationResult result = Simulate(job.plan, job.options);
+    EXPECT_GE(result.most_steps_deferred, 3U) << job.description;
+    EXPECT_EQ(result.report.verdict, Verdict::kOk) << TextReport(result.report);
+    EXPECT_FALSE(result.report.unchecked.empty()) << TextReport(result.report);
+  }
+}
+
 TEST(FoldedStreams, TheTraceGivesTheLiveFindingsWithOrWithoutTheSendersFiles) {
   for (uint64_t seed = 0; seed < 12; ++seed) {
     RandomRoutineJob job = MakeRandomRoutineJob(seed);

@@ -28,8 +28,6 @@ constexpr uint64_t kSlowSteps = 10;
 // Hosts whose ranks all do what one rank does. A rank with a fault is a cohort of its own.
 struct Cohort {
   Rank model;
-  uint32_t ranks = 0;
-  uint32_t ranks_asked_to_resend = 0;
   std::optional<Stamp> stamp;  // In a poll in which it reports.
 };
 
@@ -37,7 +35,6 @@ struct Sender {
   Cohort* cohort = nullptr;
   uint32_t connection = 0;
   uint64_t next_number = 0;
-  bool was_asked_to_resend = false;
 };
 
 // As a relay's, but for several hosts.
@@ -70,7 +67,6 @@ class Job {
       Cohort*& cohort = cohorts[{StageOf(rank), turn_us, is_odd ? rank : 0}];
       if (cohort == nullptr)
         cohort = &cohorts_.emplace_back(Cohort{{rank, ranks, pace_us, turn_us, script_}});
-      ++cohort->ranks;
       senders_[rank].cohort = cohort;
       rank_of_[ProcessIdOf(rank)] = rank;
       by_turn.emplace(turn_us, rank);
@@ -166,10 +162,7 @@ class Job {
     Sender& sender = senders_[rank];
     Cohort& cohort = *sender.cohort;
     if (command.has_send_counts_at()) throw std::logic_error("equal counts were asked for");
-    if (command.has_resend_from() && !std::exchange(sender.was_asked_to_resend, true) &&
-        ++cohort.ranks_asked_to_resend == cohort.ranks) {
-      cohort.model.StartChapter();
-    }
+    if (command.has_resend_from()) cohort.model.StartChapter();
     std::optional<pb::Batch> heartbeat =
         command.report_now() && !IsSilent(rank) ? cohort.model.Heartbeat(now_us_) : std::nullopt;
     if (!heartbeat) return;
