@@ -3,12 +3,15 @@
 import os
 import platform
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from attach.jobs import Nursery, await_report
 from jobs.answers import all_cases, judge_attached
 from shim.harness import BUILD, PATIENCE_S
+
+SHARDS = 8
 
 
 def test_the_machine_has_a_grace_nodes_pages_and_signs_pointers():
@@ -17,16 +20,24 @@ def test_the_machine_has_a_grace_nodes_pages_and_signs_pointers():
 
 
 @pytest.mark.parametrize("program", ["sites_test", "shim_test", "unit_tests"])
-def test_the_unit_tests(program, tmp_path, capsys):
+def test_the_unit_tests(program, tmp_path):
     fewer_seeds = {"LOCKSTEP_TEST_PROGRAMS": "10", "LOCKSTEP_TEST_DAMAGES": "10"}
-    with capsys.disabled():
-        done = subprocess.run(
+
+    def run_shard(index):
+        shard = {"GTEST_TOTAL_SHARDS": str(SHARDS), "GTEST_SHARD_INDEX": str(index)}
+        return subprocess.run(
             [BUILD / "tests/bin" / program, "--gtest_brief=1"],
             cwd=tmp_path,
-            env={**os.environ, **fewer_seeds},
+            env={**os.environ, **fewer_seeds, **shard},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
             timeout=PATIENCE_S,
         )
-    assert done.returncode == 0
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for done in pool.map(run_shard, range(SHARDS)):
+            assert done.returncode == 0, done.stdout
 
 
 def test_attach_reads_the_calls_of_real_pytorch(tmp_path):

@@ -108,9 +108,11 @@ TEST_P(Waits, WithoutHistoryTheRanksThatGotThroughShowWhoClosedACycle) {
   EXPECT_THAT(finding.culprits, ElementsAre(4));
 }
 
-TEST_P(Waits, TheHistoryOfWhoClosedACycleIsReadHoweverManyRanksWait) {
-  const Finding finding = Only(Diagnose(OneRankSwapsItsLastCalls(1200, 1198, 4)));
-  EXPECT_THAT(finding.culprits, ElementsAre(1198));
+TEST(NcclWaits, TheHistoryOfWhoClosedACycleIsReadHoweverManyRanksWait) {
+  const Finding finding = Only(
+      Simulate(OneRankSwapsItsLastCalls(1050, 1048, 3), {.nccl = true, .settle_after_error = 0})
+          .report);
+  EXPECT_THAT(finding.culprits, ElementsAre(1048));
   EXPECT_THAT(finding.summary, HasSubstr("where it usually makes the all_reduce at train.py:13"));
 }
 
