@@ -124,6 +124,7 @@ bool WaitsCheck::LongWait::IsOver() const {
 }
 
 Diagnoses WaitsCheck::Run(const CheckInput& input) {
+  awaited_.clear();
   if (const JobTestimony* testimony = input.attempt.testimony.get()) {
     Diagnoses found = testimony->has_records ? DiagnoseOneMoment(input) : Diagnoses{};
     if (std::optional<Diagnosis> told = DiagnoseFailedWaits(input.attempt)) {
@@ -231,11 +232,10 @@ void WaitsCheck::Consider(const CheckInput& input, const WaitGraph& graph, WaitC
   const uint64_t key = Watch(input, graph, cause);
   Watched& watched = watched_.at(key);
   const Wait& wait = graph.LongestIn(cause.nodes.front());
-  if (cause.IsDeadlock() && watched.first_at == input.now && input.report_interval > 0 &&
-      input.awaited != nullptr) {
-    input.awaited->push_back(wait.process->id);
+  if (cause.IsDeadlock() && watched.first_at == input.now && input.report_interval > 0) {
+    awaited_.push_back(wait.process->id);
     for (const WaitGraph::Edge& edge : cause.cycle)
-      input.awaited->push_back(graph.waits[edge.wait].process->id);
+      awaited_.push_back(graph.waits[edge.wait].process->id);
   }
   // Ranks report one by one, so the wait may be over already. The waiter must say that it is not.
   if (wait.process->heard_at <= watched.first_at && !wait.failed && !wait.process->end &&

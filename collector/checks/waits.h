@@ -12,6 +12,8 @@ namespace lockstep {
 class WaitsCheck {
  public:
   Diagnoses Run(const CheckInput& input);
+  // Ids of the processes whose next report would confirm a cycle that the last run first saw.
+  const std::vector<uint64_t>& awaited() const { return awaited_; }
 
  private:
   // A node of the wait graph that has shown one type of cause from check to check.
@@ -44,6 +46,7 @@ class WaitsCheck {
   std::map<uint64_t, Watched> watched_;
   std::vector<LongWait> long_waits_;
   std::map<uint64_t, size_t> by_site_;
+  std::vector<uint64_t> awaited_;
   Micros surveyed_at_ = 0;
   Micros survey_interval_ = 0;
   Micros oldest_wait_ = -1;  // At most, since the last survey that found none.

@@ -87,8 +87,6 @@ struct CheckInput {
   bool is_last = false;  // No more records will come, so nothing is worth waiting for.
   Micros report_interval = 0;
   std::optional<Interruption> interruption;  // Received by the collector's own `lockstep run`.
-  // A check adds the ids of processes whose next report it is waiting for.
-  std::vector<uint64_t>* awaited = nullptr;
 
   bool HasPassed(Micros since, Micros grace) const { return is_last || now - since >= grace; }
   // As HasPassed, and with time for every sender of a large job to have reported.

@@ -16,7 +16,7 @@
 #include "collector/engine/finding_log.h"
 #include "collector/facts/settling.h"
 #include "collector/facts/upkeep.h"
-#include "collector/sources/records/stream_reader.h"
+#include "collector/sources/records/job_deferring.h"
 #include "collector/wording/phrases.h"
 #include "collector/wording/slowdowns.h"
 #include "collector/wording/unseen.h"
@@ -103,57 +103,25 @@ struct Engine::State {
   }
 
   void Check(Attempt& attempt, bool is_last) {
-    CatchUp(attempt, is_last);
+    CatchUpOnDeferred(attempt, readers, model.now, is_last);
     Settle(attempt, model.now);
     // Deferred calls point into their groups.
     if (attempt.routine.phase == JobRoutine::Phase::kFiling) ReleaseClosedGroups(model, attempt);
-    if (!is_last) TryDeferring(attempt);
-    std::vector<uint64_t> awaited;
-    const CheckInput input{attempt,
-                           settings,
-                           model.now,
-                           is_last,
-                           ReportInterval(model.live_processes),
-                           model.interruption,
-                           &awaited};
+    if (!is_last && !known_steps.empty()) TryDeferring(attempt, readers, model.now);
+    const CheckInput input{
+        attempt,           settings, model.now, is_last, ReportInterval(model.live_processes),
+        model.interruption};
     Diagnoses diagnoses = RunAll(checks[attempt.serial], input);
     for (const auto& [process, position] : std::exchange(attempt.wanted_counts, {}))
       requests.push_back({process, position});
     attempt.oldest_wait = -1;
-    for (const uint64_t process : awaited) requests.push_back({process});
+    for (const uint64_t process : std::get<WaitsCheck>(checks[attempt.serial]).awaited())
+      requests.push_back({process});
     DateWrongResults(attempt, diagnoses);
     diagnoses = Fold(std::move(diagnoses));
     FindOrigins(attempt, model.now, diagnoses);
     if (model.has_tests) test_finders[attempt.serial].NameTests(attempt, diagnoses);
     findings.Update(attempt, settings, std::move(diagnoses), model.now);
-  }
-
-  void TryDeferring(Attempt& attempt) {
-    if (attempt.routine.phase != JobRoutine::Phase::kFiling || known_steps.empty() ||
-        model.now < attempt.routine.next_try_at) {
-      return;
-    }
-    CompareRoutines(attempt, model.now, [&](const Process& process) {
-      const auto reader = readers.find(process.id);
-      return reader == readers.end() ? std::nullopt : reader->second.FindRoutine();
-    });
-  }
-
-  // A part at a time, so that a finding need not wait for ranks that have nothing to do with it.
-  void CatchUp(Attempt& attempt, bool is_last) {
-    JobRoutine& routine = attempt.routine;
-    if (routine.phase == JobRoutine::Phase::kDeferring &&
-        (is_last || !attempt.wanted_counts.empty())) {
-      EndDeferring(attempt, nullptr, model.now);
-    }
-    if (routine.phase != JobRoutine::Phase::kCatchingUp) return;
-    // What an end means depends on where every peer is.
-    size_t left = is_last || !attempt.gone.empty() ? SIZE_MAX : thresholds::kCaughtUpPerCheck;
-    for (; left > 0 && !routine.catching_up.empty(); --left, routine.catching_up.pop_front()) {
-      if (const auto reader = readers.find(routine.catching_up.front()); reader != readers.end())
-        reader->second.CatchUp();
-    }
-    if (routine.catching_up.empty()) routine = {};
   }
 
   // The collector that wrote a trace may have ended the job sooner than this one would.
@@ -199,7 +167,7 @@ struct Engine::State {
   Model model;
   Settings settings;
   KnownSteps known_steps;
-  std::unordered_map<uint64_t, StreamReader> readers;
+  StreamReaders readers;
   std::unordered_map<uint64_t, uint64_t> furthest_refused;
   // A second copy of these processes' batches, as in a sender's own file, must not bring them back.
   std::unordered_set<uint64_t> forgotten;
