@@ -84,11 +84,10 @@ class Run:
         return int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6
 
     def cores_over(self, seconds):
-        """Those of the collector and of the load, while the collector keeps up."""
+        """Those of the collector and of the load."""
         pids = self.collector.process.pid, self.load.process.pid
-        before, times_behind = [cpu_ns(pid) for pid in pids], self.collector.stderr.count(BEHIND)
+        before = [cpu_ns(pid) for pid in pids]
         time.sleep(seconds)
-        assert self.collector.stderr.count(BEHIND) == times_behind, self.collector.stderr
         return [
             (cpu_ns(pid) - used) / 1e9 / seconds for pid, used in zip(pids, before, strict=True)
         ]
@@ -152,13 +151,15 @@ def long_run(ranks, seconds):
     """Returns the collector's cores and memory."""
     with run_of(ranks) as run:
         run.row("all starting at once, caught up after", run.catch_up(run.started_at))
-        began = time.time()
+        began, behind_at_start = time.time(), run.collector.stderr.count(BEHIND)
         cores, load_cores = run.cores_over(seconds / 5)
         beside = f"the load takes {load_cores:.2f}"
         run.row("100 calls/s each, collector", f"{cores:.2f} cores", beside)
         early_mb = run.memory_mb("VmRSS")
         watch(run)
         run.cores_over(max(began + seconds - time.time(), 5))
+        behind = run.collector.stderr.count(BEHIND) - behind_at_start
+        run.row("times that it then fell 5 s behind", behind, "", "0", behind == 0)
         late_mb = run.memory_mb("VmRSS")
         what = f"memory after {time.time() - began:.0f} s, with a silent rank"
         beside = f"{early_mb:.0f} MB after {seconds / 5:.0f} s"
