@@ -27,7 +27,8 @@ std::vector<size_t> WaitsToRead(const WaitGraph& graph, const WaitCause& cause,
   for (const size_t node : cause.held_up)
     std::ranges::copy(graph.nodes[node].waits, std::back_inserter(waits));
   if (waits.size() <= kMaxHistoriesRead) return waits;
-  std::ranges::stable_partition(waits, [&](size_t wait) { return links.contains(wait); });
+  std::stable_partition(waits.begin(), waits.end(),
+                        [&](size_t wait) { return links.contains(wait); });
   waits.resize(kMaxHistoriesRead);
   return waits;
 }
