@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "interpose/runtime/background.h"
+#include "interpose/runtime/fork_gate.h"
 #include "interpose/runtime/identity.h"
 #include "interpose/runtime/sender_launch.h"
 #include "interpose/runtime/system.h"
@@ -46,6 +47,7 @@ void DropInChild() {
     (void)mmap(&inherited->shared(), sizeof(SharedMemory), PROT_READ | PROT_WRITE,
                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   }
+  fork_gate.AfterForkInChild();
   current_session = nullptr;
   is_rank = false;
   unsaid = nullptr;
@@ -63,7 +65,8 @@ void NoteExit(int status, void*) {
 void Start() {
   static constinit bool registered = false;  // Forked children inherit both handlers.
   if (!std::exchange(registered, true)) {
-    pthread_atfork(nullptr, nullptr, DropInChild);
+    pthread_atfork([] { fork_gate.BeforeFork(); }, [] { fork_gate.AfterForkInParent(); },
+                   DropInChild);
     on_exit(NoteExit, nullptr);
   }
   std::string failure;

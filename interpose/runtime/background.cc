@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "interpose/runtime/arming.h"
+#include "interpose/runtime/fork_gate.h"
 #include "interpose/runtime/poller.h"
 #include "interpose/runtime/stack_watch.h"
 #include "interpose/runtime/system.h"
@@ -28,15 +29,24 @@ void* Run(void* argument) {
     stacks.Tick();
     session.RecoverDefinitions();
     CheckSender(session);
-    shared.bell.Wait(rings, std::min(work.Tick(), kIdleInterval));
+    const uint64_t pause = std::min(work.Tick(), kIdleInterval);
+    fork_gate.EndWork();
+    shared.bell.Wait(rings, pause);
+    fork_gate.BeginWork();
   }
   WakePoller(session);
+  fork_gate.EndWork();
   return nullptr;
 }
 
 }  // namespace
 
-int StartBackgroundThread(Session& session) { return StartOwnThread(session, Run); }
+int StartBackgroundThread(Session& session) {
+  fork_gate.BeginWork();
+  const int error = StartOwnThread(session, Run);
+  if (error != 0) fork_gate.EndWork();
+  return error;
+}
 
 int StartOwnThread(Session& session, void* (*run)(void*)) {
   const SignalsBlocked blocked;

@@ -57,6 +57,15 @@ def test_a_job_built_with_asan_starts_and_its_own_line_is_cited(lockstep, tmp_pa
     assert run.finish().stdout.endswith("sum 6\n")
 
 
+@pytest.mark.skipif(bool(build_setting("LOCKSTEP_SANITIZE")), reason="it is for the plain shim")
+def test_a_child_forked_as_the_shims_thread_starts_inherits_no_lock(lockstep, tmp_path):
+    # GCC's ASan does not protect its own locks from a fork, so it shows such a race most readily.
+    source = STEPS_SOURCE.with_name("forks_at_once.cc")
+    job = compile_for_stand_in(source, tmp_path, "-fsanitize=address", "-no-pie")
+    repeated = ["sh", "-c", 'for _ in $(seq 30); do "$0" || exit; done', job]
+    lockstep("run", "--", GPULESS, *repeated, ASAN_OPTIONS="detect_leaks=0").finish()
+
+
 @pytest.mark.parametrize(("stall", "culprits"), [("1:4", []), ("1:4:alone", [1])])
 def test_a_transport_fault(lockstep, steps, tmp_path, stall, culprits):
     options = ["--trace-dir", "t", "--stall-after", "1s", "--on-fault", "abort"]

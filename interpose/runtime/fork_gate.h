@@ -1,0 +1,50 @@
+// Keeps the job from forking while the shim's first thread works. The child would inherit whatever
+// lock that thread holds, such as the loader's or a sanitizer's, and would hang on it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+
+#include "interpose/ring/shared_memory.h"
+
+namespace lockstep {
+
+class ForkGate {
+ public:
+  // For the shim's thread, or for the one that is about to start it.
+  void BeginWork() {
+    for (is_working_ = true; forks_ > 0; is_working_ = true) {
+      is_working_ = false;
+      Nap();
+    }
+  }
+  void EndWork() { is_working_ = false; }
+
+  void BeforeFork() {
+    ++forks_;
+    const uint64_t until = NowNs() + kLongestHold;
+    while (is_working_ && NowNs() < until) Nap();
+  }
+  void AfterForkInParent() { --forks_; }
+  void AfterForkInChild() {
+    forks_ = 0;
+    is_working_ = false;
+  }
+
+ private:
+  // The shim's thread may be waiting for something that the forking thread holds, such as the GIL.
+  static constexpr uint64_t kLongestHold = 250 * kMillisecond;
+
+  static void Nap() {
+    constexpr timespec kNap{0, 100'000};
+    nanosleep(&kNap, nullptr);
+  }
+
+  std::atomic<bool> is_working_ = false;
+  std::atomic<uint32_t> forks_ = 0;
+};
+
+inline constinit ForkGate fork_gate;
+
+}  // namespace lockstep
