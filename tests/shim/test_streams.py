@@ -71,7 +71,8 @@ def test_a_host_wait_is_blocked_on_the_calls_ahead(
     start_c: Start, wait: str, awaited: list[int]
 ) -> None:
     job = start_c("streams", "host_waits", wait)
-    rank = held_rank(job, "held", lambda each: max(each.blocked_on(), default=0) > 10)
+    # The calls that connect the ranks have smaller counts, and their ends may be reported later.
+    rank = held_rank(job, "held", lambda each: min(each.blocked_on(), default=0) > 10)
     assert rank.blocked_on() == awaited
     assert {each["thread"] for each in rank.all("blocked")} == {1}
     finishes_cleanly(job)
