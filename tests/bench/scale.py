@@ -157,7 +157,7 @@ def long_run(ranks, seconds):
         run.row("100 calls/s each, collector", f"{cores:.2f} cores", beside)
         early_mb = run.memory_mb("VmRSS")
         watch(run)
-        run.cores_over(max(began + seconds - time.time(), 5))
+        time.sleep(max(began + seconds - time.time(), 5))
         behind = run.collector.stderr.count(BEHIND) - behind_at_start
         run.row("times that it then fell 5 s behind", behind, "", "0", behind == 0)
         late_mb = run.memory_mb("VmRSS")
@@ -173,6 +173,7 @@ def long_run(ranks, seconds):
         assert run.errors() == {("skipped", 77)}, run.collector.stderr
         assert "no records came from another member" in run.collector.stderr
         assert "were lost" not in run.collector.stderr
+        assert behind == 0, run.collector.stderr
     return cores, peak_mb
 
 
