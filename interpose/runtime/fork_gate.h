@@ -4,9 +4,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <ctime>
 
 #include "interpose/ring/shared_memory.h"
+#include "interpose/sites/brief_lock.h"
 
 namespace lockstep {
 
@@ -16,7 +16,7 @@ class ForkGate {
   void BeginWork() {
     for (is_working_ = true; forks_ > 0; is_working_ = true) {
       is_working_ = false;
-      Nap();
+      AwaitBriefly([&] { return forks_ == 0; });
     }
   }
   void EndWork() { is_working_ = false; }
@@ -24,7 +24,7 @@ class ForkGate {
   void BeforeFork() {
     ++forks_;
     const uint64_t until = NowNs() + kLongestHold;
-    while (is_working_ && NowNs() < until) Nap();
+    AwaitBriefly([&] { return !is_working_ || NowNs() >= until; });
   }
   void AfterForkInParent() { --forks_; }
   void AfterForkInChild() {
@@ -35,11 +35,6 @@ class ForkGate {
  private:
   // The shim's thread may be waiting for something that the forking thread holds, such as the GIL.
   static constexpr uint64_t kLongestHold = 250 * kMillisecond;
-
-  static void Nap() {
-    constexpr timespec kNap{0, 100'000};
-    nanosleep(&kNap, nullptr);
-  }
 
   std::atomic<bool> is_working_ = false;
   std::atomic<uint32_t> forks_ = 0;
