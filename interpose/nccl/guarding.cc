@@ -11,6 +11,8 @@ namespace {
 
 // A launch that is still under way by then is inside NCCL, which allows for an abort.
 constexpr int kMillisecondsToEnterNccl = 200;
+// A revoke misses a kernel that is queued after it. A launch that takes longer waits for a peer.
+constexpr int kMillisecondsToQueueKernel = 2000;
 
 // PyTorch makes these of sends and receives.
 bool IsPartOfRootedExchange(const PendingCall& pending) {
@@ -77,8 +79,16 @@ void CommunicatorGuard::Recall(const std::string& explanation) {
   reports_error_ = revoke == nullptr || !has_framework_;
   FailDeviceWaits(session_, explanation, !has_framework_);
   session_.events().Write(GroupSettled{session_.shared().calls, NowNs(), Outcome::kFailed, group_});
+  if (revoke == nullptr) return;
+  AwaitLaunches(kMillisecondsToQueueKernel);
   const InsideNccl inside(library_);
-  if (revoke != nullptr) revoke(handle_, 0);
+  revoke(handle_, 0);
+}
+
+void CommunicatorGuard::AwaitLaunches(int most_milliseconds) const {
+  const timespec pause = ToTimespec(kMillisecond);
+  for (int waited = 0; launches_under_way_ > 0 && waited < most_milliseconds; ++waited)
+    nanosleep(&pause, nullptr);
 }
 
 void CommunicatorGuard::AddError(ncclResult_t& state) {
@@ -90,9 +100,7 @@ void CommunicatorGuard::AddError(ncclResult_t& state) {
 void CommunicatorGuard::Close() {
   member_->Leave();
   // A thread that was being held is about to use the handle.
-  const timespec pause = ToTimespec(kMillisecond);
-  for (int waited = 0; launches_under_way_ > 0 && waited < kMillisecondsToEnterNccl; ++waited)
-    nanosleep(&pause, nullptr);
+  AwaitLaunches(kMillisecondsToEnterNccl);
   const std::lock_guard lock(closing_);
   is_closed_ = true;
   if (is_recalled_) StopFailingDeviceWaits(session_);

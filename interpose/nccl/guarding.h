@@ -32,6 +32,7 @@ class CommunicatorGuard {
   friend class GuardedLaunch;
 
   void Recall(const std::string& explanation);
+  void AwaitLaunches(int most_milliseconds) const;
 
   Session& session_;
   NcclLibrary& library_;

@@ -139,7 +139,9 @@ class Command:
     def finish(self, status=0):
         """Also ends its standard input, which lets a paused rank go on."""
         self.process.stdin.close()
-        self.process.wait(PATIENCE_S)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(PATIENCE_S)
+        assert self.process.returncode is not None, f"it has not ended:\n{self.stdout}{self.stderr}"
         assert status in (None, self.process.returncode), self.stderr
         assert "Sanitizer" not in self.stderr
         return self

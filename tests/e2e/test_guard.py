@@ -28,7 +28,7 @@ def test_pytorch_gets_exceptions_for_wrong_calls_only(lockstep, tmp_path, backen
     assert (first["kind"], first["culprits"]) == ("mismatch", [1])
 
 
-@pytest.mark.parametrize("scenario", ["mismatch", "late", "one_thread"])
+@pytest.mark.parametrize("scenario", ["mismatch", "late", "late_during_launch", "one_thread"])
 def test_a_c_caller_gets_an_error(lockstep, guarded, tmp_path, scenario):
     job = lockstep(*RUN, *guarded, scenario).finish()
     assert "lockstep guard: a collective was stopped" in job.stderr

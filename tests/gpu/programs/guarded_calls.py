@@ -4,6 +4,7 @@ Without a launcher it forks its ranks, which saves importing PyTorch three times
 """
 
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -15,20 +16,29 @@ import torch.distributed as dist
 
 BACKEND = os.environ.get("CASE_BACKEND", "gloo")
 WORLD = 3
-# Gloo holds a call for a quarter of the group's timeout, and NCCL for 2 s at most.
+# Gloo holds a call for a quarter of the group's timeout.
 SHORT_TIMEOUT = timedelta(seconds=8)
-LATE_S = 2.5
+LATE_S = 4
 STORE = "env://"
 
 if "RANK" not in os.environ:
     folder = tempfile.TemporaryDirectory()
     STORE = f"file://{folder.name}/store"
+    children = set()
     for number in range(WORLD):
-        if os.fork() == 0:
+        if (child := os.fork()) == 0:
             os.environ.update(RANK=str(number), LOCAL_RANK=str(number))
             break
+        children.add(child)
     else:
-        sys.exit(any([os.wait()[1] for _ in range(WORLD)]))
+        status = 0
+        while children and status == 0:
+            child, status = os.wait()
+            children.remove(child)
+        # They would wait for ever for the one that failed.
+        for child in children:
+            os.kill(child, signal.SIGKILL)
+        sys.exit(status != 0)
 
 rank = int(os.environ["RANK"])
 odd = rank == 1
@@ -140,8 +150,12 @@ def threads():
         finished.append(True)
 
     thread = threading.Thread(target=beside)
+    # PyTorch lets one thread into NCCL at a time, so a race would make some ranks late.
+    values = ones()
+    work = dist.all_reduce(values, async_op=True)
     thread.start()
-    sums()
+    work.wait()
+    assert values.tolist() == [WORLD] * 4
     thread.join()
     assert finished
 
@@ -150,13 +164,23 @@ def late_rank():
     group = dist.new_group(timeout=SHORT_TIMEOUT)
     sums(group)
 
-    def reduce_and_read():
+    store = dist.distributed_c10d._get_default_store()
+
+    def come_first():
         values = ones()
-        time.sleep(LATE_S if odd else 0)
-        dist.all_reduce(values, dist.ReduceOp.MAX if odd else dist.ReduceOp.SUM, group=group)
+        store.set(f"entering {rank}", "")
+        dist.all_reduce(values, group=group)
+        store.set(f"launched {rank}", "")
         values.tolist()
 
-    is_stopped(reduce_and_read, "reduction", "cannot be used again")
+    def come_late():
+        # Nothing shows that Gloo's worker thread has launched a call.
+        state, pause_s = ("launched", 0) if BACKEND == "nccl" else ("entering", LATE_S)
+        store.wait([f"{state} {other}" for other in range(WORLD) if other != rank])
+        time.sleep(pause_s)
+        dist.all_reduce(ones(), dist.ReduceOp.MAX, group=group)
+
+    is_stopped(come_late if odd else come_first, "reduction", "cannot be used again")
     is_stopped(lambda: sums(group), "reduction")
 
 

@@ -52,6 +52,30 @@ static void late(void) {
   CHECK(ncclCommAbort(self.comm));
 }
 
+// Rank 1 disagrees after rank 0's hold has run out, and before NCCL has queued rank 0's kernel. The
+// first use of another communicator keeps rank 0 at that point.
+static void late_during_launch(void) {
+  const Rank self = join_ranks(2);
+  expect_sum(&self, self.comm);
+  ncclComm_t unused;
+  CHECK(ncclCommSplit(self.comm, 0, self.rank, &unused, NULL));
+  // The receive returns once rank 0 is inside NCCL.
+  CHECK(self.rank == 0 ? ncclGroupStart()
+                       : ncclRecv(self.out, 1, ncclInt32, 0, unused, self.stream));
+  const ncclResult_t outcome = sum(&self, self.comm, 1 + self.rank);
+  if (self.rank == 0) {
+    CHECK(ncclSend(self.in, 1, ncclInt32, 1, unused, self.stream));
+    CHECK(sum(&self, unused, 1));
+    expect_stop(&self, ncclGroupEnd(), "size");
+    EXPECT(cudaStreamSynchronize(self.stream), cudaErrorUnknown);
+  } else {
+    expect_stop(&self, outcome, "size");
+    usleep(100000);  // A revoke that comes too soon gives no sign of having ended.
+    CHECK(sum(&self, unused, 1));
+  }
+  EXPECT(result(&self), 3);
+}
+
 // Each of rank 1's calls depends on rank 0 having returned from its own.
 static void dependent(void) {
   int launched[2];
@@ -148,8 +172,9 @@ static void node(void) {
 
 int main(int count, char** argv) {
   EXPECT(count > 1, 1);
-  static const Scenario scenarios[] = {SCENARIO(mismatch),   SCENARIO(late),    SCENARIO(dependent),
-                                       SCENARIO(one_thread), SCENARIO(unusual), SCENARIO(paused),
-                                       SCENARIO(node),       {NULL, NULL}};
+  static const Scenario scenarios[] = {
+      SCENARIO(mismatch), SCENARIO(late),   SCENARIO(dependent), SCENARIO(one_thread),
+      SCENARIO(unusual),  SCENARIO(paused), SCENARIO(node),      SCENARIO(late_during_launch),
+      {NULL, NULL}};
   return run_scenario(argv, scenarios);
 }
