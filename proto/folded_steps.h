@@ -87,6 +87,14 @@ template <typename... Values>
   return (TakeVarint(words, values) && ...);
 }
 
+template <typename Integer>
+[[gnu::always_inline]] inline bool TakeFixed(std::string_view& words, Integer& value) {
+  if (words.size() < sizeof value) return false;
+  std::memcpy(&value, words.data(), sizeof value);
+  words.remove_prefix(sizeof value);
+  return true;
+}
+
 // A call without a Duration is unfinished, and was entered at the time in `steps`.
 template <typename Reader>
 [[gnu::always_inline]] inline bool TakeCall(uint64_t id, std::optional<uint8_t> duration,
@@ -94,27 +102,24 @@ template <typename Reader>
                                             uint64_t sequence, Reader& reader) {
   if (!reader.HasKind(id)) return false;
   uint32_t balance = 0;
-  if (reader.HasFoldedCounts(id)) {
-    if (words.size() < sizeof balance) return false;
-    std::memcpy(&balance, words.data(), sizeof balance);
-    words.remove_prefix(sizeof balance);
-  }
+  if (reader.HasFoldedCounts(id) && !TakeFixed(words, balance)) return false;
   reader.OnFoldedCall(id, sequence, steps, duration, balance);
   return true;
 }
 
-// Passes each step to `reader`, and is false if one is malformed. It is a template so that the
-// reader's work on a call is inlined: this loop is what a large job costs its collector.
+// Passes each step to `reader`, and is false if one is malformed. The reader may itself take a run
+// of calls that it expects.
 template <typename Reader>
 bool ReadFoldedSteps(std::string_view words, StepContext& steps, uint64_t& next_sequence,
                      Reader& reader) {
-  for (uint64_t word = 0; !words.empty();) {
+  for (uint64_t word = 0;
+       !(words = reader.TakeExpectedCalls(words, steps, next_sequence)).empty();) {
     if (!TakeVarint(words, word)) return false;
     if (word % 2 == 0) [[likely]] {
-      if (words.empty()) return false;
-      const auto duration = static_cast<uint8_t>(words.front());
-      words.remove_prefix(1);
-      if (!TakeCall(word >> 1, duration, words, steps, next_sequence++, reader)) return false;
+      uint8_t duration = 0;
+      if (!TakeFixed(words, duration) ||
+          !TakeCall(word >> 1, duration, words, steps, next_sequence++, reader))
+        return false;
       continue;
     }
     const uint64_t operand = word >> 4;

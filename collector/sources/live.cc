@@ -69,11 +69,13 @@ struct LiveCollector::State {
   // True if nothing is left waiting.
   bool Receive() {
     Listener::Message message;
-    const Micros until = Now() + std::max(4 * kCheckInterval, check_took);
+    const Micros began_at = Now();
     size_t bytes = 0;
     for (uint32_t count = 1; bytes < kFullBlockBytes && listener.Receive(message); ++count) {
       bytes += Take(message);
-      if (count % 256 == 0 && Now() > until) return false;
+      // Somebody is waiting for the answer to a query.
+      const Micros longest = std::max((queries.empty() ? 4 : 1) * kCheckInterval, check_took);
+      if (count % 256 == 0 && Now() - began_at > longest) return false;
     }
     return bytes < kFullBlockBytes;
   }

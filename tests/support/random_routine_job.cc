@@ -22,11 +22,22 @@ enum class Departure {
   kExits,
   kLosesRecords,
   kAllEvaluate,
+  kPairEndsEarly,
 };
-constexpr std::array kDepartureNames{
-    "nothing",     "skips a call",  "skips a step",    "repeats a call", "swaps two calls",
-    "other count", "other key",     "other share",     "stalls",         "raises",
-    "exits",       "loses records", "all evaluate too"};
+constexpr std::array kDepartureNames{"nothing",
+                                     "skips a call",
+                                     "skips a step",
+                                     "repeats a call",
+                                     "swaps two calls",
+                                     "other count",
+                                     "other key",
+                                     "other share",
+                                     "stalls",
+                                     "raises",
+                                     "exits",
+                                     "loses records",
+                                     "all evaluate too",
+                                     "skips the last call, with its neighbour"};
 
 // Calls on the world, in halves, in pairs, and from each rank to the next.
 Program RoutineStep(const JobPlan& plan, Rank rank, int64_t step, uint64_t seed) {
@@ -103,6 +114,8 @@ RandomRoutineJob MakeRandomRoutineJob(uint64_t seed) {
     for (int64_t step = 0; step < 70; ++step) {
       Program ops = RoutineStep(plan, rank, step * stride, seed);
       if (step == odd_step && rank == culprit) Depart(departure, ops, random);
+      if (step == odd_step && departure == Departure::kPairEndsEarly && rank / 2 == culprit / 2)
+        ops.pop_back();
       if (step == odd_step && departure == Departure::kAllEvaluate)
         ops.push_back({.line = 60, .operation = "barrier", .count = 0});
       plan.programs[rank].insert(plan.programs[rank].end(), ops.begin(), ops.end());

@@ -16,6 +16,9 @@ bool StreamReader::BeginDeferring(uint64_t call_id, bool repeats) {
   if (!steps_.has_begun_step() || process()->pace.round + 1 < job.first_round) return false;
   deferred_ = {steps_.step(), steps_.repeats(), steps_.value(), steps_.stride(), call_id};
   for (UsedSequence& used : used_) used.next = used.sequence->next;
+  for (const KnownStep::Call& call : deferred_->step->calls)
+    used_[*call.layout.used].is_read_while_deferring |= call.layout.counts_are_folded;
+  used_[*deferred_->step->calls.front().layout.used].is_read_while_deferring = true;
   return true;
 }
 
@@ -72,10 +75,10 @@ Routine StreamReader::Describe(const KnownStep& step, uint64_t repeats, int64_t 
   routine.parts.resize(used_.size());
   for (const KnownStep::Call& call : step.calls) {
     const Kind& kind = kinds_[call.kind];
-    routine.parts[*kind.used].sequence = kind.sequence;
-    ++routine.parts[*kind.used].calls;
-    if (!kind.step_counter) continue;
-    const uint64_t source = kind.spec->counter_sources[*kind.step_counter];
+    routine.parts[*kind.layout.used].sequence = kind.sequence;
+    ++routine.parts[*kind.layout.used].calls;
+    if (!kind.layout.step_counter) continue;
+    const uint64_t source = kind.spec->counter_sources[*kind.layout.step_counter];
     if (std::ranges::count(routine.step_sources, source) == 0)
       routine.step_sources.push_back(source);
   }
@@ -101,7 +104,7 @@ void StreamReader::StateDeferred() {
   const std::vector<KnownStep::Call>& calls = deferred->step->calls;
   auto open = deferred->open.begin();
   for (uint64_t index = skipped * calls.size(); index < deferred->calls; ++index) {
-    const auto& [kind, counters] = calls[index % calls.size()];
+    const auto& [kind, layout, counters] = calls[index % calls.size()];
     const uint64_t call_id = deferred->first_call + index;
     const bool is_open = open != deferred->open.end() && open->call_id == call_id;
     EnteredCall entered =

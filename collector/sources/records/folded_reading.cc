@@ -2,6 +2,18 @@
 #include "collector/sources/records/stream_reader.h"
 
 namespace lockstep {
+namespace {
+
+bool HasCounters(const KnownStep::Call& call, int64_t step, const StepContext& steps) {
+  const std::span integers = std::span(steps.counters).last(call.layout.counters);
+  const size_t step_index = call.layout.step_counter.value_or(kMaxCounters);
+  int64_t difference = 0;
+  for (size_t i = 0; i < std::min(integers.size(), kMaxCounters); ++i)
+    difference |= integers[i] ^ (i == step_index ? step : call.counters[i]);
+  return difference == 0;
+}
+
+}  // namespace
 
 bool StreamReader::OnFoldedSteps(std::string_view words, StepContext& steps,
                                  uint64_t& next_sequence) {
@@ -23,35 +35,57 @@ bool StreamReader::StateFolded(std::string_view words, StepContext& steps,
 }
 
 // Returns the call's position.
-[[gnu::always_inline]] inline uint64_t StreamReader::Defer(const Kind& kind, uint64_t call_id,
+[[gnu::always_inline]] inline uint64_t StreamReader::Defer(CallLayout layout, uint64_t call_id,
                                                            bool is_open, uint32_t balance) {
   ++deferred_->calls;
-  const uint64_t position = used_[*kind.used].next++;
-  if (kind.counts_are_folded) facts_->Balances(*kind.sequence, position, balance);
+  UsedSequence& used = used_[*layout.used];
+  const uint64_t position = used.next++;
+  if (layout.counts_are_folded) facts_->Balances(*used.sequence, position, balance);
   if (is_open) deferred_->open.push_back({call_id, folded_us_});
   return position;
 }
 
-[[gnu::always_inline]] inline void StreamReader::OnFoldedCall(uint32_t id, uint64_t call_id,
-                                                              const StepContext& steps,
-                                                              std::optional<uint8_t> duration,
-                                                              uint32_t balance) {
-  if (!duration) folded_us_ = Time(steps.time_us);
-  const Kind& kind = kinds_[id];
-  if (deferred_ && model_.observer == nullptr &&
-      steps_.GoesOn(id, std::span(steps.counters).last(kind.counters), kind.step_counter)) {
-    Defer(kind, call_id, !duration, balance);
-  } else {
-    See(id, call_id, steps, duration, balance);
+// This loop is what a large job costs its collector. It leaves anything else unread.
+std::string_view StreamReader::TakeExpectedCalls(std::string_view words, StepContext& steps,
+                                                 uint64_t& next_sequence) {
+  if (!deferred_ || model_.observer != nullptr) return words;
+  const std::span<const KnownStep::Call> rest = steps_.rest();
+  const int64_t step = steps_.value();
+  size_t taken = 0;
+  uint64_t word = 0;
+  for (std::string_view ahead = words; taken < rest.size() && TakeVarint(ahead, word);
+       words = ahead) {
+    if (word == FoldedWord(FoldedStep::kCounters, word >> 4)) {
+      if (!TakeCounters(word >> 4, ahead, steps)) break;
+      continue;
+    }
+    const KnownStep::Call& call = rest[taken];
+    const bool is_open = word != uint64_t{call.kind} << 1;
+    if ((is_open && word != FoldedWord(FoldedStep::kEnter, call.kind)) ||
+        !HasCounters(call, step, steps))
+      break;
+    if (is_open) {
+      if (!TakeTime(ahead, steps)) break;
+      folded_us_ = Time(steps.time_us);
+    } else if (uint8_t duration = 0; !TakeFixed(ahead, duration)) {
+      break;
+    }
+    uint32_t balance = 0;
+    if (call.layout.counts_are_folded && !TakeFixed(ahead, balance)) break;
+    Defer(call.layout, next_sequence + taken++, is_open, balance);
   }
+  steps_.Pass(taken);
+  next_sequence += taken;
+  return words;
 }
 
-[[gnu::noinline]] void StreamReader::See(uint32_t id, uint64_t call_id, const StepContext& steps,
-                                         std::optional<uint8_t> duration, uint32_t balance) {
+void StreamReader::OnFoldedCall(uint32_t id, uint64_t call_id, const StepContext& steps,
+                                std::optional<uint8_t> duration, uint32_t balance) {
+  if (!duration) folded_us_ = Time(steps.time_us);
   const Kind& kind = kinds_[id];
-  const Counters counters = CountersOf(std::span(steps.counters).last(kind.counters));
-  bool repeats = steps_.See({id, counters}, kind.step_counter, known_steps_);
-  if (!kind.used || !kind.observed) {
+  const Counters counters = CountersOf(std::span(steps.counters).last(kind.layout.counters));
+  bool repeats = steps_.See({id, kind.layout, counters}, known_steps_);
+  if (!kind.layout.used || !kind.observed) {
     steps_.Break();
     repeats = false;
   }
@@ -64,8 +98,9 @@ bool StreamReader::StateFolded(std::string_view words, StepContext& steps,
   const std::optional<Micros> took =
       duration ? std::optional<Micros>(Duration::Unpack(*duration)) : std::nullopt;
   if (defers)
-    return facts_->Defers(*kind.sequence, Defer(kind, call_id, !took, balance), entered, took);
-  if (kind.counts_are_folded) facts_->Balances(*kind.sequence, kind.sequence->next, balance);
+    return facts_->Defers(*kind.sequence, Defer(kind.layout, call_id, !took, balance), entered,
+                          took);
+  if (kind.layout.counts_are_folded) facts_->Balances(*kind.sequence, kind.sequence->next, balance);
   if (!took) return facts_->Enters(*kind.sequence, entered);
   facts_->Passes(*kind.sequence, entered, *took);
 }

@@ -7,6 +7,7 @@ namespace {
 constexpr size_t kMostKindsPrefetched = 64;
 constexpr size_t kMostSequencesPrefetched = 32;
 constexpr size_t kMostCallsPrefetched = 64;
+constexpr size_t kMostBalancesPrefetched = 16;
 
 template <typename T>
 void PrefetchAll(const std::vector<T>& items, size_t most) {
@@ -34,6 +35,28 @@ void PrefetchCalls(const Sequence& sequence, size_t calls) {
 
 }  // namespace
 
+// Only a step's first call, its balances and its samples reach the model.
+void StreamReader::PrefetchForDeferring(int stage) {
+  const Kind& first = kinds_[deferred_->step->calls.front().kind];
+  if (stage == 1) {
+    PrefetchAll(deferred_->open, deferred_->open.capacity());
+    PrefetchAll(sites_, kMostKindsPrefetched);
+    return PrefetchBytes(&first, sizeof first);
+  }
+  if (stage == 2) __builtin_prefetch(process()->pace.samples.data(), 1);
+  for (const UsedSequence& used : used_) {
+    if (!used.is_read_while_deferring) continue;
+    if (stage == 2) {
+      __builtin_prefetch(used.sequence);
+    } else if (const Channel& channel = *used.sequence->channel; stage == 3) {
+      __builtin_prefetch(&channel.sequences);
+      PrefetchBytes(&channel.balances, sizeof channel.balances);
+    } else {
+      channel.balances.Prefetch(used.next, kMostBalancesPrefetched);
+    }
+  }
+}
+
 void StreamReader::Prefetch(int stage) {
   if (stage == 0) return PrefetchBytes(this, sizeof *this);
   if (!facts_) return;
@@ -41,14 +64,13 @@ void StreamReader::Prefetch(int stage) {
   if (stage == 1) {
     PrefetchUpTo(&process, &process.watch);
     __builtin_prefetch(&process.end);
-    if (deferred_) PrefetchAll(deferred_->open, deferred_->open.capacity());
-    PrefetchAll(kinds_, kMostKindsPrefetched);
-    return PrefetchAll(used_, used_.size());
+    PrefetchAll(used_, used_.size());
   }
-  // Its sequences are not needed, or are too many, or may be gone.
-  if (deferred_ || used_.size() > kMostSequencesPrefetched || process.end ||
-      process.released_groups != released_groups_)
-    return;
+  // Its sequences may be gone.
+  if (stage > 1 && (process.end || process.released_groups != released_groups_)) return;
+  if (deferred_) return PrefetchForDeferring(stage);
+  if (stage == 1) return PrefetchAll(kinds_, kMostKindsPrefetched);
+  if (used_.size() > kMostSequencesPrefetched) return;
   if (stage == 2) {
     process.recent.Prefetch(0, std::min(process.recent.size(), kMostCallsPrefetched));
     process.pending.Prefetch(0, process.pending.size());

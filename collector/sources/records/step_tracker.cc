@@ -37,7 +37,11 @@ void StepTracker::BeginStep(int32_t value, KnownSteps& known) {
 }
 
 void StepTracker::Learn(const KnownStep::Call& call) {
-  hash_ = Mix(hash_, call.kind);
+  const CallLayout& layout = call.layout;
+  hash_ = Mix(hash_, uint64_t{call.kind} << 32 | uint64_t{layout.counters} << 24 |
+                         uint64_t{layout.step_counter.value_or(UINT8_MAX)} << 16 |
+                         uint64_t{layout.used.value_or(UINT8_MAX)} << 8 |
+                         uint64_t{layout.counts_are_folded});
   for (const int32_t counter : call.counters) hash_ = hash_ * 31 + counter;
   if (recording_ && recording_->calls.size() == kLongestKnownStep) recording_.reset();
   if (recording_) recording_->calls.push_back(call);

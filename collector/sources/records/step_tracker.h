@@ -13,10 +13,20 @@
 
 namespace lockstep {
 
+// What it takes to read a call of some kind, and to count it.
+struct CallLayout {
+  uint8_t counters : 7 = 0;
+  bool counts_are_folded : 1 = false;
+  std::optional<uint8_t> step_counter;
+  std::optional<uint8_t> used;  // Its sequence's index among those that the process uses.
+  bool operator==(const CallLayout&) const = default;
+};
+
 // The calls from one change of the step counter to the next, with that counter at 0.
 struct KnownStep {
   struct Call {
     uint32_t kind = 0;
+    CallLayout layout;  // Each process has its own table of kinds, which is seldom in the cache.
     Counters counters{};
     bool operator==(const Call&) const = default;
   };
@@ -32,30 +42,21 @@ using KnownSteps = std::unordered_map<uint64_t, std::weak_ptr<KnownStep>>;
 // Notices that a process repeats a step, call for call.
 class StepTracker {
  public:
-  // True if the call is the next of a step that repeats the one before.
-  bool See(KnownStep::Call call, std::optional<uint8_t> step_counter, KnownSteps& known) {
+  // True if the call is the next of a step that repeats the whole one before.
+  bool See(KnownStep::Call call, KnownSteps& known) {
     has_begun_step_ = false;
-    if (step_counter) {
+    if (const std::optional<uint8_t> step_counter = call.layout.step_counter) {
       const int32_t value = std::exchange(call.counters[*step_counter], 0);
       if (value != value_) BeginStep(value, known);
     }
     is_repeating_ = is_repeating_ && next_ < step_->calls.size() && step_->calls[next_++] == call;
     if (!is_repeating_) repeats_ = 0;
     if (repeats_ == 0) Learn(call);
-    return is_repeating_;
+    return repeats_ > 0;
   }
-  // A quicker See, for a call in the middle of a step that is being repeated. It changes nothing
-  // unless it is true.
-  bool GoesOn(uint32_t kind, std::span<const int64_t> integers,
-              std::optional<uint8_t> step_counter) {
-    if (next_ == step_->calls.size()) return false;
-    const KnownStep::Call& expected = step_->calls[next_];
-    bool is_expected = expected.kind == kind;
-    for (size_t i = 0; i < std::min(integers.size(), kMaxCounters); ++i)
-      is_expected &= integers[i] == (step_counter == i ? value_ : expected.counters[i]);
-    next_ += is_expected;
-    return is_expected;
-  }
+  // What is still to come of a step that is being repeated. `Pass` takes the place of `See` for it.
+  std::span<const KnownStep::Call> rest() const { return std::span(step_->calls).subspan(next_); }
+  void Pass(size_t calls) { next_ += calls; }
   void Break() {
     is_repeating_ = false;
     repeats_ = 0;

@@ -155,7 +155,7 @@ void StreamReader::ForgetReleasedGroups() {
   for (Kind& kind : kinds_) {
     if (kind.sequence != nullptr && !is_held(groups_of_kinds_[&kind - kinds_.data()]))
       kind.sequence = nullptr;
-    kind.used = Use(kind.sequence);
+    kind.layout.used = Use(kind.sequence);
   }
   for (auto& [id, known] : members_) {
     if (known.member == nullptr || is_held(known.group)) continue;
@@ -382,18 +382,18 @@ void StreamReader::OnCallKind(const pb::CallKind& kind) {
       std::ranges::count(kind.labels(), pb::Label::VALUE_NOT_SET, &pb::Label::value_case));
   // Doubling would waste a kilobyte for each rank.
   if (kinds_.size() == kinds_.capacity()) kinds_.reserve(kinds_.size() * 5 / 4 + 8);
-  Kind& added = kinds_.emplace_back(Kind{.sequence = SequenceOn(kind.channel()),
-                                         .spec = Intern(model_, std::move(spec)),
-                                         .thread = kind.thread(),
-                                         .stream = kind.stream(),
-                                         .counters = counters,
-                                         .launched_with_previous = kind.launched_with_previous(),
-                                         .observed = kind.completion() == pb::CallKind::OBSERVED,
-                                         .counts_are_folded = kind.counts_are_folded()});
+  Kind& added = kinds_.emplace_back(
+      Kind{.sequence = SequenceOn(kind.channel()),
+           .spec = Intern(model_, std::move(spec)),
+           .thread = kind.thread(),
+           .stream = kind.stream(),
+           .layout = {.counters = counters, .counts_are_folded = kind.counts_are_folded()},
+           .launched_with_previous = kind.launched_with_previous(),
+           .observed = kind.completion() == pb::CallKind::OBSERVED});
   groups_of_kinds_.push_back(added.sequence == nullptr ? 0
                                                        : added.sequence->channel->group->serial);
-  added.step_counter = added.spec->step_counter;
-  added.used = Use(added.sequence);
+  added.layout.step_counter = added.spec->step_counter;
+  added.layout.used = Use(added.sequence);
   if (kind.channel().type() == pb::Channel::UNMATCHED) {
     // A collective of no elements leaves nothing to compare.
     if (!kind.has_count() || kind.count() > 0) added.unplaced = Unchecked::kUnpaired;

@@ -51,7 +51,9 @@ class StreamReader final : private StreamVisitor {
 
   // For ReadFoldedSteps.
   bool HasKind(uint64_t id) const { return id < kinds_.size(); }
-  bool HasFoldedCounts(uint32_t id) const { return kinds_[id].counts_are_folded; }
+  bool HasFoldedCounts(uint32_t id) const { return kinds_[id].layout.counts_are_folded; }
+  std::string_view TakeExpectedCalls(std::string_view words, StepContext& steps,
+                                     uint64_t& next_sequence);
   void OnFoldedCall(uint32_t id, uint64_t call_id, const StepContext& steps,
                     std::optional<uint8_t> duration, uint32_t balance);
   void OnFinish(uint64_t call_id, uint64_t time_us) override;
@@ -66,18 +68,18 @@ class StreamReader final : private StreamVisitor {
     uint32_t thread = 0;
     uint32_t stream = 0;
     std::optional<Unchecked> unplaced;
-    uint8_t counters = 0;
-    std::optional<uint8_t> step_counter;
-    std::optional<uint8_t> used;  // Its sequence's index in `used_`.
+    CallLayout layout;
     bool launched_with_previous : 1 = false;
     bool observed : 1 = false;
-    bool counts_are_folded : 1 = false;
   };
+
+  static_assert(sizeof(Kind) <= 32, "each byte costs the largest jobs 10 MB");
 
   struct UsedSequence {
     Sequence* sequence = nullptr;
     uint64_t next = 0;  // Before the last batch, or after the calls that are deferred.
     uint32_t calls_per_batch = 0;
+    bool is_read_while_deferring = false;
   };
 
   // The calls from `first_call` on are the routine's, and have not been stated.
@@ -111,18 +113,17 @@ class StreamReader final : private StreamVisitor {
 
   bool OnFoldedSteps(std::string_view words, StepContext& steps, uint64_t& next_sequence) override;
   bool StateFolded(std::string_view words, StepContext& steps, uint64_t& next_sequence);
-  void See(uint32_t id, uint64_t call_id, const StepContext& steps, std::optional<uint8_t> duration,
-           uint32_t balance);
   bool MayDefer() const {
     return facts_ && process()->attempt != nullptr &&
            process()->attempt->routine.phase != JobRoutine::Phase::kFiling;
   }
   bool BeginDeferring(uint64_t call_id, bool repeats);
-  uint64_t Defer(const Kind& kind, uint64_t call_id, bool is_open, uint32_t balance);
+  uint64_t Defer(CallLayout layout, uint64_t call_id, bool is_open, uint32_t balance);
   Deferred::OpenCall* FindDeferred(uint64_t call_id);
   // False if it is to be stated now.
   bool DeferOrCatchUp(const pb::Record& record);
   void TellOfDeferred();
+  void PrefetchForDeferring(int stage);
   bool IsHeldUp() const;
   Routine Describe(const KnownStep& step, uint64_t repeats, int64_t stride);
   void StateDeferred();

@@ -22,9 +22,13 @@ constexpr size_t kMaxCachedParts = 128;
 // A part is kept for this many times what it cost, or for the second factor if findings changed.
 constexpr Micros kKeptPerCost = 100;
 constexpr Micros kKeptPerCostIfOutdated = 10;
-constexpr Micros kReportKeptPerCost = 30;
 constexpr Micros kLeastKept = 150 * kMillisecond;
+// Only a very large job's parts are kept for longer, so that they leave time for its records.
 constexpr Micros kLongestKept = 2 * kSecond;
+constexpr Micros kLeastKeptPerCost = 40;
+// Renewing those would hold up a user who goes from one detail to the next.
+constexpr Micros kBrowsingEndsAfter = 500 * kMillisecond;
+constexpr Micros kKeptLongerWhileBrowsing = 2;
 
 constexpr Micros kSilentAfter = 25 * kSecond;
 constexpr Micros kOldNewsAfter = 600 * kSecond;
@@ -37,6 +41,8 @@ Micros ThreadTime() {
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return time.tv_sec * kSecond + time.tv_nsec / 1000;
 }
+
+Micros LongestKept(Micros cost) { return std::max(kLongestKept, cost * kLeastKeptPerCost); }
 
 }  // namespace
 
@@ -56,14 +62,21 @@ void Answerer::NoteChangedFindings() {
   for (auto& [key, built] : cache_) built.is_outdated = true;
 }
 
+bool Answerer::IsDue(Micros built_at, Micros kept) const {
+  return now() - built_at >= kept * (now() < busy_until_ ? kKeptLongerWhileBrowsing : 1);
+}
+
 void Answerer::Refresh() {
-  if (!reported_at_ ||
-      now() - *reported_at_ >= std::max(kLongestKept, report_cost_ * kReportKeptPerCost)) {
+  if (!reported_at_ || IsDue(*reported_at_, LongestKept(report_cost_))) {
     const Micros began = ThreadTime();
     SetReport(engine_.MakeReport());
     report_cost_ = ThreadTime() - began;
+    // The map of ranks can wait for the next query.
+    busy_until_ = std::max(busy_until_, now() + report_cost_);
   }
-  std::erase_if(cache_, [&](const auto& entry) { return now() - entry.second.at >= kLongestKept; });
+  std::erase_if(cache_, [&](const auto& entry) {
+    return IsDue(entry.second.at, LongestKept(entry.second.cost));
+  });
   if (cache_.size() > kMaxCachedParts) cache_.clear();
   std::erase_if(
       rates_, [&](const auto& entry) { return engine_.model().attempts[entry.first].HasEnded(); });
@@ -242,6 +255,8 @@ std::vector<uint64_t> Answerer::TakeStackRequests() {
 }
 
 std::string Answerer::Answer(const wire::Query& query) {
+  if (query.has_rank() && std::exchange(last_rank_, query.rank()) != query.rank())
+    busy_until_ = now() + kBrowsingEndsAfter;
   Refresh();
   std::string bytes = Cached(Part::kOverview, 0, 0, [&](wire::Answer& answer) {
     answer.set_collector(collector_);

@@ -46,6 +46,7 @@ class Answerer {
 
   const std::string& Cached(Part part, uint32_t job, uint32_t item,
                             const std::function<void(wire::Answer&)>& build);
+  bool IsDue(Micros built_at, Micros kept) const;
   void Refresh();
   const Attempt* ChooseJob(const wire::Query& query) const;
   std::tuple<bool, bool, bool> Urgency(const Attempt& attempt, bool is_shown) const;
@@ -63,6 +64,8 @@ class Answerer {
   const uint64_t collector_;
   Report report_;
   Micros report_cost_ = 0;
+  std::optional<uint32_t> last_rank_;
+  Micros busy_until_ = 0;
   std::optional<Micros> reported_at_;
   std::map<uint32_t, const Finding*> causes_;  // By attempt.
   std::map<std::tuple<Part, uint32_t, uint32_t>, Built> cache_;

@@ -91,22 +91,22 @@ void AddGroups(wire::JobView& view, const Attempt& attempt, const RankStates& st
   struct Listed {
     const Group* group;
     const RankStates::GroupWait* wait;
+    std::tuple<Micros, ptrdiff_t, uint32_t> order;
   };
   std::vector<Listed> listed;
   for (const Group& group : attempt.groups) {
-    const auto wait = states.waits.find(&group);
-    if (wait != states.waits.end() || !group.channels.empty())
-      listed.push_back({&group, wait == states.waits.end() ? nullptr : &wait->second});
+    const auto found = states.waits.find(&group);
+    const RankStates::GroupWait* wait = found == states.waits.end() ? nullptr : &found->second;
+    if (wait == nullptr && group.channels.empty()) continue;
+    // Whole seconds, so that groups which stopped together do not swap places all the time.
+    const Micros waited_s = wait == nullptr ? 0 : wait->longest / kSecond;
+    listed.push_back({&group, wait, {-waited_s, -std::ssize(group.members), group.serial}});
   }
   const size_t count = std::min(listed.size(), kMaxGroups);
-  // Whole seconds, so that groups which stopped together do not swap places all the time.
-  std::ranges::partial_sort(listed, listed.begin() + count, {}, [](const Listed& entry) {
-    return std::tuple(entry.wait ? -(entry.wait->longest / kSecond) : 0,
-                      -std::ssize(entry.group->members), entry.group->serial);
-  });
+  std::ranges::partial_sort(listed, listed.begin() + count, {}, &Listed::order);
   view.set_groups_left_out(listed.size() - count);
   view.set_rates_are_means(rates == nullptr);
-  for (const auto& [group, wait] : std::span(listed).first(count)) {
+  for (const auto& [group, wait, order] : std::span(listed).first(count)) {
     wire::JobView::Group& shown = *view.add_groups();
     shown.set_name(LabelOf(GroupRef(*group)));
     shown.set_members(NameMembers(*group));
@@ -162,7 +162,10 @@ uint64_t CallsOf(const Group& group) {
 
 void RateMeter::Update(const Attempt& attempt, Micros now) {
   if (!readings_.empty() && now - readings_.back().at < kReadingInterval) return;
-  while (!readings_.empty() && now - readings_.front().at > kRateWindow) readings_.pop_front();
+  // A very large job is read less often than once in a window.
+  while (!readings_.empty() &&
+         now - readings_.front().at > (readings_.size() > 1 ? 1 : 4) * kRateWindow)
+    readings_.pop_front();
   Reading& reading = readings_.emplace_back(Reading{now});
   // A very large job has too many small groups to count the calls of, and few of them are shown.
   const size_t least_members = attempt.processes.size() / kProcessesPerLeastMember;
