@@ -109,7 +109,9 @@ bool StreamDecoder::ReadBody(const pb::Batch& batch, bool follows_gap, bool is_n
 }
 
 bool StreamDecoder::ReadRecap(const std::string& bytes, Reading& reading) {
-  pb::Recap recap;
+  // A new collector reads one of these for every rank, with all of its definitions.
+  google::protobuf::Arena arena;
+  pb::Recap& recap = *google::protobuf::Arena::CreateMessage<pb::Recap>(&arena);
   return recap.ParseFromString(bytes) &&
          std::ranges::all_of(recap.records(),
                              [&](const pb::Record& record) { return ReadRecord(record, reading); });

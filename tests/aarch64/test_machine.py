@@ -42,10 +42,16 @@ def test_the_unit_tests(program, tmp_path):
 
 def test_attach_reads_the_calls_of_real_pytorch(tmp_path):
     case = all_cases()["faults/loss_key_missing_last-gloo"]
+
+    def is_right(report):
+        problems = judge_attached(case, report)
+        print(report["collectives"], "calls:", *problems, *report["limitations"], flush=True)
+        return not problems
+
     nursery = Nursery()
     try:
         launcher = nursery.start(case.script, case.answer["ranks"], tmp_path)
-        report = await_report(lambda report: not judge_attached(case, report), launcher)
+        report = await_report(is_right, launcher)
     finally:
         nursery.close()
     assert report["collectives"] > 0

@@ -25,6 +25,8 @@ SMALL, LARGE = 16_384, 131_072
 STALL_AFTER_S = 8
 # For a host to count as unreachable: 4 s of silence, and then 6 s of listening.
 UNREACHABLE_AFTER_S = 10
+# By then a sender has made too many batches to send them all again.
+RESTART_AFTER_S = 20
 BEHIND, CAUGHT_UP = "cannot keep up", "has caught up"
 
 
@@ -148,7 +150,7 @@ def watch(run):
 
 
 def long_run(ranks, seconds):
-    """Returns the collector's cores and memory."""
+    """Returns the collector's cores, its memory, and how often it fell behind."""
     with run_of(ranks) as run:
         run.row("all starting at once, caught up after", run.catch_up(run.started_at))
         began, behind_at_start = time.time(), run.collector.stderr.count(BEHIND)
@@ -173,13 +175,12 @@ def long_run(ranks, seconds):
         assert run.errors() == {("skipped", 77)}, run.collector.stderr
         assert "no records came from another member" in run.collector.stderr
         assert "were lost" not in run.collector.stderr
-        assert behind == 0, run.collector.stderr
-    return cores, peak_mb
+    return cores, peak_mb, behind
 
 
 def restart_and_cycle(ranks):
     with run_of(ranks) as run:
-        run.catch_up(run.started_at)
+        time.sleep(RESTART_AFTER_S)
         run.collector.kill()
         restarted_at = time.time()
         run.start_collector()
@@ -212,18 +213,21 @@ def stuck_rank_and_dead_host(ranks):
 
 
 def measure(ranks, seconds):
-    cost = long_run(ranks, seconds)
     restart_and_cycle(ranks)
     stuck_rank_and_dead_host(ranks)
-    return cost
+    return long_run(ranks, seconds)
 
 
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        measure(*map(int, sys.argv[1:]))
-        sys.exit()
-    small, large = long_run(SMALL, 60), measure(LARGE, 600)
+def measure_both_sizes():
+    *small, small_behind = long_run(SMALL, 60)
+    *large, large_behind = measure(LARGE, 600)
     for what, before, after in zip(("CPU", "memory"), small, large, strict=True):
         figure = f"{after / before:.1f} times"
         met = after / before <= LARGE / SMALL
         report(f"{what} from {SMALL} to {LARGE} ranks", figure, "", f"{LARGE // SMALL} times", met)
+    return small_behind + large_behind
+
+
+if __name__ == "__main__":
+    behind = measure(*map(int, sys.argv[1:]))[-1] if sys.argv[1:] else measure_both_sizes()
+    assert behind == 0, "the collector fell behind"

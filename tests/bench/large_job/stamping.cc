@@ -10,20 +10,14 @@ Stamp::Stamp(const Rank::Report& report, uint32_t rank, uint32_t ranks) : ranks_
   batch.ParseFromString(report.batch);
   batch.clear_process_id();
   batch.clear_number();
-  pb::Batch introduction;
-  if (batch.has_process()) introduction.set_allocated_process(batch.release_process());
-  // Openings come only when a collector has to read them: a run is shorter than a chapter.
+  starts_chapter_ = batch.has_process();
+  batch.clear_process();
   pb::Recap opening;
   opening.ParseFromString(batch.opening());
   batch.clear_opening();
-  auto& records = *batch.mutable_records();
-  opening.mutable_records()->MergeFrom(records);
-  records = opening.records();
-  while (!records.empty() && (records[0].has_identity() || records[0].has_group())) {
-    *introduction.add_records() = records[0];
-    records.erase(records.begin());
-  }
-  if (introduction.ByteSizeLong() > 0) introduction_ = std::move(introduction);
+  restated_ = TakeIntroduction(*opening.mutable_records());
+  rest_of_opening_ = opening.SerializeAsString();
+  introduction_ = TakeIntroduction(*batch.mutable_records());
   rest_ = batch.SerializeAsString();
   size_t offset = 0;
   for (const uint64_t position : report.exchanges) {
@@ -33,6 +27,26 @@ Stamp::Stamp(const Rank::Report& report, uint32_t rank, uint32_t ranks) : ranks_
     offset = rest_.find(own, offset);
     if (offset == std::string::npos) throw std::logic_error("a balance is not in its batch");
     balances_.emplace_back(offset++, balances);
+  }
+}
+
+Stamp::Records Stamp::TakeIntroduction(Records& records) {
+  Records introduction;
+  while (!records.empty() && (records[0].has_identity() || records[0].has_group())) {
+    *introduction.Add() = records[0];
+    records.erase(records.begin());
+  }
+  return introduction;
+}
+
+void Stamp::Introduce(uint32_t rank, const Records& introduction, Records& own) const {
+  for (const pb::Record& record : introduction) {
+    if (record.has_identity()) {
+      *own.Add()->mutable_identity() = DescribeIdentity(rank, ranks_);
+    } else {
+      *own.Add()->mutable_group() =
+          DescribeGroup(static_cast<GroupId>(record.group().id()), rank, ranks_);
+    }
   }
 }
 
@@ -56,17 +70,15 @@ void Stamp::CopyFor(uint32_t rank, uint64_t number, std::string& batch) const {
   batch.append(reinterpret_cast<const char*>(&id), sizeof id);
   batch += static_cast<char>(pb::Batch::kNumberFieldNumber << 3);
   AppendVarint(batch, number);
-  if (introduction_) {
+  if (starts_chapter_ || !introduction_.empty()) {
     pb::Batch own;
-    if (introduction_->has_process()) *own.mutable_process() = DescribeProcess(rank);
-    for (const pb::Record& record : introduction_->records()) {
-      if (record.has_identity()) {
-        *own.add_records()->mutable_identity() = DescribeIdentity(rank, ranks_);
-      } else {
-        *own.add_records()->mutable_group() =
-            DescribeGroup(static_cast<GroupId>(record.group().id()), rank, ranks_);
-      }
+    if (starts_chapter_) {
+      *own.mutable_process() = DescribeProcess(rank);
+      pb::Recap opening;
+      Introduce(rank, restated_, *opening.mutable_records());
+      own.set_opening(opening.SerializeAsString() + rest_of_opening_);
     }
+    Introduce(rank, introduction_, *own.mutable_records());
     own.AppendToString(&batch);
   }
   const size_t start = batch.size();

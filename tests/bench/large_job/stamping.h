@@ -2,7 +2,6 @@
 
 #include <array>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,10 +19,17 @@ class Stamp {
 
  private:
   using Balances = std::array<uint32_t, kExperts>;
+  using Records = google::protobuf::RepeatedPtrField<pb::Record>;
   static const Balances& BalancesAt(uint64_t position);
+  static Records TakeIntroduction(Records& records);
+  void Introduce(uint32_t rank, const Records& introduction, Records& own) const;
 
   uint32_t ranks_;
-  std::optional<pb::Batch> introduction_;  // The part that speaks of the process and its groups.
+  bool starts_chapter_ = false;
+  // The records that speak of the process and its groups: in a chapter's opening, and after it.
+  Records restated_;
+  Records introduction_;
+  std::string rest_of_opening_;
   std::string rest_;
   std::vector<std::pair<size_t, Balances>> balances_;  // By offset in `rest_`.
 };
