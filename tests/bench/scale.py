@@ -45,7 +45,9 @@ class Run:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
         self.start_collector()
-        self.load = start(BUILD / "tests/bin/large_job", self.address, ranks)
+        # glibc's allocator would take a quarter of the load's time.
+        load = BUILD / "tests/bin/large_job"
+        self.load = start(load, self.address, ranks, LD_PRELOAD="libjemalloc.so.2")
         self.started_at = self.time_of("started")
 
     def start_collector(self):

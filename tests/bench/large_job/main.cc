@@ -48,8 +48,15 @@ struct Connection {
     while (uplink.connections() < 2) std::this_thread::yield();
   }
 
+  // What a collector that is there does not take is kept, as in its senders' logs.
+  void Flush() {
+    if (uplink.state() != Uplink::State::kConnected) unsent.clear();
+    while (!unsent.empty() && uplink.socket().send(unsent.front(), zmq::send_flags::dontwait))
+      unsent.pop_front();
+  }
+
   Uplink uplink;
-  std::deque<pb::Upload> refused;
+  std::deque<zmq::message_t> unsent;
 };
 
 class Job {
@@ -74,8 +81,10 @@ class Job {
     // Hosts that report together share a connection.
     for (uint32_t index = 0; const auto& [turn_us, rank] : by_turn)
       senders_[rank].connection = index++ / (ranks / connections);
-    while (connections_.size() < connections)
-      connections_.emplace_back(context_, Endpoint::At(address, false));
+    while (connections_.size() < connections) {
+      Connection& connection = connections_.emplace_back(context_, Endpoint::At(address, false));
+      signals_.push_back({connection.uplink.socket().get(zmq::sockopt::fd), POLLIN});
+    }
   }
 
   void Run() {
@@ -134,12 +143,20 @@ class Job {
       }
       if (!upload_.batches().empty()) Send(host);
     }
-    for (Connection& connection : connections_) {
-      while (!connection.refused.empty() && connection.uplink.Send(connection.refused.front()))
-        connection.refused.pop_front();
-      while (const std::optional<pb::Download> download = connection.uplink.Receive()) {
-        for (const pb::Command& command : download->commands()) Obey(command);
-      }
+    // Asking each socket would take two system calls.
+    poll(signals_.data(), signals_.size(), 0);
+    for (size_t index = 0; index < connections_.size(); ++index) {
+      Connection& connection = connections_[index];
+      if (signals_[index].revents == 0 && connection.unsent.empty()) continue;
+      // Receiving comes last, because sending may take the signal of a message that has come.
+      size_t unsent = 0;
+      do {
+        connection.Flush();
+        unsent = connection.unsent.size();
+        while (const std::optional<pb::Download> download = connection.uplink.Receive()) {
+          for (const pb::Command& command : download->commands()) Obey(command);
+        }
+      } while (connection.unsent.size() > unsent);
     }
   }
 
@@ -148,13 +165,11 @@ class Job {
            (rank / kRanksPerHost == kDeadHost && now_us_ >= script_.dead_from_us);
   }
 
-  // What a collector that is there does not take is kept, as in its senders' logs.
   void Send(uint32_t host) {
     Connection& connection = connections_[senders_[host * kRanksPerHost].connection];
     upload_.set_relayed(true);
-    if (connection.refused.empty() && connection.uplink.Send(upload_)) return;
-    connection.refused.push_back(upload_);
-    if (connection.uplink.state() != Uplink::State::kConnected) connection.refused.clear();
+    zmq::message_t& message = connection.unsent.emplace_back(upload_.ByteSizeLong());
+    upload_.SerializeWithCachedSizesToArray(message.data<uint8_t>());
   }
 
   void Obey(const pb::Command& command) {
@@ -181,6 +196,7 @@ class Job {
   static constexpr int kSocketsPerUplink = 3;
   zmq::context_t context_{1, kSocketsPerUplink* kMostConnections};
   std::deque<Connection> connections_;
+  std::vector<pollfd> signals_;
   pb::Upload upload_;
   Clock::time_point began_;
   uint64_t now_us_ = 0;
