@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pytest
 from e2e.product import PYTHON, analyze, free_port
+from shim.harness import build_setting
 
+not_under_tsan = pytest.mark.skipif(
+    build_setting("LOCKSTEP_SANITIZE") == "thread", reason="Python is not linked with TSan"
+)
 PROGRAMS = Path(__file__).parent / "programs"
 # As the real packages do, it exchanges its buffers' handles through PyTorch.
 PACKAGE = """
@@ -44,6 +48,7 @@ def unseen_in(report):
     return [each["library"] for each in report["unseen"]]
 
 
+@not_under_tsan
 @pytest.mark.parametrize(
     ("code", "library", "title"),
     [
@@ -73,6 +78,7 @@ def test_an_mpi_that_is_only_loaded_or_has_no_peers(run_python, code, variables)
     assert "No process loaded PyTorch or NCCL" in run_python(code, **variables).stderr
 
 
+@not_under_tsan
 def test_libraries_beside_calls_that_are_seen(lockstep, tmp_path):
     all_reduce = "distributed.device_communicators.custom_all_reduce"
     modules = ["deep_ep.buffer", f"vllm.{all_reduce}", f"sglang.srt.{all_reduce}"]
