@@ -26,7 +26,7 @@ def real_gpus():
 
 @pytest.mark.parametrize(("prefix", "backend"), [([], "gloo"), ([GPULESS], "nccl")])
 def test_the_example(lockstep, tmp_path, prefix, backend):
-    job = [*prefix, *torchrun(3, EXAMPLE, backend)]
+    job = [*prefix, *torchrun(3, shutil.copy(EXAMPLE, tmp_path), backend)]
     run = lockstep("run", "--trace-dir", "t", "--on-fault", "abort", "--", *job).finish(ABORTED)
     assert HEADLINE in run.stderr
     assert HEADLINE in (REPO / "README.md").read_text()

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from shim.harness import BUILD, PATIENCE_S
 
 HERE = Path(__file__).parent
-BUILD = Path(os.environ.get("LOCKSTEP_BUILD_DIR", HERE.parent.parent / "build")).resolve()
 MINORS = range(9, 15)
 
 
@@ -29,7 +29,7 @@ def interpreters():
     found = {}
     for executable in filter(None, candidates):
         ask = [executable, "-c", "import ctypes, sys; print(sys.version)"]
-        version = subprocess.run(ask, capture_output=True, text=True, timeout=60).stdout
+        version = subprocess.run(ask, capture_output=True, text=True, timeout=PATIENCE_S).stdout
         match = re.match(r"3\.(\d+)\.\d+(?= )", version)
         if match and int(match[1]) in MINORS and "free-threading" not in version:
             found.setdefault(match[0], str(executable))
@@ -67,7 +67,7 @@ class Python:
             input=stdin,
             capture_output=True,
             text=True,
-            timeout=60,
+            timeout=PATIENCE_S,
         )
 
     def check(self, source, **variables):

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from shim.harness import PATIENCE_S
 
 GENERATOR = Path(__file__).parents[2] / "scripts/generate-python-layouts"
 
@@ -14,4 +15,4 @@ def test_the_layout_matches_the_interpreters_headers(python):
     if not (Path(include.strip()) / "Python.h").exists():
         pytest.skip("this interpreter's headers are not installed")
     check = [sys.executable, GENERATOR, "--check", python.executable]
-    assert subprocess.run(check, timeout=60).returncode == 0
+    assert subprocess.run(check, timeout=PATIENCE_S).returncode == 0

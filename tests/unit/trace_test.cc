@@ -223,10 +223,12 @@ TEST_F(Trace, EachHostsOwnCollectorGivesItsPartOfOneJob) {
   EXPECT_EQ(Only(Analyze()).summary, kSummary);
 }
 
-TEST(StoredTrace, IsReadWholeByEveryVersion) {
-  const fs::path stored = fs::path(__FILE__).parent_path() / "../fixtures/format-1";
-  for (const fs::path& path : {stored / "collector", stored / "senders", stored}) {
-    const Report report = Replay({path}).report;
+TEST(StoredTrace, IsReadWholeByEveryVersionAndArchitecture) {
+  const fs::path fixtures = fs::path(__FILE__).parent_path() / "../fixtures";
+  for (const char* stored :
+       {"format-1/collector", "format-1/senders", "format-1", "format-2", "aarch64"}) {
+    SCOPED_TRACE(stored);
+    const Report report = Replay({fixtures / stored}).report;
     EXPECT_EQ(report.ranks, 3U);
     EXPECT_EQ(report.collectives, 91U);
     EXPECT_THAT(report.limitations, IsEmpty());
