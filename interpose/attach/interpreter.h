@@ -12,6 +12,10 @@
 
 namespace lockstep::attach {
 
+// A thread is not stopped while it is read, so a frame that returns meanwhile can hide its callers,
+// or the whole thread. What seems to be missing is read again this many times.
+constexpr int kMaxRereads = 16;
+
 struct InterpreterThread {
   uintptr_t state = 0;
   uintptr_t handle = 0;  // Its pthread_t.

@@ -55,11 +55,22 @@ void ProcessWatch::TakeLook() {
   ++looks_;
   stopped_looks_ += StatusOf(target_.pid).value_or(ProcessStatus{}).is_stopped() ? 1 : 0;
   if (!frames_) return;
-  target_.pages.Forget();
-  for (const InterpreterThread& thread : target_.python->Threads()) {
+  const size_t known = threads_.size();
+  for (int i = 0; i == 0 || (i <= kMaxRereads && threads_.size() < known); ++i) {
+    target_.pages.Forget();
+    threads_ = target_.python->Threads();
+  }
+  for (const InterpreterThread& thread : threads_) {
     Look look = frames_->LookAt(thread.state);
     const auto [entry, is_new] = courses_.try_emplace(thread.state);
     Course& course = entry->second;
+    const auto is_gone = [&](const auto& counter) {
+      return !look.counters.contains(counter.first);
+    };
+    for (int i = 0; i < kMaxRereads && std::ranges::any_of(course.last.counters, is_gone); ++i) {
+      target_.pages.Forget();
+      look = frames_->LookAt(thread.state);
+    }
     course.has_moved |= is_new ? looks_ > 1 : look.state != course.last.state;
     for (const auto& [counter, before] : course.last.counters) {
       std::optional<bool>& has_risen = course.has_risen.try_emplace(counter, false).first->second;
@@ -75,7 +86,7 @@ std::map<pid_t, InterpreterThread> ProcessWatch::PythonThreadsByInnerId() const 
   std::map<pid_t, InterpreterThread> threads;
   if (!frames_) return threads;
   const size_t offset = IdOffsetInHandle();
-  for (const InterpreterThread& thread : target_.python->Threads())
+  for (const InterpreterThread& thread : threads_)
     threads.emplace(target_.memory().Get<pid_t>(thread.handle + offset), thread);
   return threads;
 }

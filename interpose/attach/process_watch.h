@@ -30,6 +30,7 @@ class ProcessWatch {
 
   Target& target_;
   std::optional<FrameReader> frames_;
+  std::vector<InterpreterThread> threads_;  // At the last look.
   std::map<uintptr_t, Course> courses_;     // By thread state.
   std::map<int, uintptr_t> still_threads_;  // The state of each, by its index among those added.
   int looks_ = 0;

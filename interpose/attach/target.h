@@ -11,11 +11,7 @@ namespace lockstep::attach {
 
 // A process that is read from outside.
 struct Target {
-  explicit Target(pid_t pid)
-      : pid(pid),
-        pages(pid),
-        modules(pid),
-        python(Interpreter::Find(modules, memory(), python_problem)) {}
+  explicit Target(pid_t pid) : pid(pid), pages(pid), modules(pid), python(FindPython()) {}
   Target(const Target&) = delete;
 
   Memory memory() const { return Memory::Of(pages); }
@@ -25,6 +21,15 @@ struct Target {
   const Modules modules;
   std::string python_problem;
   const std::unique_ptr<Interpreter> python;  // Null if it has none that can be read.
+
+ private:
+  std::unique_ptr<Interpreter> FindPython() {
+    for (int i = 0;; ++i) {
+      std::unique_ptr<Interpreter> found = Interpreter::Find(modules, memory(), python_problem);
+      if (!found || !found->Threads().empty() || i == kMaxRereads) return found;
+      pages.Forget();
+    }
+  }
 };
 
 }  // namespace lockstep::attach

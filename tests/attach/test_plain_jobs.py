@@ -108,6 +108,14 @@ def test_a_rank_that_spins_is_stuck_and_one_that_counts_is_not(start):
     assert report["findings"][0]["summary"] == "the job is making progress"
 
 
+def test_a_counter_is_seen_although_its_thread_calls_and_returns_all_the_time(start):
+    job = start("wait", "count_fast")
+    await_report(lambda it: it["verdict"] == "ok", job.pid)
+    verdicts = [attach(job.pid)["verdict"] for _ in range(10)]
+    # A starved rank may really stand still for a whole watch.
+    assert verdicts.count("ok") >= 8, verdicts
+
+
 def test_a_stopped_rank_is_named_and_stays_stopped(start):
     job = start("wait", "wait")
     os.kill(job.rank_pids[1], signal.SIGSTOP)

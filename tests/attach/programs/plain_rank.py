@@ -42,6 +42,8 @@ def work(role, name):
         pass
     for _batch in itertools.count() if role == "count" else ():
         time.sleep(0.001)
+    for _batch in itertools.count() if role == "count_fast" else ():
+        threading.Event().wait(1e-5)
     if role == "leave":
         os._exit(0)
     try:
