@@ -5,16 +5,13 @@ import signal
 import subprocess
 from pathlib import Path
 
-import pytest
+from e2e.marks import not_under_tsan
 from e2e.product import LOCKSTEP, analyze, free_port, line_of, torchrun
-from shim.harness import build_setting
 
 JOB = Path(__file__).parent / "programs/routine_job.py"
 
 
-@pytest.mark.skipif(
-    build_setting("LOCKSTEP_SANITIZE") == "thread", reason="Python is not linked with TSan"
-)
+@not_under_tsan
 def test_a_restarted_collector_fetches_the_counts_that_were_folded(lockstep, tmp_path):
     address = f"tcp://127.0.0.1:{free_port()}"
 

@@ -5,12 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from e2e.marks import not_under_tsan
 from e2e.product import PYTHON, analyze, free_port
-from shim.harness import build_setting
 
-not_under_tsan = pytest.mark.skipif(
-    build_setting("LOCKSTEP_SANITIZE") == "thread", reason="Python is not linked with TSan"
-)
 PROGRAMS = Path(__file__).parent / "programs"
 # As the real packages do, it exchanges its buffers' handles through PyTorch.
 PACKAGE = """
